@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * rdmasock: stream sockets over RDMA that fail over.
+ *
+ * Documentation/netlink/specs/rdmasock.yaml describes the netlink family.
+ * Numbers are never reused: new values go at the end of their enum.
+ */
+#ifndef _UAPI_LINUX_RDMASOCK_H
+#define _UAPI_LINUX_RDMASOCK_H
+
+/* The default. RDMASOCK_CMD_INFO_GET reports the number in use. */
+#define IPPROTO_RDMASOCK		259
+
+#define RDMASOCK_FAMILY_NAME		"rdmasock"
+#define RDMASOCK_FAMILY_VERSION		1
+#define RDMASOCK_MCGRP_EVENTS		"events"
+
+#define RDMASOCK_MAX_NAME_LEN		63
+#define RDMASOCK_MAX_ADDRESSES		8
+
+enum rdmasock_peer_state {
+	RDMASOCK_PEER_STATE_UNKNOWN,
+	RDMASOCK_PEER_STATE_UP,
+	RDMASOCK_PEER_STATE_DOWN,
+	RDMASOCK_PEER_STATE_ABORTED,
+};
+
+enum rdmasock_socket_state {
+	RDMASOCK_SOCKET_STATE_IDLE,
+	RDMASOCK_SOCKET_STATE_LISTENING,
+	RDMASOCK_SOCKET_STATE_BACKOFF,
+	RDMASOCK_SOCKET_STATE_RESOLVING_ADDR,
+	RDMASOCK_SOCKET_STATE_RESOLVING_ROUTE,
+	RDMASOCK_SOCKET_STATE_CONNECTING,
+	RDMASOCK_SOCKET_STATE_ACCEPTING,
+	RDMASOCK_SOCKET_STATE_ESTABLISHED,
+	RDMASOCK_SOCKET_STATE_CLOSING,
+	RDMASOCK_SOCKET_STATE_TEARING_DOWN,
+	RDMASOCK_SOCKET_STATE_CLOSED,
+};
+
+enum rdmasock_dialect {
+	RDMASOCK_DIALECT_NATIVE,
+};
+
+enum rdmasock_cause_kind {
+	RDMASOCK_CAUSE_KIND_NONE,
+	RDMASOCK_CAUSE_KIND_CM_EVENT,	/* see the event and its status */
+	RDMASOCK_CAUSE_KIND_COMPLETION,	/* see the completion's status */
+	RDMASOCK_CAUSE_KIND_HEARTBEAT,	/* the server fell silent */
+	RDMASOCK_CAUSE_KIND_NEIGHBOUR,	/* its hardware address changed */
+	RDMASOCK_CAUSE_KIND_REPLACED,	/* another server has its address */
+	RDMASOCK_CAUSE_KIND_STALLED,	/* one link made no progress */
+	RDMASOCK_CAUSE_KIND_TIMEOUT,	/* a connect got no answer */
+	RDMASOCK_CAUSE_KIND_REFUSED,	/* nothing listens */
+	RDMASOCK_CAUSE_KIND_BUSY,	/* the listener's backlog is full */
+	RDMASOCK_CAUSE_KIND_RESET,	/* one end reset the connection */
+	RDMASOCK_CAUSE_KIND_PROTOCOL,	/* the other end broke the wire format */
+	RDMASOCK_CAUSE_KIND_LOCAL,	/* this node failed; see the errno */
+	RDMASOCK_CAUSE_KIND_FAILOVER,	/* RDMASOCK_CMD_PEER_FAILOVER */
+	RDMASOCK_CAUSE_KIND_ABORT,	/* RDMASOCK_CMD_PEER_ABORT */
+};
+
+enum rdmasock_event_kind {
+	RDMASOCK_EVENT_KIND_DOWN,	/* the server is lost */
+	RDMASOCK_EVENT_KIND_TORN_DOWN,	/* the last of its links is destroyed */
+	RDMASOCK_EVENT_KIND_UP,		/* a connect reached it */
+	RDMASOCK_EVENT_KIND_ABORTED,
+	RDMASOCK_EVENT_KIND_RESUMED,
+	RDMASOCK_EVENT_KIND_FAILBACK,	/* new connects use the first address */
+};
+
+enum {
+	RDMASOCK_A_CAUSE_KIND = 1,	/* u32, enum rdmasock_cause_kind */
+	RDMASOCK_A_CAUSE_CM_EVENT,	/* u32, enum rdma_cm_event_type */
+	RDMASOCK_A_CAUSE_CM_STATUS,	/* s32 */
+	RDMASOCK_A_CAUSE_WC_STATUS,	/* u32, enum ib_wc_status */
+	RDMASOCK_A_CAUSE_ERRNO,		/* u32, what callers get */
+	RDMASOCK_A_CAUSE_TEXT,		/* string */
+
+	__RDMASOCK_A_CAUSE_MAX,
+	RDMASOCK_A_CAUSE_MAX = (__RDMASOCK_A_CAUSE_MAX - 1)
+};
+
+/* An address is 4 or 16 bytes in network order. A port is in host order. */
+enum {
+	RDMASOCK_A_PEER_NAME = 1,	/* string */
+	RDMASOCK_A_PEER_ADDRESS,	/* address, repeated, in order */
+	RDMASOCK_A_PEER_HEARTBEAT_MS,	/* u32, 0 (off) or 50 to 60000 */
+	RDMASOCK_A_PEER_DEATH_MS,	/* u32, 300 to 600000 */
+	RDMASOCK_A_PEER_CONNECT_MS,	/* u32, 100 to 3600000 */
+	RDMASOCK_A_PEER_BACKOFF_MIN_MS,	/* u32, 1 to 60000 */
+	RDMASOCK_A_PEER_BACKOFF_MAX_MS,	/* u32, the minimum to 60000 */
+	RDMASOCK_A_PEER_SOURCE,		/* address; all zeros removes it */
+	RDMASOCK_A_PEER_TOS,		/* u8, 0 for the device's default */
+	RDMASOCK_A_PEER_FAILBACK_MS,	/* u32, 0 (never) or 100 to 86400000 */
+	/* The rest are reported only. */
+	RDMASOCK_A_PEER_IMPLICIT,	/* flag */
+	RDMASOCK_A_PEER_STATE,		/* u32, enum rdmasock_peer_state */
+	RDMASOCK_A_PEER_CURRENT,	/* address that new connects try first */
+	RDMASOCK_A_PEER_LINKS,		/* u32 */
+	RDMASOCK_A_PEER_WAITERS,	/* u32, connects under way */
+	RDMASOCK_A_PEER_LOSSES,		/* uint */
+	RDMASOCK_A_PEER_ATTEMPTS,	/* uint */
+	RDMASOCK_A_PEER_OUTAGE_MS,	/* uint, the present or last outage */
+	RDMASOCK_A_PEER_CAUSE,		/* nest, of the last loss */
+
+	__RDMASOCK_A_PEER_MAX,
+	RDMASOCK_A_PEER_MAX = (__RDMASOCK_A_PEER_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_SOCKET_ID = 1,		/* uint */
+	RDMASOCK_A_SOCKET_INODE,		/* uint; absent unless it is open */
+	RDMASOCK_A_SOCKET_STATE,		/* u32, enum rdmasock_socket_state */
+	RDMASOCK_A_SOCKET_LOCAL_ADDRESS,	/* address */
+	RDMASOCK_A_SOCKET_LOCAL_PORT,		/* u16 */
+	RDMASOCK_A_SOCKET_REMOTE_ADDRESS,	/* address, the one in use */
+	RDMASOCK_A_SOCKET_REMOTE_PORT,		/* u16 */
+	RDMASOCK_A_SOCKET_PEER,			/* string */
+	RDMASOCK_A_SOCKET_DEVICE,		/* string */
+	RDMASOCK_A_SOCKET_DIALECT,		/* u32, enum rdmasock_dialect */
+	RDMASOCK_A_SOCKET_UID,			/* u32 */
+	RDMASOCK_A_SOCKET_PID,			/* u32 */
+	RDMASOCK_A_SOCKET_COMMAND,		/* string, printable ASCII */
+	RDMASOCK_A_SOCKET_KERNEL,		/* flag */
+	RDMASOCK_A_SOCKET_SEND_CREDITS,		/* u32 */
+	RDMASOCK_A_SOCKET_RECEIVE_CREDITS,	/* u32 */
+	RDMASOCK_A_SOCKET_SEND_QUEUE,		/* u32, bytes */
+	RDMASOCK_A_SOCKET_RECEIVE_QUEUE,	/* u32, bytes; or the accept queue */
+	RDMASOCK_A_SOCKET_BYTES_SENT,		/* uint */
+	RDMASOCK_A_SOCKET_BYTES_RECEIVED,	/* uint */
+	RDMASOCK_A_SOCKET_MESSAGES_SENT,	/* uint */
+	RDMASOCK_A_SOCKET_MESSAGES_RECEIVED,	/* uint */
+	RDMASOCK_A_SOCKET_MEMORY,		/* uint, bytes charged to the owner */
+	RDMASOCK_A_SOCKET_CAUSE,		/* nest, why it failed */
+
+	__RDMASOCK_A_SOCKET_MAX,
+	RDMASOCK_A_SOCKET_MAX = (__RDMASOCK_A_SOCKET_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_EVENT_KIND = 1,	/* u32, enum rdmasock_event_kind */
+	RDMASOCK_A_EVENT_PEER,		/* string */
+	RDMASOCK_A_EVENT_ADDRESS,	/* address */
+	RDMASOCK_A_EVENT_TIME_NS,	/* uint, CLOCK_MONOTONIC */
+	RDMASOCK_A_EVENT_CAUSE,		/* nest; down and aborted */
+	RDMASOCK_A_EVENT_OUTAGE_MS,	/* uint; up, after an outage */
+
+	__RDMASOCK_A_EVENT_MAX,
+	RDMASOCK_A_EVENT_MAX = (__RDMASOCK_A_EVENT_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_PING_ADDRESS = 1,	/* address */
+	RDMASOCK_A_PING_PORT,		/* u16, optional */
+	RDMASOCK_A_PING_TIMEOUT_MS,	/* u32, optional, 1 to 5000 */
+	/* The rest are reported only. */
+	RDMASOCK_A_PING_SOURCE,		/* address */
+	RDMASOCK_A_PING_DEVICE,		/* string */
+	RDMASOCK_A_PING_DEVICE_PORT,	/* u32 */
+	RDMASOCK_A_PING_GID,		/* 16 bytes, this end's */
+	RDMASOCK_A_PING_ROUND_TRIP_US,	/* u32 */
+	RDMASOCK_A_PING_LISTENING,	/* flag: rdmasock listens on the port */
+
+	__RDMASOCK_A_PING_MAX,
+	RDMASOCK_A_PING_MAX = (__RDMASOCK_A_PING_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_INFO_PROTOCOL = 1,	/* u32 */
+	RDMASOCK_A_INFO_DEFAULTS,	/* nest of RDMASOCK_A_PEER_*_MS and _TOS */
+
+	__RDMASOCK_A_INFO_MAX,
+	RDMASOCK_A_INFO_MAX = (__RDMASOCK_A_INFO_MAX - 1)
+};
+
+enum {
+	RDMASOCK_CMD_INFO_GET = 1,	/* do */
+	RDMASOCK_CMD_PEER_ADD,		/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_PEER_SET,		/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_PEER_DEL,		/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_PEER_GET,		/* do, dump */
+	RDMASOCK_CMD_PEER_FAILOVER,	/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_PEER_ABORT,	/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_PEER_RESUME,	/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_SOCKET_GET,	/* dump */
+	RDMASOCK_CMD_PING,		/* do */
+	RDMASOCK_CMD_EVENT,		/* multicast */
+
+	__RDMASOCK_CMD_MAX,
+	RDMASOCK_CMD_MAX = (__RDMASOCK_CMD_MAX - 1)
+};
+
+#endif /* _UAPI_LINUX_RDMASOCK_H */

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Why a link or an attempt failed, and what that says about the server.
+
+use crate::wire::{Rejection, Violation};
+
+/// The values of `enum rdma_cm_event_type` that are told apart.
+pub mod cm {
+    /// The address could not be resolved.
+    pub const ADDR_ERROR: u32 = 1;
+    /// The route could not be resolved.
+    pub const ROUTE_ERROR: u32 = 3;
+    /// No answer, or the neighbour's hardware address changed.
+    pub const UNREACHABLE: u32 = 7;
+    /// The other end rejected the connection.
+    pub const REJECTED: u32 = 8;
+    /// The other end disconnected.
+    pub const DISCONNECTED: u32 = 10;
+    /// The device is going away.
+    pub const DEVICE_REMOVAL: u32 = 11;
+    /// A bond failed over.
+    pub const ADDR_CHANGE: u32 = 14;
+}
+
+/// The values of `enum ib_wc_status` that are told apart.
+pub mod wc {
+    /// A message was longer than the receive that it landed in.
+    pub const LOCAL_LENGTH: u32 = 1;
+    /// The queue pair had already failed.
+    pub const FLUSHED: u32 = 5;
+    /// The other end could not take a request.
+    pub const REMOTE_INVALID_REQUEST: u32 = 9;
+    /// The other end could not complete a request.
+    pub const REMOTE_OPERATION: u32 = 11;
+    /// A send was never acknowledged.
+    pub const RETRY_EXCEEDED: u32 = 12;
+    /// The other end granted a credit with no receive behind it.
+    pub const RNR_RETRY_EXCEEDED: u32 = 13;
+}
+
+const IB_REJECT_INVALID_SERVICE: i32 = 8;
+const IB_REJECT_CONSUMER: i32 = 28;
+
+// These four have the same value on every architecture that has Rust.
+const ENOMEM: i32 = 12;
+const ETIMEDOUT: i32 = 110;
+const ECONNREFUSED: i32 = 111;
+const EHOSTUNREACH: i32 = 113;
+
+/// Why a link or an attempt failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    /// An event of the connection manager.
+    Cm {
+        /// See [`cm`].
+        event: u32,
+        /// A negative errno, or a reject reason.
+        status: i32,
+    },
+    /// An error completion; see [`wc`].
+    Completion(u32),
+    /// No link to the server answered a heartbeat.
+    Heartbeat,
+    /// The server's address has another hardware address.
+    Neighbour,
+    /// Another server answers at the address.
+    Replaced,
+    /// This link made no progress, whatever the others did.
+    Stalled,
+    /// A connect was not answered in time.
+    Timeout,
+    /// Nothing listens on the port.
+    Refused,
+    /// The listener has no room at present.
+    Busy,
+    /// One end gave the connection up.
+    Reset,
+    /// The other end broke the wire format.
+    Protocol(Violation),
+    /// A call on this node failed with this negative errno.
+    Local(i32),
+    /// An operator asked for the next address.
+    Failover,
+    /// An operator aborted the peer.
+    Abort,
+}
+
+/// What a failed attempt says about the address that it was made to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Nothing answered.
+    Silence,
+    /// The answer, from there or from this node, was no.
+    Refusal,
+    /// Nothing: the same attempt may work next time.
+    Again,
+}
+
+impl Cause {
+    /// The cause for a connection manager's event that ends a link. `data` is
+    /// the private data of a rejection.
+    pub fn from_cm(event: u32, status: i32, data: &[u8]) -> Self {
+        match (event, status) {
+            (cm::REJECTED, IB_REJECT_INVALID_SERVICE) => Self::Refused,
+            (cm::REJECTED, _) if status == IB_REJECT_CONSUMER || status == -ECONNREFUSED => {
+                match Rejection::decode(data) {
+                    Some(Rejection::Busy) => Self::Busy,
+                    Some(Rejection::Unacceptable) => Self::Protocol(Violation::HelloRejected),
+                    Some(Rejection::Listening) | None => Self::Refused,
+                }
+            }
+            _ => Self::Cm { event, status },
+        }
+    }
+
+    /// What this says about an address when it ends an attempt.
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Timeout => Outcome::Silence,
+            Self::Cm { event, status } => match event {
+                cm::UNREACHABLE | cm::ROUTE_ERROR => Outcome::Silence,
+                cm::ADDR_ERROR => Self::Local(status).outcome(),
+                _ => Outcome::Again,
+            },
+            Self::Local(errno) if errno == -ENOMEM => Outcome::Again,
+            Self::Local(errno) if errno == -ETIMEDOUT || errno == -EHOSTUNREACH => Outcome::Silence,
+            Self::Local(_) | Self::Refused | Self::Protocol(_) => Outcome::Refusal,
+            _ => Outcome::Again,
+        }
+    }
+
+    /// Whether a dead server could be behind this failure of one link.
+    pub fn suspects_server(self) -> bool {
+        matches!(
+            self,
+            Self::Cm {
+                event: cm::UNREACHABLE,
+                ..
+            } | Self::Completion(wc::RETRY_EXCEEDED)
+                | Self::Stalled
+        )
+    }
+}

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Credit flow control, heartbeats and the end of a stream, for one link.
+//!
+//! A credit stands for one posted receive. There are two pools. A *data* credit
+//! comes back when the application has read the message, so a slow reader
+//! holds the writer back. A *control* credit comes back as soon as the message
+//! arrives, so heartbeats and credits pass however slow the reader is.
+//!
+//! The last control credit may only be spent on a message that grants one. Both
+//! ends therefore cannot be out of them at once with nothing in flight.
+
+use crate::wire::{Flags, Header, Hello, Violation};
+
+/// Control credits are returned on their own once this many are owed. More than
+/// one, or each return would call for another.
+const CONTROL_RETURN: u8 = 2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Credits {
+    data: u8,
+    control: u8,
+}
+
+impl Credits {
+    fn of(hello: &Hello) -> Self {
+        Self {
+            data: hello.data_credits,
+            control: hello.control_credits,
+        }
+    }
+
+    fn plus(self, data: u8, control: u8) -> Option<Self> {
+        Some(Self {
+            data: self.data.checked_add(data)?,
+            control: self.control.checked_add(control)?,
+        })
+    }
+
+    fn spend(&mut self, data: bool) -> Option<()> {
+        let pool = if data {
+            &mut self.data
+        } else {
+            &mut self.control
+        };
+        *pool = pool.checked_sub(1)?;
+        Some(())
+    }
+}
+
+/// How far our direction of the stream has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Sending {
+    Open,
+    /// The end follows the data that is still queued.
+    Finishing,
+    Finished,
+    /// A reset goes ahead of the data that is still queued.
+    Resetting,
+    Reset,
+}
+
+/// The bytes that wait to be sent.
+#[derive(Clone, Copy, Debug)]
+pub struct Backlog {
+    /// How many there are.
+    pub len: usize,
+    /// How many of them one work request can gather.
+    pub gatherable: usize,
+    /// Hold back a message that is not full: the writer has promised more.
+    pub corked: bool,
+}
+
+/// The flow control of one link.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Flow {
+    /// What we may send.
+    ours: Credits,
+    /// What the other end may send, once it has all that we sent.
+    theirs: Credits,
+    /// Receives that are posted but not yet granted.
+    owed: Credits,
+    their_order: u8,
+    next_out: u16,
+    next_in: u16,
+    /// iWARP lets the accepting end send only once it has received.
+    may_speak: bool,
+    ping: bool,
+    answer: bool,
+    sending: Sending,
+    ended: bool,
+}
+
+impl Flow {
+    /// The flow of the end that connected, which speaks first.
+    pub fn connector(ours: &Hello, theirs: &Hello) -> Self {
+        Self {
+            may_speak: true,
+            answer: true,
+            ..Self::acceptor(ours, theirs)
+        }
+    }
+
+    /// The flow of the end that accepted.
+    pub fn acceptor(ours: &Hello, theirs: &Hello) -> Self {
+        Self {
+            ours: Credits::of(theirs),
+            theirs: Credits::of(ours),
+            owed: Credits::default(),
+            their_order: theirs.order,
+            next_out: ours.sequence,
+            next_in: theirs.sequence,
+            may_speak: false,
+            ping: false,
+            answer: false,
+            sending: Sending::Open,
+            ended: false,
+        }
+    }
+
+    /// Accounts for a message that arrived. If it is a control message, its
+    /// receive must be posted again before the next [`Self::transmit`].
+    pub fn receive(&mut self, message: &[u8]) -> Result<Header, Violation> {
+        let header = Header::decode(message)?;
+        if header.sequence != self.next_in {
+            return Err(Violation::Sequence);
+        }
+        if header.data && self.ended {
+            return Err(Violation::AfterEnd);
+        }
+        self.theirs.spend(header.data).ok_or(Violation::Overrun)?;
+        self.ours = (self.ours.plus(header.data_credits, header.control_credits))
+            .ok_or(Violation::Overflow)?;
+        self.owed.control = self.owed.control.saturating_add(u8::from(!header.data));
+        self.next_in = self.next_in.wrapping_add(1);
+        self.their_order = header.order;
+        self.may_speak = true;
+        self.answer |= header.flags.ping;
+        self.ended |= header.flags.fin;
+        Ok(header)
+    }
+
+    /// Accounts for a receive that was posted in place of a data message's.
+    pub fn reposted(&mut self) {
+        self.owed.data = self.owed.data.saturating_add(1);
+    }
+
+    /// The next message to post, with the length of its payload, if one is due.
+    /// Each posted receive holds `1 << order` bytes or more.
+    pub fn transmit(&mut self, backlog: Backlog, order: u8) -> Option<(Header, usize)> {
+        if !self.may_speak || self.sending == Sending::Reset {
+            return None;
+        }
+        let len = self.payload(backlog);
+        let flags = Flags {
+            ping: self.ping,
+            fin: self.sending == Sending::Finishing && len == backlog.len,
+            reset: self.sending == Sending::Resetting,
+        };
+        if len == 0 && !(self.control_due(flags) && self.control_allowed()) {
+            return None;
+        }
+        let header = Header {
+            data: len > 0,
+            flags,
+            data_credits: self.owed.data,
+            control_credits: self.owed.control,
+            order,
+            sequence: self.next_out,
+        };
+        self.theirs = self.theirs.plus(self.owed.data, self.owed.control)?;
+        self.ours.spend(header.data)?;
+        self.owed = Credits::default();
+        self.next_out = self.next_out.wrapping_add(1);
+        (self.ping, self.answer) = (false, false);
+        if flags.reset {
+            self.sending = Sending::Reset;
+        } else if flags.fin {
+            self.sending = Sending::Finished;
+        }
+        Some((header, len))
+    }
+
+    fn payload(&self, backlog: Backlog) -> usize {
+        let room = (1usize << self.their_order) - Header::LEN;
+        let go = match self.sending {
+            Sending::Open => !backlog.corked || backlog.len >= room,
+            Sending::Finishing => true,
+            _ => false,
+        };
+        if go && self.ours.data > 0 {
+            backlog.gatherable.min(room)
+        } else {
+            0
+        }
+    }
+
+    fn control_due(&self, flags: Flags) -> bool {
+        let half_window_owed = self.owed.data > 0 && self.owed.data >= self.theirs.data;
+        flags != Flags::default()
+            || self.answer
+            || (half_window_owed && !self.ended)
+            || self.owed.control >= CONTROL_RETURN
+    }
+
+    fn control_allowed(&self) -> bool {
+        self.ours.control > u8::from(self.owed.control == 0)
+    }
+
+    /// Asks the other end for a sign of life.
+    pub fn ping(&mut self) {
+        self.ping = true;
+    }
+
+    /// Ends our direction, after the data that is queued.
+    pub fn finish(&mut self) {
+        if self.sending == Sending::Open {
+            self.sending = Sending::Finishing;
+        }
+    }
+
+    /// Gives the connection up. Queued data is not sent.
+    pub fn reset(&mut self) {
+        if self.sending != Sending::Reset {
+            self.sending = Sending::Resetting;
+        }
+    }
+
+    /// Whether the other end has ended its direction.
+    pub fn ended(&self) -> bool {
+        self.ended
+    }
+
+    /// Whether our direction has ended, with all its data posted.
+    pub fn finished(&self) -> bool {
+        self.sending == Sending::Finished
+    }
+
+    /// Whether the link has no more to do once its sends complete.
+    pub fn spent(&self) -> bool {
+        self.sending == Sending::Reset || (self.finished() && self.ended)
+    }
+
+    /// The data credits that we hold, and that the other end holds.
+    pub fn credits(&self) -> (u8, u8) {
+        (self.ours.data, self.theirs.data)
+    }
+}

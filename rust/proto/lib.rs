@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rules of rdmasock, with no I/O, no clock and no allocation.
+//!
+//! Events and the time go in; actions come out. The same source is compiled
+//! into the module and, under cargo, driven by the property tests.
+
+#![cfg_attr(not(MODULE), no_std)]
+#![forbid(unsafe_code)]
+
+pub mod backoff;
+pub mod cause;
+pub mod flow;
+pub mod link;
+pub mod peer;
+pub mod time;
+pub mod tuning;
+pub mod watch;
+pub mod window;
+pub mod wire;

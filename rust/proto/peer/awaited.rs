@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ports whose listeners are expected back.
+//!
+//! A VIP is often up before its service. A refusal is therefore waited out on
+//! a port that had a link when the server was lost, and on no other.
+
+use crate::time::{Span, Time};
+
+/// More ports than this are refused promptly, as TCP would refuse them.
+const MAX_PORTS: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Awaited {
+    ports: [Option<u16>; MAX_PORTS],
+    /// Since when the server has been there and refusing.
+    refusing: Option<Time>,
+}
+
+impl Awaited {
+    pub(super) const NONE: Self = Self {
+        ports: [None; MAX_PORTS],
+        refusing: None,
+    };
+
+    pub(super) fn contains(&self, port: u16) -> bool {
+        self.ports.contains(&Some(port))
+    }
+
+    pub(super) fn insert(&mut self, port: u16) {
+        self.refusing = None;
+        if !self.contains(port) {
+            self.replace(None, Some(port));
+        }
+    }
+
+    pub(super) fn remove(&mut self, port: u16) {
+        self.replace(Some(port), None);
+    }
+
+    /// Notes that the server refuses an awaited port.
+    pub(super) fn refused(&mut self, now: Time) {
+        self.refusing.get_or_insert(now);
+    }
+
+    /// Notes that the server does not answer at all.
+    pub(super) fn silent(&mut self) {
+        self.refusing = None;
+    }
+
+    /// Stops waiting for a service that has stayed away for `limit`.
+    pub(super) fn expire(&mut self, now: Time, limit: Span) {
+        if self.refusing.is_some_and(|since| now >= since + limit) {
+            *self = Self::NONE;
+        }
+    }
+
+    fn replace(&mut self, old: Option<u16>, new: Option<u16>) {
+        if let Some(slot) = self.ports.iter_mut().find(|slot| **slot == old) {
+            *slot = new;
+        }
+    }
+}

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The return of new connects to the preferred address.
+
+use super::{Action, Change, Cx, Health, Peer, Roster};
+use crate::time::{Span, Time};
+use crate::tuning::Setting;
+
+/// The longest pause between two checks of the preferred address.
+const CHECK_INTERVAL: Span = Span::from_secs(1);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Failback {
+    /// Since when every check has found a listener.
+    healthy: Option<Time>,
+    next_check: Time,
+    checking: bool,
+}
+
+impl<R: Roster> Peer<R> {
+    pub(super) fn poll_failback(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
+        self.failback_delay().filter(|_| !self.failback.checking)?;
+        if cx.now < self.failback.next_check {
+            return Some(self.failback.next_check);
+        }
+        self.failback.checking = true;
+        (cx.out)(Action::Check(self.addresses.first(), self.port));
+        None
+    }
+
+    /// The result of [`Action::Check`].
+    pub fn checked(&mut self, cx: &mut Cx<'_, R>, listening: bool) {
+        let asked = core::mem::take(&mut self.failback.checking);
+        let Some(delay) = self.failback_delay().filter(|_| asked) else {
+            return;
+        };
+        let first = self.addresses.first();
+        self.failback.next_check = cx.now + (delay / 2).min(CHECK_INTERVAL);
+        if !listening {
+            self.failback.healthy = None;
+            self.forget(cx, first);
+        } else if cx.now >= *self.failback.healthy.get_or_insert(cx.now) + delay {
+            self.current = first;
+            self.failback = Failback::default();
+            (cx.out)(Action::Report(Change::Failback, first));
+        }
+    }
+
+    fn failback_delay(&self) -> Option<Span> {
+        let away = self.health == Health::Up && self.current != self.addresses.first();
+        self.tuning.enabled(Setting::Failback).filter(|_| away)
+    }
+}

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Heartbeats, and the fate that the links to one server share.
+//!
+//! A message on any link shows that their server lives. After an interval of
+//! silence one link is asked for a heartbeat, and after each further interval
+//! one more, so that a single broken link cannot condemn the others.
+
+use super::member::{Linked, Member, Seat, Server};
+use super::{Cx, Handle, Mac, MemberId, Order, Peer, Roster};
+use crate::backoff::Backoff;
+use crate::cause::{cm, Cause};
+use crate::time::{earliest, Span, Time};
+use crate::tuning::Setting;
+use core::net::IpAddr;
+
+impl<R: Roster> Peer<R> {
+    pub(super) fn poll_heartbeats(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
+        let interval = self.tuning.enabled(Setting::Heartbeat);
+        // If this node was not running, the silence is not the server's.
+        let grace = self.tuning.verdict() / 4;
+        let overslept = self.next_beat.is_some_and(|due| cx.now > due + grace);
+        if overslept || interval.is_none() {
+            self.clear_pings(|_, _| true);
+        }
+        self.next_beat = None;
+        let interval = interval?;
+        self.note_answers();
+        let mut last = None;
+        while let Some(server) = self.server_after(last) {
+            self.next_beat = earliest([self.next_beat, self.beat(cx, server, interval)]);
+            last = Some(server);
+        }
+        self.next_beat
+    }
+
+    fn beat(&mut self, cx: &mut Cx<'_, R>, server: Server, interval: Span) -> Option<Time> {
+        let pings = || self.members().filter_map(|it| it.linked_to(server)?.pinged);
+        let (first, last) = (pings().min(), pings().max());
+        let verdict = first.unwrap_or(cx.now) + self.tuning.verdict();
+        if cx.now >= verdict {
+            self.lose(cx, server.0, Cause::Heartbeat, |link| {
+                link.path.server() == server
+            });
+            return None;
+        }
+        let due = last.or(self.heard(server))? + interval;
+        // A little early saves a second wake-up just after the last answer's.
+        if cx.now + interval / 8 < due {
+            return Some(due.min(verdict));
+        }
+        self.ping(cx, server);
+        Some((cx.now + interval).min(verdict))
+    }
+
+    /// Asks the liveliest link that has not been asked yet.
+    fn ping(&mut self, cx: &mut Cx<'_, R>, server: Server) {
+        let member = (self.roster.all_mut().iter_mut())
+            .filter(|it| it.linked_to(server).is_some_and(|it| it.pinged.is_none()))
+            .max_by_key(|member| member.handle.heard());
+        if let Some(member) = member {
+            if let Seat::Linked(link) = &mut member.seat {
+                link.pinged = Some(cx.now);
+            }
+            member.tell(cx, Order::Ping);
+        }
+    }
+
+    /// Forgets the heartbeats that some link of their server has answered.
+    pub(super) fn note_answers(&mut self) {
+        let mut last = None;
+        while let Some(server) = self.server_after(last) {
+            let heard = self.heard(server);
+            self.clear_pings(|other, pinged| other == server && Some(pinged) <= heard);
+            last = Some(server);
+        }
+    }
+
+    fn clear_pings(&mut self, answered: impl Fn(Server, Time) -> bool) {
+        for member in self.roster.all_mut() {
+            if let Seat::Linked(link) = &mut member.seat {
+                link.pinged = link.pinged.filter(|at| !answered(link.path.server(), *at));
+            }
+        }
+    }
+
+    fn server_after(&self, last: Option<Server>) -> Option<Server> {
+        (self.members().filter_map(Member::linked))
+            .map(|link| link.path.server())
+            .filter(|server| Some(*server) > last)
+            .min()
+    }
+
+    fn heard(&self, server: Server) -> Option<Time> {
+        (self.members())
+            .filter_map(|member| Some(member.handle.heard().max(member.linked_to(server)?.since)))
+            .max()
+    }
+
+    /// A member's link has failed. `neighbour` is the hardware address that its
+    /// server's address has now, if a valid neighbour entry gives one.
+    pub fn link_failed(
+        &mut self,
+        cx: &mut Cx<'_, R>,
+        id: MemberId,
+        cause: Cause,
+        neighbour: Option<Mac>,
+    ) {
+        let linked = |member: &mut Member<_>| Some((member.linked()?.path, member.port));
+        let Some((path, port)) = self.member(id).and_then(linked) else {
+            return;
+        };
+        let server = path.server();
+        if cause.suspects_server() {
+            // Event 7 can come from another namespace's neighbour, at any time.
+            let silent = !matches!(cause, Cause::Cm { event: cm::UNREACHABLE, .. })
+                && self.heard(server) < Some(Time(cx.now.0.saturating_sub(self.death().0)));
+            if let Some(mac) = neighbour.filter(|mac| path.moved(mac)) {
+                return self.moved(cx, server, mac, cause);
+            } else if silent {
+                return self.lose(cx, path.ip, cause, |link| link.path.server() == server);
+            }
+            self.await_port(port);
+        }
+        self.note_answers();
+        if let Some(member) = self.member(id) {
+            member.seat = Seat::Leaving;
+        }
+        if cause.suspects_server() && self.tuning.enabled(Setting::Heartbeat).is_some() {
+            self.ping(cx, server);
+        }
+    }
+
+    /// The server's address has gone to the hardware address `mac`.
+    pub(super) fn moved(&mut self, cx: &mut Cx<'_, R>, server: Server, mac: Mac, cause: Cause) {
+        let (ip, interface) = server;
+        let in_use = ip == self.current;
+        self.doom(cx, ip, cause, |link| {
+            link.path.server() == server && link.path.moved(&mac)
+        });
+        if in_use {
+            self.hurry(cx.now);
+        }
+        self.neighbour(cx, ip, interface, mac);
+    }
+
+    /// The server at `ip`, whose links are those that `lost` picks, is gone.
+    pub(super) fn lose(
+        &mut self,
+        cx: &mut Cx<'_, R>,
+        ip: IpAddr,
+        cause: Cause,
+        lost: impl Fn(&Linked) -> bool,
+    ) {
+        // A link that has outlived a death timeout was more than a connect.
+        let proven = |member: &Member<R::Handle>| {
+            (member.linked()).is_some_and(|it| member.handle.heard() >= it.since + self.death())
+        };
+        if cause == Cause::Failover || self.members().any(proven) {
+            self.backoff = Backoff::default();
+        }
+        self.doom(cx, ip, cause, lost);
+        if cause == Cause::Replaced {
+            return;
+        }
+        self.forget(cx, ip);
+        if ip == self.current {
+            self.current = self.addresses.after(ip);
+            self.next_probe = cx.now + self.tuning.pause(&mut self.backoff, &mut self.jitter);
+            self.abandon(cx, |trying| trying.ip == ip);
+        }
+    }
+
+    fn doom(
+        &mut self,
+        cx: &mut Cx<'_, R>,
+        ip: IpAddr,
+        cause: Cause,
+        lost: impl Fn(&Linked) -> bool,
+    ) {
+        // The loss of an address that new connects have left is not the peer's.
+        let in_use = ip == self.current;
+        if in_use {
+            self.go_down(cx, ip, cause);
+        }
+        for member in self.roster.all_mut() {
+            if member.linked().is_some_and(&lost) {
+                member.seat = Seat::Doomed;
+                member.tell(cx, Order::Fail(cause));
+                if in_use {
+                    self.tearing_down = Some(ip);
+                    self.awaited.insert(member.port);
+                }
+            }
+        }
+        self.make_patient();
+    }
+
+    fn await_port(&mut self, port: u16) {
+        self.awaited.insert(port);
+        self.make_patient();
+    }
+
+    fn make_patient(&mut self) {
+        for member in self.roster.all_mut() {
+            member.patient |= self.awaited.contains(member.port);
+        }
+    }
+
+    fn death(&self) -> Span {
+        self.tuning.span(Setting::Death)
+    }
+}

@@ -1,0 +1,347 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What all the sockets to one server share: its addresses, its fate, and the
+//! search for it after it is lost.
+//!
+//! Sockets join as members. The peer tells each when and where to make an
+//! attempt, and when its link must fail. After any call, [`Peer::poll`] must
+//! run before the peer is left alone.
+
+mod addresses;
+mod attempts;
+mod awaited;
+mod failback;
+mod liveness;
+mod member;
+mod name;
+mod news;
+
+pub use addresses::{AddressError, Addresses};
+pub use member::{Handle, Mac, Member, MemberId, Order, Path, Roster};
+pub use name::Name;
+
+use crate::backoff::{Backoff, Jitter};
+use crate::cause::Cause;
+use crate::time::{earliest, Span, Time};
+use crate::tuning::{Setting, Tuning};
+use awaited::Awaited;
+use core::net::IpAddr;
+use failback::Failback;
+use member::Seat;
+
+/// What is known of the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Health {
+    /// No connect has had an answer yet.
+    Unknown,
+    /// The last that was heard of it was good.
+    Up,
+    /// It is lost.
+    Down {
+        /// When that was noticed.
+        since: Time,
+        /// Every address has lately said no, so asking does no harm.
+        refusing: bool,
+    },
+    /// An operator wants no links to it.
+    Aborted,
+}
+
+/// A change of a peer's state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Change {
+    /// The server is lost.
+    Down(Cause),
+    /// The last link to a lost server is destroyed.
+    TornDown,
+    /// A connect succeeded, perhaps after an outage of this length.
+    Up(Option<Span>),
+    /// See [`Peer::abort`].
+    Aborted,
+    /// See [`Peer::resume`].
+    Resumed,
+    /// New connects go to the first address again.
+    Failback,
+}
+
+/// An output of a peer.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Action<'a, H> {
+    /// This member should call [`Peer::take_order`].
+    Wake(&'a H),
+    /// Tell those who listen. The address is the one concerned.
+    Report(Change, IpAddr),
+    /// Stop trusting the neighbour entry for this address and interface.
+    Forget(IpAddr, u32),
+    /// Ask who has this address, if no neighbour entry says.
+    Solicit(IpAddr, u32),
+    /// Find out whether this address and port listen, for [`Peer::checked`].
+    Check(IpAddr, u16),
+}
+
+/// The time, and where actions go.
+pub struct Context<'a, H> {
+    /// The time.
+    pub now: Time,
+    /// Takes each action.
+    pub out: &'a mut dyn FnMut(Action<'_, H>),
+}
+
+type Cx<'a, R> = Context<'a, <R as Roster>::Handle>;
+
+/// Why a socket cannot join a peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinError {
+    /// The peer is aborted.
+    Aborted,
+    /// The roster has no memory.
+    NoMemory,
+}
+
+/// A peer's history, in figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Record {
+    /// How often the server was lost.
+    pub losses: u64,
+    /// How many attempts were ordered.
+    pub attempts: u64,
+    /// Why the server was last lost.
+    pub cause: Option<Cause>,
+    /// How long the last outage that has ended was.
+    pub outage: Option<Span>,
+}
+
+/// A peer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Peer<R> {
+    roster: R,
+    next_id: u64,
+    tuning: Tuning,
+    addresses: Addresses,
+    /// Where new connects start. Always one of `addresses`.
+    current: IpAddr,
+    health: Health,
+    awaited: Awaited,
+    /// Paces the one probe that is allowed while the server is sought.
+    backoff: Backoff,
+    next_probe: Time,
+    /// The port of the last probe, or of the last link.
+    port: u16,
+    next_solicit: Time,
+    /// When the heartbeats expected to run next.
+    next_beat: Option<Time>,
+    /// The lost address whose links are being destroyed.
+    tearing_down: Option<IpAddr>,
+    failback: Failback,
+    jitter: Jitter,
+    record: Record,
+}
+
+impl<R: Roster> Peer<R> {
+    /// A peer with no members. `roster` must be empty.
+    pub fn new(roster: R, addresses: Addresses, tuning: Tuning, seed: u64) -> Self {
+        Self {
+            roster,
+            next_id: 0,
+            tuning,
+            addresses,
+            current: addresses.first(),
+            health: Health::Unknown,
+            awaited: Awaited::NONE,
+            backoff: Backoff::default(),
+            next_probe: Time::default(),
+            port: 0,
+            next_solicit: Time::default(),
+            next_beat: None,
+            tearing_down: None,
+            failback: Failback::default(),
+            jitter: Jitter(seed),
+            record: Record::default(),
+        }
+    }
+
+    /// Does what is due, and says when to call again.
+    pub fn poll(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
+        earliest([
+            self.poll_heartbeats(cx),
+            self.poll_attempts(cx),
+            self.poll_neighbours(cx),
+            self.poll_failback(cx),
+        ])
+    }
+
+    /// Admits a socket that connects to `port`.
+    pub fn join(&mut self, now: Time, handle: R::Handle, port: u16) -> Result<MemberId, JoinError> {
+        if self.health == Health::Aborted {
+            return Err(JoinError::Aborted);
+        }
+        self.awaited.expire(now, self.tuning.span(Setting::Connect));
+        self.next_id += 1;
+        let id = MemberId(self.next_id);
+        let member = Member {
+            id,
+            handle,
+            port,
+            seat: Seat::Waiting(now),
+            order: None,
+            patient: self.awaited.contains(port),
+            tried: 0,
+            refused: 0,
+            backoff: Backoff::default(),
+        };
+        (self.roster.push(member).then_some(id)).ok_or(JoinError::NoMemory)
+    }
+
+    /// Lets a member go, once it has no link left.
+    pub fn leave(&mut self, cx: &mut Cx<'_, R>, id: MemberId) {
+        let Some(index) = self.index(id) else { return };
+        self.note_answers();
+        let seat = self.roster.all()[index].seat;
+        self.roster.remove(index);
+        if let Seat::Trying(trying) = seat {
+            self.given_up(cx, &trying);
+        }
+        self.report_teardown(cx);
+    }
+
+    /// What a member that was woken must do.
+    pub fn take_order(&mut self, id: MemberId) -> Option<Order> {
+        self.member(id)?.order.take()
+    }
+
+    /// Changes the addresses and the settings. No link is dropped.
+    pub fn configure(&mut self, cx: &mut Cx<'_, R>, mut addresses: Addresses, tuning: Tuning) {
+        for address in addresses.iter_mut() {
+            *address = *self.addresses.get_mut(address.ip).unwrap_or(address);
+        }
+        if addresses.position(self.current).is_none() {
+            self.current = addresses.first();
+        }
+        (self.addresses, self.tuning) = (addresses, tuning);
+        self.failback = Failback::default();
+        self.hurry(cx.now);
+        for member in self.roster.all_mut() {
+            if (member.trying()).is_some_and(|it| addresses.position(it.ip).is_none()) {
+                member.abandon(cx);
+            }
+            (cx.out)(Action::Wake(&member.handle));
+        }
+    }
+
+    /// Fails the links to the current address and goes on to the next.
+    pub fn failover(&mut self, cx: &mut Cx<'_, R>) {
+        let ip = self.current;
+        self.lose(cx, ip, Cause::Failover, |link| link.path.ip == ip);
+    }
+
+    /// Fails every link and connect, and admits no socket until [`Self::resume`].
+    pub fn abort(&mut self, cx: &mut Cx<'_, R>) {
+        if self.health == Health::Aborted {
+            return;
+        }
+        self.health = Health::Aborted;
+        self.awaited = Awaited::NONE;
+        (cx.out)(Action::Report(Change::Aborted, self.current));
+        for member in self.roster.all_mut() {
+            member.seat = match member.seat {
+                Seat::Doomed | Seat::Leaving => continue,
+                Seat::Waiting(_) | Seat::Trying(_) => Seat::Leaving,
+                Seat::Linked(_) => {
+                    self.tearing_down = Some(self.current);
+                    Seat::Doomed
+                }
+            };
+            member.tell(cx, Order::Fail(Cause::Abort));
+        }
+    }
+
+    /// Ends an abort.
+    pub fn resume(&mut self, cx: &mut Cx<'_, R>) {
+        if self.health == Health::Aborted {
+            self.health = Health::Unknown;
+            self.hurry(cx.now);
+            (cx.out)(Action::Report(Change::Resumed, self.current));
+        }
+    }
+
+    /// The settings.
+    pub fn tuning(&self) -> &Tuning {
+        &self.tuning
+    }
+
+    /// The addresses.
+    pub fn addresses(&self) -> &Addresses {
+        &self.addresses
+    }
+
+    /// The address that new connects try first.
+    pub fn current(&self) -> IpAddr {
+        self.current
+    }
+
+    /// What is known of the server.
+    pub fn health(&self) -> Health {
+        self.health
+    }
+
+    /// The peer's history.
+    pub fn record(&self) -> Record {
+        self.record
+    }
+
+    /// How many links are up.
+    pub fn links(&self) -> usize {
+        self.members().filter_map(Member::linked).count()
+    }
+
+    /// How many connects are under way.
+    pub fn waiters(&self) -> usize {
+        self.members().filter(|member| member.connecting()).count()
+    }
+
+    /// Whether no socket depends on this peer.
+    pub fn deserted(&self) -> bool {
+        self.roster.all().is_empty()
+    }
+
+    fn members(&self) -> impl Iterator<Item = &Member<R::Handle>> {
+        self.roster.all().iter()
+    }
+
+    fn index(&self, id: MemberId) -> Option<usize> {
+        // Ids only grow, and the roster keeps its order.
+        (self.roster.all().binary_search_by_key(&id.0, |it| it.id.0)).ok()
+    }
+
+    fn member(&mut self, id: MemberId) -> Option<&mut Member<R::Handle>> {
+        let index = self.index(id)?;
+        self.roster.all_mut().get_mut(index)
+    }
+
+    fn report_teardown(&mut self, cx: &mut Cx<'_, R>) {
+        if !self.members().any(|member| member.seat == Seat::Doomed) {
+            if let Some(ip) = self.tearing_down.take() {
+                (cx.out)(Action::Report(Change::TornDown, ip));
+            }
+        }
+    }
+
+    /// Marks the server lost, unless it already is.
+    fn go_down(&mut self, cx: &mut Cx<'_, R>, ip: IpAddr, cause: Cause) {
+        let since = match self.health {
+            Health::Aborted => return,
+            Health::Down { since, .. } => since,
+            Health::Unknown | Health::Up => {
+                self.record.losses += 1;
+                self.record.cause = Some(cause);
+                (cx.out)(Action::Report(Change::Down(cause), ip));
+                cx.now
+            }
+        };
+        self.health = Health::Down {
+            since,
+            refusing: false,
+        };
+        self.failback = Failback::default();
+    }
+}

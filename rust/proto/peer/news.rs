@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the network says about a peer's addresses, and asking it.
+
+use super::member::{Linked, Member, Trying};
+use super::{Action, Cx, Health, Mac, Peer, Roster};
+use crate::backoff::Backoff;
+use crate::cause::Cause;
+use crate::time::{Span, Time};
+use crate::tuning::Setting;
+use core::net::IpAddr;
+
+/// How often the link is asked who has a lost address. An unannounced move is
+/// found by this, at the cost of one small broadcast.
+const SOLICIT_INTERVAL: Span = Span::from_millis(250);
+
+impl<R: Roster> Peer<R> {
+    /// A valid neighbour entry says that `ip` on `interface` has `mac`.
+    pub fn neighbour(&mut self, cx: &mut Cx<'_, R>, ip: IpAddr, interface: u32, mac: Mac) {
+        let server = (ip, interface);
+        // Where the connection manager watches, its event says the same and more.
+        let unwatched = |link: &Linked| {
+            link.path.server() == server && !link.path.watched && link.path.moved(&mac)
+        };
+        if self.members().filter_map(Member::linked).any(unwatched) {
+            return self.moved(cx, server, mac, Cause::Neighbour);
+        }
+        self.abandon(cx, |trying| {
+            (trying.path).is_some_and(|path| path.server() == server && path.moved(&mac))
+        });
+        let Some(address) = self.addresses.get_mut(ip) else {
+            return;
+        };
+        // Our own questions draw answers too, and those must not end a backoff.
+        let known = address.neighbour.replace((interface, mac));
+        let changed = known.is_some_and(|known| known.0 == interface && known.1 != mac);
+        if !(core::mem::take(&mut address.unresolved) || changed) {
+            return;
+        }
+        self.hurry(cx.now);
+        if matches!(self.health, Health::Down { .. }) {
+            self.current = ip;
+            self.abandon(cx, |trying: &Trying| trying.ip != ip);
+        }
+    }
+
+    /// A local port or address has come up.
+    pub fn network_changed(&mut self, cx: &mut Cx<'_, R>) {
+        self.hurry(cx.now);
+        if matches!(self.health, Health::Down { .. }) {
+            self.abandon(cx, |_| true);
+        }
+    }
+
+    /// Cuts the backoff short.
+    pub(super) fn hurry(&mut self, now: Time) {
+        self.backoff = Backoff::default();
+        self.next_probe = now;
+        self.roster.all_mut().iter_mut().for_each(Member::new_round);
+    }
+
+    /// Address resolution trusts a stale neighbour entry, and an adapter's own
+    /// traffic never makes the kernel doubt it.
+    pub(super) fn forget(&mut self, cx: &mut Cx<'_, R>, ip: IpAddr) {
+        if let Some((interface, _)) = self.addresses.get_mut(ip).and_then(|it| it.neighbour) {
+            (cx.out)(Action::Forget(ip, interface));
+        }
+    }
+
+    pub(super) fn poll_neighbours(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
+        let Health::Down {
+            since,
+            refusing: false,
+        } = self.health
+        else {
+            return None;
+        };
+        if self.waiters() == 0 && cx.now >= since + self.tuning.span(Setting::Connect) {
+            return None;
+        }
+        if cx.now >= self.next_solicit {
+            self.next_solicit = cx.now + SOLICIT_INTERVAL;
+            for address in self.addresses.iter_mut() {
+                if let Some((interface, _)) = address.neighbour {
+                    (cx.out)(Action::Solicit(address.ip, interface));
+                }
+            }
+        }
+        Some(self.next_solicit)
+    }
+}

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How large a link's receives are.
+//!
+//! Their number is fixed, so the window grows and shrinks with their size. A
+//! posted receive cannot be withdrawn: it changes size when a message has used
+//! it. To shrink an idle link, heartbeats draw answers that use the large ones.
+
+use crate::wire::MIN_ORDER;
+
+/// Receives for data.
+pub const DATA_CREDITS: u8 = 16;
+/// Receives reserved for control messages.
+pub const CONTROL_CREDITS: u8 = 4;
+/// All the receives of a link.
+pub const RECEIVES: usize = (DATA_CREDITS + CONTROL_CREDITS) as usize;
+/// The order of a receive while data flows in bulk.
+pub const BULK_ORDER: u8 = 16;
+
+/// This many full messages in a row show that the size is holding data back.
+const FULL_RUN: u8 = 3;
+
+/// The sizing of one link's receives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Window {
+    wanted: u8,
+    full_run: u8,
+    /// How many answers may still be drawn to shrink the window.
+    draws: usize,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self {
+            wanted: MIN_ORDER,
+            full_run: 0,
+            draws: 0,
+        }
+    }
+}
+
+impl Window {
+    /// The order that the next receive should have.
+    pub fn wanted(&self) -> u8 {
+        self.wanted
+    }
+
+    /// Notes a data message of `len` bytes, header included. `limit` is the
+    /// most that the receives for data may hold together, if the owner set one.
+    pub fn received(&mut self, len: usize, limit: Option<usize>) {
+        self.draws = 0;
+        self.full_run = match len >= 1 << MIN_ORDER {
+            true => self.full_run.saturating_add(1),
+            false => 0,
+        };
+        if self.full_run >= FULL_RUN {
+            let each = limit.map_or(usize::MAX, |limit| limit / usize::from(DATA_CREDITS));
+            self.wanted = (MIN_ORDER..=BULK_ORDER)
+                .rfind(|order| 1 << order <= each)
+                .unwrap_or(MIN_ORDER);
+        }
+    }
+
+    /// Starts to shrink, because no data has come for a while.
+    pub fn idle(&mut self) {
+        *self = Self {
+            draws: RECEIVES,
+            ..Self::default()
+        };
+    }
+
+    /// Whether to draw another answer, given the largest posted receive.
+    pub fn draw(&mut self, largest: u8) -> bool {
+        self.draws = if largest > self.wanted { self.draws } else { 0 };
+        let draw = self.draws > 0;
+        self.draws = self.draws.saturating_sub(1);
+        draw
+    }
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The private data of a connect request, a reply and a rejection.
+
+use super::{checked_order, Violation, MIN_CONTROL_CREDITS};
+
+const BEEGFS_LEN: usize = 36;
+const BEEGFS_MAGIC: &[u8; 16] = b"fhgfs0 \0\x01\0\0\0\0\0\0\0";
+const BEEGFS_BUFFERS: u32 = 70;
+const BEEGFS_BUFFER_LEN: u32 = 8192;
+
+const MAGIC: [u8; 2] = *b"rs";
+const VERSION: u8 = 1;
+const FEATURE_PROBE: u16 = 1 << 0;
+
+/// What one end tells the other before the first message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Hello {
+    /// Each posted receive holds `1 << order` bytes or more.
+    pub order: u8,
+    /// The request only asks whether anything listens, and must be rejected.
+    pub probe: bool,
+    /// The data credits that the other end starts with.
+    pub data_credits: u8,
+    /// The control credits that the other end starts with.
+    pub control_credits: u8,
+    /// The sequence number of this end's first message.
+    pub sequence: u16,
+    /// How many seconds this end lets a heartbeat of one link go unanswered.
+    pub patience: u16,
+    /// Tells this server from another that later has its address.
+    pub node: u64,
+}
+
+impl Hello {
+    /// The length on the wire: all that a connect request can carry.
+    pub const LEN: usize = 56;
+
+    /// The bytes of this hello.
+    pub fn encode(&self) -> [u8; Self::LEN] {
+        let features = if self.probe { FEATURE_PROBE } else { 0 };
+        let fields: [&[u8]; 11] = [
+            BEEGFS_MAGIC,
+            &[0; 12],
+            &BEEGFS_BUFFERS.to_le_bytes(),
+            &BEEGFS_BUFFER_LEN.to_le_bytes(),
+            &MAGIC,
+            &[VERSION, self.order],
+            &features.to_le_bytes(),
+            &[self.data_credits, self.control_credits],
+            &self.sequence.to_le_bytes(),
+            &self.patience.to_le_bytes(),
+            &self.node.to_le_bytes(),
+        ];
+        let mut bytes = [0; Self::LEN];
+        for (slot, byte) in bytes.iter_mut().zip(fields.into_iter().flatten()) {
+            *slot = *byte;
+        }
+        bytes
+    }
+
+    /// Reads private data. Trailing bytes and unknown features are ignored, and
+    /// a later version is answered as this one.
+    pub fn decode(data: &[u8]) -> Result<Self, Violation> {
+        let extension: &[u8; Self::LEN - BEEGFS_LEN] = data
+            .get(BEEGFS_LEN..)
+            .and_then(|rest| rest.first_chunk())
+            .filter(|extension| data.starts_with(BEEGFS_MAGIC) && extension.starts_with(&MAGIC))
+            .ok_or(Violation::Dialect)?;
+        let [_, _, version, order, f0, f1, data_credits, control_credits, rest @ ..] = *extension;
+        let [s0, s1, p0, p1, node @ ..] = rest;
+        if version < VERSION {
+            return Err(Violation::Dialect);
+        }
+        if data_credits == 0 || control_credits < MIN_CONTROL_CREDITS {
+            return Err(Violation::Limits);
+        }
+        Ok(Self {
+            order: checked_order(order)?,
+            probe: u16::from_le_bytes([f0, f1]) & FEATURE_PROBE != 0,
+            data_credits,
+            control_credits,
+            sequence: u16::from_le_bytes([s0, s1]),
+            patience: u16::from_le_bytes([p0, p1]),
+            node: u64::from_le_bytes(node),
+        })
+    }
+}
+
+/// Why a listener rejected a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    /// The hello is of another dialect, or out of range.
+    Unacceptable = 1,
+    /// The backlog is full, or memory is short. Try again.
+    Busy = 2,
+    /// The answer to a probe.
+    Listening = 3,
+}
+
+impl Rejection {
+    /// The private data of this rejection.
+    pub fn encode(self) -> [u8; 4] {
+        [MAGIC[0], MAGIC[1], VERSION, self as u8]
+    }
+
+    /// Reads the private data of a rejection, if it is one of ours.
+    pub fn decode(data: &[u8]) -> Option<Self> {
+        let reason = *data.strip_prefix(&MAGIC)?.get(1)?;
+        [Self::Unacceptable, Self::Busy, Self::Listening]
+            .into_iter()
+            .find(|rejection| *rejection as u8 == reason)
+    }
+}

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The native dialect's bytes. `Documentation/wire.md` is the specification.
+
+mod header;
+mod hello;
+
+pub use header::{Flags, Header};
+pub use hello::{Hello, Rejection};
+
+/// Every receive holds at least `1 << MIN_ORDER` bytes.
+pub const MIN_ORDER: u8 = 12;
+/// No receive is announced as larger than `1 << MAX_ORDER` bytes.
+pub const MAX_ORDER: u8 = 24;
+/// With fewer control credits than this, two ends could wait on each other.
+pub const MIN_CONTROL_CREDITS: u8 = 3;
+
+/// A way to break the wire format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Violation {
+    /// The private data is not a hello of the native dialect.
+    Dialect,
+    /// A size or a count of credits is out of range.
+    Limits,
+    /// The listener would not have our hello.
+    HelloRejected,
+    /// A message is too short for its header, or its length belies its kind.
+    Length,
+    /// A message has an unknown kind or flag.
+    Unknown,
+    /// A message is not the next one in sequence.
+    Sequence,
+    /// A message was sent without a credit.
+    Overrun,
+    /// More credits were granted than can be held.
+    Overflow,
+    /// Data followed the end of the stream.
+    AfterEnd,
+}
+
+impl Violation {
+    /// What went wrong, for people.
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Dialect => "the other end does not speak the native dialect",
+            Self::Limits => "a size or credit count out of range",
+            Self::HelloRejected => "the listener rejected our version or sizes",
+            Self::Length => "a message of the wrong length",
+            Self::Unknown => "a message of an unknown kind",
+            Self::Sequence => "a message out of sequence",
+            Self::Overrun => "a message beyond its credits",
+            Self::Overflow => "more credits than can be held",
+            Self::AfterEnd => "data after the end of the stream",
+        }
+    }
+}
+
+fn checked_order(order: u8) -> Result<u8, Violation> {
+    match order {
+        MIN_ORDER..=MAX_ORDER => Ok(order),
+        _ => Err(Violation::Limits),
+    }
+}

@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Boots a client and two servers with soft-RoCE, and runs scenarios or a shell on them."""
+
+import argparse
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from . import lab, payload, scenario, shell
+from .paths import SCRIPTS
+
+
+def _existing_file(name: str) -> Path:
+    if not Path(name).is_file():
+        raise argparse.ArgumentTypeError(f"{name} is not a file")
+    return Path(name)
+
+
+def _parse() -> argparse.Namespace:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("--no-build", action="store_true", help="skip the set-up and the build")
+    common.add_argument(
+        "--cpus",
+        type=int,
+        choices=range(1, 9),
+        default=1,
+        metavar="N",
+        help="processors per node, unless the scenario sets CPUS (default: 1)",
+    )
+    parser = argparse.ArgumentParser(prog="scripts/lab", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser("run", parents=[common], help="run scenarios, each in a fresh lab")
+    run.add_argument("files", nargs="+", type=_existing_file, metavar="FILE")
+    commands.add_parser("shell", parents=[common], help="give a shell on the client")
+    return parser.parse_args()
+
+
+def _run_one(path: Path, cpus: int) -> int:
+    print(f"=== {path}", flush=True)
+    started = time.monotonic()
+    passed = scenario.run(path, cpus)
+    print(f"{'PASS' if passed else 'FAIL'} {path} ({time.monotonic() - started:.0f} s)", flush=True)
+    return 0 if passed else 1
+
+
+def _run_many(paths: list[Path], cpus: int) -> int:
+    """A process each, so that no scenario inherits another's modules or threads."""
+    command = ["setpriv", "--pdeathsig", "KILL", sys.executable, str(SCRIPTS / "lab"), "run"]
+    command += ["--no-build", f"--cpus={cpus}", "--"]
+    failed = [path for path in paths if subprocess.call([*command, str(path)])]
+    for path in failed:
+        print(f"failed: {path}")
+    print(f"{len(paths) - len(failed)} passed, {len(failed)} failed")
+    return 1 if failed else 0
+
+
+def _shell(cpus: int) -> int:
+    with (
+        scenario.logs_kept_on_failure("shell") as logs,
+        lab.running(cpus, payload.pack(), logs) as nodes,
+    ):
+        for node in nodes.nodes:
+            print(f"{node.name:7}{node.address}")
+        print(f"The VIP, {nodes.vip}, is on oss2. `exit` ends the lab.", flush=True)
+        return shell.attach(nodes.client)
+
+
+def main() -> int:
+    arguments = _parse()
+    # Keeps a scenario's prints in order with its errors when both go to a pipe.
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    try:
+        if not arguments.no_build and subprocess.call([SCRIPTS / "build"]):
+            return 1
+        if arguments.command == "shell":
+            return _shell(arguments.cpus)
+        if len(arguments.files) == 1:
+            return _run_one(arguments.files[0], arguments.cpus)
+        return _run_many(arguments.files, arguments.cpus)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

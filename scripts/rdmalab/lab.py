@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A client and two servers on one network, with a VIP and a shared disk."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from . import snapshot
+from .console import Console
+from .errors import NodeDown
+from .hub import Hub
+from .machine import Machine, blank_disk
+from .node import Node
+
+HOST_NUMBERS = {"client": 10, "oss1": 11, "oss2": 12}
+
+
+class Lab:
+    vip = "192.0.2.100"
+    shared_disk = "/dev/vdb"
+
+    def __init__(self, client: Node, oss1: Node, oss2: Node) -> None:
+        self.client, self.oss1, self.oss2 = client, oss1, oss2
+        self.nodes = client, oss1, oss2
+        self._holder: Node | None = None
+
+    def move_vip(self, node: Node, announce: bool = True) -> float:
+        """Returns the host's time when the node could serve the VIP, and announced it."""
+        if self._holder not in (None, node):
+            self.drop_vip()
+        self._holder = node
+        node.run(f"ip address replace {self.vip}/24 dev eth0")
+        node.channel.call("claim", self.vip, announce)
+        return time.monotonic()
+
+    def drop_vip(self) -> None:
+        holder, self._holder = self._holder, None
+        if holder:
+            with suppress(NodeDown):
+                holder.run(f"ip address flush dev eth0 to {self.vip}/32")
+
+
+@contextmanager
+def running(cpus: int, payload: bytes, logs: Path) -> Iterator[Lab]:
+    """A lab in its starting state. On the way out, a kernel's report is an error."""
+    options = snapshot.restore_options(cpus)
+    with ExitStack() as stack:
+        hub = stack.enter_context(closing(Hub(list(HOST_NUMBERS), logs / "hub.txt")))
+        shared, private = (stack.enter_context(blank_disk()) for _ in range(2))
+        nodes = []
+        for name, number in HOST_NUMBERS.items():
+            console = Console(logs / f"{name}.log")
+            console.path.touch()
+            restore = partial(
+                Machine,
+                name,
+                cpus=cpus,
+                cable=hub.cable(name),
+                disk=private if name == "client" else shared,
+                console=console.path,
+                options=options,
+            )
+            nodes.append(Node(name, number, console, payload, restore))
+            stack.push(partial(_finish, nodes[-1]))
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Node.power_on, nodes))
+        lab = Lab(*nodes)
+        lab.move_vip(lab.oss2, announce=False)
+        yield lab
+
+
+def _finish(node: Node, failure: type[BaseException] | None, *_: object) -> None:
+    try:
+        if failure is not KeyboardInterrupt:
+            with suppress(NodeDown):
+                node.console.flush(node.channel)
+    finally:
+        node.power_off()
+        node.console.check()

@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A guest's hardware, from one power-on to the next power-off."""
+
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from .channel import Channel
+from .paths import BUILD
+from .qemu import Qemu
+
+DISK_SIZE = 2 << 30
+
+KERNEL_OPTIONS = (
+    # A panic ends QEMU, and every message reaches the console whatever `dmesg -n` says.
+    "console=ttyS0 panic=-1 ignore_loglevel printk.devkmsg=on"
+    # A busy host upsets the kernel's checks of its timers.
+    " tsc=reliable no_timer_check"
+    # These cost much under emulation and guard against nothing here.
+    " mitigations=off init_on_alloc=0 audit=0 lsm=capability"
+)
+
+
+def blank_disk() -> IO[bytes]:
+    disk = TemporaryFile(dir=BUILD)  # noqa: SIM115 (the caller closes it)
+    disk.truncate(DISK_SIZE)
+    return disk
+
+
+def hardware(cpus: int) -> list[str]:
+    """All that a saved machine and its restored copies must agree on."""
+    return [
+        *("-machine", "q35,sata=off,smbus=off,vmport=off,i8042=off", "-accel", "tcg"),
+        *("-cpu", "qemu64", "-smp", str(cpus), "-m", "1536", "-no-reboot"),
+        *("-kernel", "build/guest/vmlinuz", "-initrd", "build/guest/initramfs"),
+        *("-append", KERNEL_OPTIONS),
+        *("-device", "virtio-blk-pci,drive=root"),
+        *("-device", "virtio-blk-pci,drive=disk"),
+        *("-device", "virtio-net-pci,netdev=cable,romfile="),
+        *("-device", "virtio-serial-pci,max_ports=2"),
+        *("-device", "virtconsole,nr=0,chardev=terminal"),
+        *("-device", "virtserialport,nr=1,chardev=control"),
+        *("-global", "migration.mapped-ram=on"),
+    ]
+
+
+class Machine:
+    def __init__(
+        self,
+        name: str,
+        *,
+        cpus: int,
+        cable: str,
+        disk: IO[bytes],
+        console: Path,
+        options: Sequence[str],
+        fds: Sequence[int] = (),
+    ) -> None:
+        control, far_control = socket.socketpair()
+        self.terminal, far_terminal = socket.socketpair()
+        with far_control, far_terminal:
+            self._qemu = Qemu(
+                [
+                    *hardware(cpus),
+                    *("-drive", "id=root,if=none,format=raw,snapshot=on,file=build/guest/root.img"),
+                    "-drive",
+                    "id=disk,if=none,format=raw,cache=unsafe,file.locking=off,"
+                    f"file=/proc/self/fd/{disk.fileno()}",
+                    *("-netdev", f"{cable},id=cable"),
+                    *("-chardev", f"socket,id=control,fd={far_control.fileno()}"),
+                    *("-chardev", f"socket,id=terminal,fd={far_terminal.fileno()}"),
+                    *("-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"),
+                    *options,
+                ],
+                [far_control.fileno(), far_terminal.fileno(), disk.fileno(), *fds],
+                console,
+            )
+        self.channel = Channel(name, control)
+
+    def kill(self) -> None:
+        self._qemu.kill()
+        self.channel.close()
+        self.terminal.close()

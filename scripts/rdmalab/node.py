@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One of the lab's machines, as a scenario sees it."""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from . import clock
+from .channel import Channel
+from .console import Console
+from .errors import LabError, NodeDown, Timeout
+from .job import Job
+from .machine import Machine
+
+# The connection manager loads here, not before the snapshot, because it draws the
+# random number that tells a rebooted node's connections from its old ones.
+START_UP = """
+set -e
+echo {name} >/proc/sys/kernel/hostname
+printf '127.0.0.1 localhost\\n::1 localhost\\n{address} {name}\\n' >/etc/hosts
+tar -C / --no-same-owner --touch -xf /run/payload.tar
+rm /run/payload.tar
+ip -batch - <<END
+link set eth0 address {mac} mtu 4200 up
+address add {address}/24 dev eth0
+address add {address6}/64 dev eth0 nodad
+END
+rdma link add rxe0 type rxe netdev eth0
+modprobe rdma_ucm
+insmod /opt/rdmasock/rdmasock.ko
+"""
+
+
+class Node:
+    def __init__(
+        self,
+        name: str,
+        number: int,
+        console: Console,
+        payload: bytes,
+        restore: Callable[[], Machine],
+    ) -> None:
+        self.name = name
+        self.address = f"192.0.2.{number}"
+        self.address6 = f"2001:db8::{number}"
+        self.mac = f"52:54:00:00:00:{number:02}"
+        self.console = console
+        self._payload = payload
+        self._restore = restore
+        self._machine: Machine | None = None
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def powered(self) -> bool:
+        """False too once the node has panicked, rebooted or shut down."""
+        return self._machine is not None and self._machine.channel.open
+
+    @property
+    def channel(self) -> Channel:
+        return self._live_machine().channel
+
+    @property
+    def terminal(self) -> socket.socket:
+        """The far end of the guest's /dev/hvc0."""
+        return self._live_machine().terminal
+
+    def start(self, command: str) -> Job:
+        return self.channel.start(command)
+
+    def run(self, command: str, timeout: float = 60, check: bool = True) -> str:
+        job = self.start(command)
+        try:
+            return job.wait(timeout, check)
+        except Timeout:
+            job.kill()
+            raise
+
+    def put(self, local_path: str | os.PathLike[str], remote_path: str | os.PathLike[str]) -> None:
+        local = Path(local_path)
+        mode = local.stat().st_mode & 0o777
+        self.channel.call("write", os.fspath(remote_path), mode, data=local.read_bytes())
+
+    def write(self, remote_path: str, text: str) -> None:
+        self.channel.call("write", remote_path, 0o644, data=text.encode())
+
+    def clock(self) -> clock.Clock:
+        return clock.measure(self.channel)
+
+    def power_off(self) -> float:
+        """Returns the host's time of the cut."""
+        machine, self._machine = self._machine, None
+        cut = time.monotonic()
+        if machine:
+            machine.kill()
+        return cut
+
+    def power_on(self) -> None:
+        if self.powered:
+            raise LabError(f"{self.name} is already on")
+        self.power_off()
+        self._machine = self._restore()
+        self.run("mount -o remount,rw /")
+        self.channel.call("awaken", time.time(), data=os.urandom(64))
+        self.channel.call("write", "/run/payload.tar", 0o600, data=self._payload)
+        self.run(START_UP.format_map(vars(self)))
+        self.channel.call("claim", self.address, False)
+
+    def _live_machine(self) -> Machine:
+        if self._machine is None:
+            raise NodeDown(f"{self.name} is off")
+        return self._machine

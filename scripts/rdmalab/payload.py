@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the build made, packed for the guests. It changes too often to be in their image."""
+
+import io
+import subprocess
+import tarfile
+import tempfile
+
+from .paths import BUILD, SCRIPTS, TOP
+
+HOME = "opt/rdmasock"
+PROGRAMS = {
+    "rdmasock": "usr/local/bin",
+    "librdmasock_preload.so": "usr/local/lib/rdmasock",
+}
+FOLDERS = ("tests/guest", "include", "Documentation/netlink")
+
+
+def pack() -> bytes:
+    modules = [BUILD / "module/rdmasock.ko", *sorted(BUILD.glob("kmod/*.ko"))]
+    packed = io.BytesIO()
+    with tarfile.open(
+        fileobj=packed, mode="w", dereference=True, format=tarfile.GNU_FORMAT
+    ) as archive:
+        for module in modules:
+            # Debug information is most of the file, and the kernel does not read it.
+            strip = ["objcopy", "--strip-debug", str(module.relative_to(TOP)), "/dev/stdout"]
+            with tempfile.TemporaryFile(dir=BUILD) as stripped:
+                subprocess.run([SCRIPTS / "enter", *strip], stdout=stripped, check=True)
+                stripped.seek(0)
+                entry = archive.gettarinfo(arcname=f"{HOME}/{module.name}", fileobj=stripped)
+                entry.mode = 0o644
+                archive.addfile(entry, stripped)
+        for name, folder in PROGRAMS.items():
+            archive.add(BUILD / "target/release" / name, f"{folder}/{name}")
+        for folder in FOLDERS:
+            if (TOP / folder).exists():
+                archive.add(TOP / folder, f"{HOME}/{folder}")
+    return packed.getvalue()

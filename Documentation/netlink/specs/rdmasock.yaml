@@ -1,0 +1,717 @@
+# SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note
+---
+name: rdmasock
+protocol: genetlink
+uapi-header: linux/rdmasock.h
+
+doc: >-
+  Control of rdmasock, stream sockets over RDMA that fail over. Peers, sockets
+  and events belong to the caller's network namespace. An address is 4 or 16
+  bytes in network order, and an IPv4-mapped one is read as IPv4.
+
+definitions:
+  -
+    name: max-name-len
+    type: const
+    value: 63
+    doc: The length of the longest peer name, without its NUL.
+  -
+    name: max-addresses
+    type: const
+    value: 8
+    doc: The most addresses that a peer can have.
+  -
+    name: peer-state
+    type: enum
+    doc: What is known of a server.
+    entries:
+      -
+        name: unknown
+        doc: There is no evidence either way.
+      -
+        name: up
+        doc: A connect has reached it.
+      -
+        name: down
+        doc: It is lost, and no connect has reached it since.
+      -
+        name: aborted
+        doc: An operator has ordered that connects to it fail.
+  -
+    name: socket-state
+    type: enum
+    doc: The state of a socket and its link.
+    entries:
+      -
+        name: idle
+        doc: Neither listening nor connected.
+      -
+        name: listening
+        doc: Accepting connections.
+      -
+        name: backoff
+        doc: A connect waits for its next attempt.
+      -
+        name: resolving-addr
+        doc: Finding the device for the address.
+      -
+        name: resolving-route
+        doc: Finding the path to the address.
+      -
+        name: connecting
+        doc: The connect request is out.
+      -
+        name: accepting
+        doc: The reply to a connect request is out.
+      -
+        name: established
+        doc: Data can flow.
+      -
+        name: closing
+        doc: Ending in good order.
+      -
+        name: tearing-down
+        doc: The link is being destroyed.
+      -
+        name: closed
+        doc: The link is gone.
+  -
+    name: dialect
+    type: enum
+    doc: The wire format of a link.
+    entries:
+      -
+        name: native
+        doc: That of rdmasock itself.
+  -
+    name: cause-kind
+    type: enum
+    doc: What ended a link, or showed that a server is lost.
+    entries:
+      -
+        name: none
+        doc: Nothing has.
+      -
+        name: cm-event
+        doc: An rdma_cm event; see cm-event and cm-status.
+      -
+        name: completion
+        doc: An error completion; see wc-status.
+      -
+        name: heartbeat
+        doc: The server fell silent.
+      -
+        name: neighbour
+        doc: Its hardware address changed.
+      -
+        name: replaced
+        doc: Another server has its address.
+      -
+        name: stalled
+        doc: One link made no progress.
+      -
+        name: timeout
+        doc: A connect got no answer.
+      -
+        name: refused
+        doc: Nothing listens.
+      -
+        name: busy
+        doc: The listener's backlog is full.
+      -
+        name: reset
+        doc: One end reset the connection.
+      -
+        name: protocol
+        doc: The other end broke the wire format.
+      -
+        name: local
+        doc: This node failed; see errno.
+      -
+        name: failover
+        doc: The peer-failover command.
+      -
+        name: abort
+        doc: The peer-abort command.
+  -
+    name: event-kind
+    type: enum
+    doc: What happened to a peer.
+    entries:
+      -
+        name: down
+        doc: The server is lost.
+      -
+        name: torn-down
+        doc: The last of its links is destroyed.
+      -
+        name: up
+        doc: A connect reached it.
+      -
+        name: aborted
+        doc: The peer-abort command took effect.
+      -
+        name: resumed
+        doc: The peer-resume command took effect.
+      -
+        name: failback
+        doc: New connects use the first address again.
+
+attribute-sets:
+  -
+    name: cause
+    doc: Why a link or a server was given up.
+    attributes:
+      -
+        name: kind
+        type: u32
+        enum: cause-kind
+        doc: The source of the evidence.
+      -
+        name: cm-event
+        type: u32
+        doc: A value of enum rdma_cm_event_type.
+      -
+        name: cm-status
+        type: s32
+        doc: The status of that event.
+      -
+        name: wc-status
+        type: u32
+        doc: A value of enum ib_wc_status.
+      -
+        name: errno
+        type: u32
+        doc: The error that callers get, as a positive number.
+      -
+        name: text
+        type: string
+        doc: The cause in words, for people.
+  -
+    name: peer
+    doc: >-
+      A server and how to reach it. The attributes from implicit on are reported
+      only, and are refused in a request.
+    attributes:
+      -
+        name: name
+        type: string
+        doc: >-
+          Letters, digits, ".", "_" and "-". It starts with a letter or a digit
+          and is not an IP address. The name of an implicit peer is its address
+          in canonical text.
+        checks:
+          max-len: max-name-len
+      -
+        name: address
+        type: binary
+        display-hint: ipv4-or-v6
+        multi-attr: true
+        doc: >-
+          From 1 to max-addresses distinct unicast addresses, in order of
+          preference; none is loopback or IPv6 link-local. A connect to the
+          first means this peer, so no two named peers have the same first
+          address.
+        checks:
+          min-len: 4
+          max-len: 16
+      -
+        name: heartbeat-ms
+        type: u32
+        doc: The interval between heartbeats, at least 50; or 0 for none.
+        checks:
+          max: 60000
+      -
+        name: death-ms
+        type: u32
+        doc: >-
+          How long a server may be silent before it is lost. A higher value
+          applies fully only to new links.
+        checks:
+          min: 300
+          max: 600000
+      -
+        name: connect-ms
+        type: u32
+        doc: How long a connect waits through a failover.
+        checks:
+          min: 100
+          max: 3600000
+      -
+        name: backoff-min-ms
+        type: u32
+        doc: The first pause between connect attempts.
+        checks:
+          min: 1
+          max: 60000
+      -
+        name: backoff-max-ms
+        type: u32
+        doc: The longest pause, at least backoff-min-ms.
+        checks:
+          min: 1
+          max: 60000
+      -
+        name: source
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: >-
+          The local address for connects to addresses of its family. All zeros
+          removes it.
+        checks:
+          min-len: 4
+          max-len: 16
+      -
+        name: tos
+        type: u8
+        doc: The type of service, or 0 for the device's default.
+      -
+        name: failback-ms
+        type: u32
+        doc: >-
+          How long the first address must stay healthy before new connects
+          return to it, at least 100; or 0 for never.
+        checks:
+          max: 86400000
+      -
+        name: implicit
+        type: flag
+        doc: A connect made this peer, not peer-add.
+      -
+        name: state
+        type: u32
+        enum: peer-state
+        doc: What is known of the server.
+      -
+        name: current
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The address that new connects try first.
+      -
+        name: links
+        type: u32
+        doc: The number of links to the server.
+      -
+        name: waiters
+        type: u32
+        doc: The number of connects under way.
+      -
+        name: losses
+        type: uint
+        doc: How often the server has been lost.
+      -
+        name: attempts
+        type: uint
+        doc: How many connect attempts have been made.
+      -
+        name: outage-ms
+        type: uint
+        doc: The length of the present or the last outage.
+      -
+        name: cause
+        type: nest
+        nested-attributes: cause
+        doc: The cause of the last loss.
+  -
+    name: defaults
+    subset-of: peer
+    doc: The settings that have a default.
+    attributes:
+      -
+        name: heartbeat-ms
+      -
+        name: death-ms
+      -
+        name: connect-ms
+      -
+        name: backoff-min-ms
+      -
+        name: backoff-max-ms
+      -
+        name: tos
+      -
+        name: failback-ms
+  -
+    name: socket
+    doc: One socket. Every attribute is reported only.
+    attributes:
+      -
+        name: id
+        type: uint
+        doc: A number that identifies the socket.
+      -
+        name: inode
+        type: uint
+        doc: The inode of the socket, if it is open.
+      -
+        name: state
+        type: u32
+        enum: socket-state
+        doc: The state of the socket and its link.
+      -
+        name: local-address
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The address of this end.
+      -
+        name: local-port
+        type: u16
+        doc: The port of this end, in host order.
+      -
+        name: remote-address
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The address in use, which may be a fallback.
+      -
+        name: remote-port
+        type: u16
+        doc: The port of the other end, in host order.
+      -
+        name: peer
+        type: string
+        doc: The name of the peer that it connects to.
+      -
+        name: device
+        type: string
+        doc: The name of the RDMA device.
+      -
+        name: dialect
+        type: u32
+        enum: dialect
+        doc: The wire format in use.
+      -
+        name: uid
+        type: u32
+        doc: The user that owns it.
+      -
+        name: pid
+        type: u32
+        doc: The process that owns it.
+      -
+        name: command
+        type: string
+        doc: The name of that process, in printable ASCII.
+      -
+        name: kernel
+        type: flag
+        doc: It belongs to a caller in the kernel.
+      -
+        name: send-credits
+        type: u32
+        doc: The messages that this end may send.
+      -
+        name: receive-credits
+        type: u32
+        doc: The messages that the other end may send.
+      -
+        name: send-queue
+        type: u32
+        doc: The bytes in the send queue.
+      -
+        name: receive-queue
+        type: u32
+        doc: >-
+          The bytes in the receive queue; for a listener, the connections that
+          wait to be accepted.
+      -
+        name: bytes-sent
+        type: uint
+        doc: The bytes sent.
+      -
+        name: bytes-received
+        type: uint
+        doc: The bytes received.
+      -
+        name: messages-sent
+        type: uint
+        doc: The messages sent.
+      -
+        name: messages-received
+        type: uint
+        doc: The messages received.
+      -
+        name: memory
+        type: uint
+        doc: The bytes charged to the owner.
+      -
+        name: cause
+        type: nest
+        nested-attributes: cause
+        doc: Why it failed.
+  -
+    name: event
+    doc: A change in a peer's state.
+    attributes:
+      -
+        name: kind
+        type: u32
+        enum: event-kind
+        doc: What happened.
+      -
+        name: peer
+        type: string
+        doc: The name of the peer.
+      -
+        name: address
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The address that it happened to.
+      -
+        name: time-ns
+        type: uint
+        doc: When, by CLOCK_MONOTONIC.
+      -
+        name: cause
+        type: nest
+        nested-attributes: cause
+        doc: Why; for down and aborted.
+      -
+        name: outage-ms
+        type: uint
+        doc: The length of the outage; for up, after one.
+  -
+    name: ping
+    doc: >-
+      A test of one path. The attributes from source on are reported only, and
+      are refused in a request.
+    attributes:
+      -
+        name: address
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The address to test.
+        checks:
+          min-len: 4
+          max-len: 16
+      -
+        name: port
+        type: u16
+        doc: A port to ask about, in host order. Optional.
+      -
+        name: timeout-ms
+        type: u32
+        doc: How long to wait for the answer; 2000 if absent.
+        checks:
+          min: 1
+          max: 5000
+      -
+        name: source
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The local address that was used.
+      -
+        name: device
+        type: string
+        doc: The name of the RDMA device that was used.
+      -
+        name: device-port
+        type: u32
+        doc: The port of that device.
+      -
+        name: gid
+        type: binary
+        display-hint: ipv6
+        doc: The GID of this end.
+        checks:
+          exact-len: 16
+      -
+        name: round-trip-us
+        type: u32
+        doc: The time from the request to its answer.
+      -
+        name: listening
+        type: flag
+        doc: An rdmasock socket listens on the port.
+  -
+    name: info
+    doc: Facts about the loaded module.
+    attributes:
+      -
+        name: protocol
+        type: u32
+        doc: The protocol number to give to socket().
+      -
+        name: defaults
+        type: nest
+        nested-attributes: defaults
+        doc: The settings of a peer that is given none.
+
+operations:
+  list:
+    -
+      name: info-get
+      doc: Get the protocol number and the defaults.
+      attribute-set: info
+      do:
+        reply:
+          attributes:
+            - protocol
+            - defaults
+    -
+      name: peer-add
+      doc: >-
+        Add a named peer. It needs a name and an address. It adopts an implicit
+        peer with the same first address, and its links. EEXIST if the name or
+        the first address is taken; ENOSPC beyond 65536 named peers.
+      attribute-set: peer
+      flags: [uns-admin-perm]
+      do:
+        request: &definition
+          attributes:
+            - name
+            - address
+            - heartbeat-ms
+            - death-ms
+            - connect-ms
+            - backoff-min-ms
+            - backoff-max-ms
+            - source
+            - tos
+            - failback-ms
+    -
+      name: peer-set
+      doc: >-
+        Change the given attributes of a named peer. Addresses replace the whole
+        list. ENOENT for an unknown name; EINVAL for an implicit peer.
+      attribute-set: peer
+      flags: [uns-admin-perm]
+      do:
+        request: *definition
+    -
+      name: peer-del
+      doc: >-
+        Delete a named peer. Its links stay up, under an implicit peer. ENOENT
+        for an unknown name; EINVAL for an implicit peer.
+      attribute-set: peer
+      flags: [uns-admin-perm]
+      do:
+        request: &name
+          attributes:
+            - name
+    -
+      name: peer-get
+      doc: Get one peer, or dump all, named and implicit.
+      attribute-set: peer
+      do:
+        request: *name
+        reply: &peer
+          attributes:
+            - name
+            - address
+            - heartbeat-ms
+            - death-ms
+            - connect-ms
+            - backoff-min-ms
+            - backoff-max-ms
+            - source
+            - tos
+            - failback-ms
+            - implicit
+            - state
+            - current
+            - links
+            - waiters
+            - losses
+            - attempts
+            - outage-ms
+            - cause
+      dump:
+        reply: *peer
+    -
+      name: peer-failover
+      doc: >-
+        Fail the links on the current address with ECONNRESET and go to the next
+        address, or resolve the only one again. EBUSY for an aborted peer.
+      attribute-set: peer
+      flags: [uns-admin-perm]
+      do:
+        request: *name
+    -
+      name: peer-abort
+      doc: >-
+        Fail the peer's links, and its waiting and new connects, with
+        ECONNABORTED until peer-resume.
+      attribute-set: peer
+      flags: [uns-admin-perm]
+      do:
+        request: *name
+    -
+      name: peer-resume
+      doc: Allow connects to an aborted peer again.
+      attribute-set: peer
+      flags: [uns-admin-perm]
+      do:
+        request: *name
+    -
+      name: socket-get
+      doc: Dump the sockets.
+      attribute-set: socket
+      dump:
+        reply:
+          attributes:
+            - id
+            - inode
+            - state
+            - local-address
+            - local-port
+            - remote-address
+            - remote-port
+            - peer
+            - device
+            - dialect
+            - uid
+            - pid
+            - command
+            - kernel
+            - send-credits
+            - receive-credits
+            - send-queue
+            - receive-queue
+            - bytes-sent
+            - bytes-received
+            - messages-sent
+            - messages-received
+            - memory
+            - cause
+    -
+      name: ping
+      doc: >-
+        Send a connect request that the other node always rejects, and time the
+        answer. Any RDMA node answers. ENODEV if the route has no RDMA device;
+        ENETUNREACH if there is no route; EHOSTUNREACH if the address does not
+        resolve; ETIMEDOUT if no answer comes.
+      attribute-set: ping
+      do:
+        request:
+          attributes:
+            - address
+            - port
+            - timeout-ms
+        reply:
+          attributes:
+            - address
+            - port
+            - source
+            - device
+            - device-port
+            - gid
+            - round-trip-us
+            - listening
+    -
+      name: event
+      doc: A peer's state has changed.
+      attribute-set: event
+      event:
+        attributes:
+          - kind
+          - peer
+          - address
+          - time-ns
+          - cause
+          - outage-ms
+      mcgrp: events
+
+mcast-groups:
+  list:
+    -
+      name: events

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reads and checks the file.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use crate::model::{
+    check_addresses, parse_address, parse_name, Definition, Invalid, Settings, Timer,
+};
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{line}: {cause}")]
+pub struct Mistake {
+    pub line: usize,
+    pub cause: Cause,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Cause {
+    #[error("{0}")]
+    Toml(String),
+    #[error("the file has NUL bytes; if it is UTF-16, save it as UTF-8")]
+    Encoding,
+    #[error("the file has no [[peer]]; to delete every named peer, write `peer = []`")]
+    Empty,
+    #[error("{key}: {text:?}: {why}")]
+    Value {
+        key: &'static str,
+        text: String,
+        why: Box<Invalid>,
+    },
+    #[error("peer {0}: {1}")]
+    Peer(String, Box<Invalid>),
+    #[error("peer {0} is already defined on line {1}")]
+    SameName(String, usize),
+    #[error("{0} is already the first address of the peer on line {1}")]
+    SameAddress(IpAddr, usize),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    peer: Option<Vec<Table>>,
+}
+
+/// Settings are read as any value, so that `heartbeat = 500` is told what it lacks.
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a [[peer]] table"
+)]
+struct Table {
+    name: Spanned<String>,
+    addresses: Spanned<Vec<Spanned<String>>>,
+    heartbeat: Option<Spanned<Value>>,
+    death_timeout: Option<Spanned<Value>>,
+    connect_timeout: Option<Spanned<Value>>,
+    backoff_min: Option<Spanned<Value>>,
+    backoff_max: Option<Spanned<Value>>,
+    failback: Option<Spanned<Value>>,
+    source: Option<Spanned<Value>>,
+    tos: Option<Spanned<Value>>,
+}
+
+/// The peers of a file.
+#[derive(Debug)]
+pub struct Config(Vec<Entry>);
+
+#[derive(Debug)]
+struct Entry {
+    definition: Definition,
+    /// Where to point if the backoff's bounds cross.
+    backoff_line: usize,
+}
+
+impl Config {
+    pub fn parse(bytes: &[u8]) -> Result<Self, Mistake> {
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let lines = Lines::of(&text);
+        if let Some(offset) = text.find('\0') {
+            return Err(lines.mistake(offset, Cause::Encoding));
+        }
+        let document: Document = toml::from_str(&text).map_err(|error| {
+            lines.mistake(
+                error.span().map_or(0, |span| span.start),
+                Cause::Toml(error.message().to_owned()),
+            )
+        })?;
+        // An empty file is more likely an accident than an order to delete everything.
+        let tables = document.peer.ok_or(lines.mistake(0, Cause::Empty))?;
+
+        let (mut names, mut first_addresses, mut entries) =
+            (HashMap::new(), HashMap::new(), Vec::new());
+        for table in &tables {
+            let entry = lines.entry(table)?;
+            let (name, first) = (&entry.definition.name, entry.definition.addresses[0]);
+            let (name_at, addresses_at) = (table.name.span().start, table.addresses.span().start);
+            if let Some(line) = names.insert(name.clone(), lines.at(name_at)) {
+                return Err(lines.mistake(name_at, Cause::SameName(name.clone(), line)));
+            }
+            if let Some(line) = first_addresses.insert(first, lines.at(name_at)) {
+                return Err(lines.mistake(addresses_at, Cause::SameAddress(first, line)));
+            }
+            entries.push(entry);
+        }
+        Ok(Self(entries))
+    }
+
+    pub fn with_defaults(self, defaults: Settings) -> Result<Vec<Definition>, Mistake> {
+        let complete = |Entry {
+                            mut definition,
+                            backoff_line,
+                        }| {
+            definition.settings = definition.settings.or(defaults);
+            match definition.settings.check() {
+                Ok(()) => Ok(definition),
+                Err(why) => Err(Mistake {
+                    line: backoff_line,
+                    cause: Cause::Peer(definition.name, why.into()),
+                }),
+            }
+        };
+        self.0.into_iter().map(complete).collect()
+    }
+}
+
+/// The offsets at which lines end.
+struct Lines(Vec<usize>);
+
+impl Lines {
+    fn of(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    fn at(&self, offset: usize) -> usize {
+        self.0.partition_point(|&end| end < offset) + 1
+    }
+
+    fn mistake(&self, offset: usize, cause: Cause) -> Mistake {
+        Mistake {
+            line: self.at(offset),
+            cause,
+        }
+    }
+
+    fn entry(&self, table: &Table) -> Result<Entry, Mistake> {
+        let name = self.string("name", &table.name, parse_name)?;
+        let addresses = table
+            .addresses
+            .get_ref()
+            .iter()
+            .map(|text| self.string("addresses", text, parse_address));
+        let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
+        check_addresses(&addresses).map_err(|why| {
+            self.mistake(
+                table.addresses.span().start,
+                Cause::Peer(name.clone(), why.into()),
+            )
+        })?;
+
+        let time = |timer: Timer, value| self.setting(timer.key, value, timer.parser());
+        let settings = Settings {
+            heartbeat_ms: time(Timer::HEARTBEAT, &table.heartbeat)?,
+            death_timeout_ms: time(Timer::DEATH, &table.death_timeout)?,
+            connect_timeout_ms: time(Timer::CONNECT, &table.connect_timeout)?,
+            backoff_min_ms: time(Timer::BACKOFF_MIN, &table.backoff_min)?,
+            backoff_max_ms: time(Timer::BACKOFF_MAX, &table.backoff_max)?,
+            failback_ms: time(Timer::FAILBACK, &table.failback)?,
+            source: self.setting("source", &table.source, str::parse)?,
+            tos: self.setting("tos", &table.tos, Settings::parse_tos)?,
+        };
+        let backoff = table.backoff_min.as_ref().or(table.backoff_max.as_ref());
+        let backoff_line = self.at(backoff.map_or(table.name.span(), Spanned::span).start);
+        Ok(Entry {
+            definition: Definition {
+                name,
+                addresses,
+                settings,
+            },
+            backoff_line,
+        })
+    }
+
+    fn string<T>(
+        &self,
+        key: &'static str,
+        text: &Spanned<String>,
+        parse: impl Fn(&str) -> Result<T, Invalid>,
+    ) -> Result<T, Mistake> {
+        parse(text.get_ref()).map_err(|why| {
+            self.mistake(
+                text.span().start,
+                Cause::Value {
+                    key,
+                    text: text.get_ref().clone(),
+                    why: why.into(),
+                },
+            )
+        })
+    }
+
+    fn setting<T>(
+        &self,
+        key: &'static str,
+        value: &Option<Spanned<Value>>,
+        parse: impl Fn(&str) -> Result<T, Invalid>,
+    ) -> Result<Option<T>, Mistake> {
+        let Some(value) = value else {
+            return Ok(None);
+        };
+        let text = match value.get_ref() {
+            Value::String(text) => text.clone(),
+            Value::Integer(number) => number.to_string(),
+            other => format!("<{}>", other.type_str()),
+        };
+        self.string(key, &Spanned::new(value.span(), text), parse)
+            .map(Some)
+    }
+}

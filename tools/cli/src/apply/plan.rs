@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Works out the changes that lead from one set of peers to another.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use crate::client::Client;
+use crate::model::{Definition, Settings};
+use crate::netlink;
+use crate::uapi::command;
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum Change {
+    Add(Definition),
+    Set(Definition),
+    Del { name: String },
+}
+
+impl Change {
+    pub fn send(&self, client: &mut Client) -> Result<(), netlink::Error> {
+        match self {
+            Self::Add(definition) => client.define(command::PEER_ADD, definition),
+            Self::Set(definition) => client.define(command::PEER_SET, definition),
+            Self::Del { name } => client.order(command::PEER_DEL, name),
+        }
+    }
+}
+
+/// The command that would make the change.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Add(definition) => write!(f, "peer add {definition}"),
+            Self::Set(definition) => write!(f, "peer set {definition}"),
+            Self::Del { name } => write!(f, "peer del {name}"),
+        }
+    }
+}
+
+pub struct Step {
+    pub change: Change,
+    pub undo: Change,
+}
+
+/// No two peers have the same first address after any step. A peer that wants the first address
+/// of another that stays is deleted and added again, which drops no link.
+pub fn make(present: &[Definition], wanted: &[Definition], defaults: Settings) -> Vec<Step> {
+    let targets: HashMap<_, _> = wanted.iter().map(|peer| (&peer.name, peer)).collect();
+    let staying = present
+        .iter()
+        .filter(|peer| targets.contains_key(&peer.name));
+    let holders: HashMap<_, _> = staying
+        .map(|peer| (peer.addresses.first(), &peer.name))
+        .collect();
+
+    let add = |peer: &Definition| {
+        Change::Add(Definition {
+            settings: peer.settings.unlike(defaults),
+            ..peer.clone()
+        })
+    };
+    let del = |peer: &Definition| Change::Del {
+        name: peer.name.clone(),
+    };
+
+    let (mut steps, mut sets, mut kept) = (Vec::new(), Vec::new(), HashSet::new());
+    for old in present {
+        let is_free = |new: &&&Definition| {
+            holders
+                .get(&new.addresses.first())
+                .is_none_or(|&holder| *holder == old.name)
+        };
+        let Some(new) = targets.get(&old.name).filter(is_free) else {
+            steps.push(Step {
+                change: del(old),
+                undo: add(old),
+            });
+            continue;
+        };
+        kept.insert(&old.name);
+        if old != *new {
+            sets.push(Step {
+                change: set(old, new),
+                undo: set(new, old),
+            });
+        }
+    }
+    steps.extend(sets);
+    let missing = wanted.iter().filter(|new| !kept.contains(&new.name));
+    steps.extend(missing.map(|new| Step {
+        change: add(new),
+        undo: del(new),
+    }));
+    steps
+}
+
+fn set(from: &Definition, to: &Definition) -> Change {
+    Change::Set(Definition {
+        name: to.name.clone(),
+        addresses: if from.addresses == to.addresses {
+            Vec::new()
+        } else {
+            to.addresses.clone()
+        },
+        settings: to.settings.unlike(from.settings),
+    })
+}

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use super::file::Config;
+use super::plan::{self, Change};
+use super::transaction::commit;
+use crate::model::{Definition, Settings};
+use crate::netlink::{self, Refusal};
+
+const EXAMPLE: &str = include_str!("../../examples/peers.toml");
+
+fn defaults() -> Settings {
+    Settings {
+        heartbeat_ms: Some(500),
+        death_timeout_ms: Some(2000),
+        connect_timeout_ms: Some(30_000),
+        backoff_min_ms: Some(20),
+        backoff_max_ms: Some(1000),
+        failback_ms: Some(0),
+        source: "none".parse().ok(),
+        tos: Some(0),
+    }
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Definition>, String> {
+    let peers = Config::parse(bytes.as_ref()).and_then(|config| config.with_defaults(defaults()));
+    peers.map_err(|mistake| mistake.to_string())
+}
+
+/// Peers from their names, the last bytes of their addresses, and more lines.
+fn peers(list: &[(&str, u8, &str)]) -> Vec<Definition> {
+    let table = |(name, host, more): &(&str, u8, &str)| {
+        format!("[[peer]]\nname = '{name}'\naddresses = ['192.0.2.{host}']\n{more}\n")
+    };
+    read(list.iter().map(table).collect::<String>()).unwrap()
+}
+
+fn changes(present: &[Definition], wanted: &[Definition]) -> Vec<String> {
+    plan::make(present, wanted, defaults())
+        .iter()
+        .map(|step| step.change.to_string())
+        .collect()
+}
+
+fn refusal(errno: i32) -> netlink::Error {
+    Refusal {
+        errno,
+        message: Some("refused".to_owned()),
+        attribute: None,
+    }
+    .into()
+}
+
+/// Makes a change by the module's rules.
+fn send(peers: &mut Vec<Definition>, change: &Change) -> Result<(), netlink::Error> {
+    match change {
+        Change::Add(new) => peers.push(Definition {
+            settings: new.settings.or(defaults()),
+            ..new.clone()
+        }),
+        Change::Del { name } => peers.retain(|peer| peer.name != *name),
+        Change::Set(new) => {
+            let peer = peers.iter_mut().find(|peer| peer.name == new.name).unwrap();
+            peer.settings = new.settings.or(peer.settings);
+            if !new.addresses.is_empty() {
+                peer.addresses = new.addresses.clone();
+            }
+        }
+    }
+    peers.sort_by(|a, b| a.name.cmp(&b.name));
+    for (index, peer) in peers.iter().enumerate() {
+        let clashes =
+            |other: &Definition| other.name == peer.name || other.addresses[0] == peer.addresses[0];
+        assert!(
+            !peers[..index].iter().any(clashes),
+            "`{change}` would be refused"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn the_example_is_read() {
+    assert_eq!(
+        changes(&[], &read(EXAMPLE).unwrap()),
+        [
+            "peer add meta 192.0.2.100",
+            "peer add storage 192.0.2.101 198.51.100.12 2001:db8::12 --heartbeat 250ms --death-timeout 1s \
+             --connect-timeout 2min --backoff-min 10ms --backoff-max 500ms --failback 30s --source 192.0.2.10 --tos 96",
+        ]
+    );
+}
+
+#[test]
+fn files_saved_on_windows_read_the_same() {
+    let text = format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n"));
+    let little: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let big: Vec<_> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let ansi = [b"# caf\xe9\r\n", EXAMPLE.as_bytes()].concat();
+    for bytes in [text.as_bytes(), &little, &big, &ansi] {
+        assert_eq!(read(bytes), Ok(read(EXAMPLE).unwrap()));
+    }
+    assert!(read(&little[2..]).unwrap_err().contains("UTF-16"));
+}
+
+#[test]
+fn a_mistake_has_its_line_and_cause() {
+    let start = "[[peer]]\r\nname = 'a'\r\naddresses = ['192.0.2.1']\r\n";
+    for (rest, expected) in [
+        ("heartbeat = 500", "4: heartbeat: \"500\": expected a time with its unit"),
+        ("\ndeath-timeout = '10ms'", "5: death-timeout: \"10ms\": expected a time with its unit, in whole milliseconds from 300ms to 10min"),
+        ("tos = 256", "4: tos: \"256\": expected a number from 0 to 255"),
+        ("source = '::1'", "4: source: \"::1\": RDMA cannot use a loopback address"),
+        ("Heartbeat = '1s'", "4: unknown field `Heartbeat`, expected one of `name`"),
+        ("tos = 1\nbackoff-min = '2s'", "5: peer a: backoff-min (2s) is more than backoff-max (1s)"),
+        ("heartbeat = 1s", "4: "),
+        ("[[peer]]\nname = 'b'", "4: missing field `addresses`"),
+        ("[[peer]]\nname = 'b'\naddresses = []", "6: peer b: a peer has 1 to 8 addresses"),
+        ("[[peer]]\nname = 'b'\naddresses = [\n'192.0.2.2',\n'192.0.2.3/24']", "8: addresses: \"192.0.2.3/24\": expected an IPv4"),
+        ("[[peer]]\nname = 'b'\naddresses = ['192.0.2.2', '::ffff:192.0.2.2']", "6: peer b: 192.0.2.2 is listed twice"),
+        ("[[peer]]\nname = 'a'\naddresses = ['192.0.2.2']", "5: peer a is already defined on line 2"),
+        ("[[peer]]\nname = 'b'\naddresses = ['192.0.2.1']", "6: 192.0.2.1 is already the first address of the peer on line 2"),
+    ] {
+        let message = read(format!("{start}{rest}")).unwrap_err();
+        assert!(message.starts_with(expected), "{rest}: {message}");
+    }
+}
+
+#[test]
+fn deleting_every_peer_must_be_asked_for() {
+    assert!(read("# nothing\n").unwrap_err().contains("peer = []"));
+    assert_eq!(
+        changes(&peers(&[("a", 1, "")]), &read("peer = []").unwrap()),
+        ["peer del a"]
+    );
+}
+
+#[test]
+fn only_what_differs_is_changed_and_the_omitted_goes_back_to_its_default() {
+    let present = peers(&[
+        ("a", 1, "tos = 8"),
+        ("b", 2, "heartbeat = 'off'\nsource = '192.0.2.9'\ntos = 8"),
+    ]);
+    let wanted = peers(&[("a", 1, "tos = 8"), ("b", 2, "tos = 8")]);
+    assert_eq!(
+        changes(&present, &wanted),
+        ["peer set b --heartbeat 500ms --source none"]
+    );
+}
+
+#[test]
+fn every_rearrangement_is_reached_and_can_be_undone_from_any_step() {
+    let present = peers(&[
+        ("a", 1, "tos = 8"),
+        ("b", 2, "source = '192.0.2.9'"),
+        ("c", 3, ""),
+    ]);
+    for names in [["a", "b", "c"], ["b", "c", "d"]] {
+        for hosts in (0..64).map(|n| [n % 4 + 1, n / 4 % 4 + 1, n / 16 + 1]) {
+            if hosts[0] == hosts[1] || hosts[1] == hosts[2] || hosts[0] == hosts[2] {
+                continue;
+            }
+            let wanted =
+                peers(&[0, 1, 2].map(|index| (names[index], hosts[index], "failback = '5s'")));
+            let plan = plan::make(&present, &wanted, defaults());
+            for refused in 0..=plan.len() {
+                let (mut state, mut sent) = (present.clone(), 0..);
+                let result = commit(&plan, |change| match sent.next() == Some(refused) {
+                    true => Err(refusal(libc::ENOMEM)),
+                    false => send(&mut state, change),
+                });
+                assert_eq!(result.is_ok(), refused == plan.len());
+                assert_eq!(&state, if result.is_ok() { &wanted } else { &present });
+            }
+        }
+    }
+}
+
+#[test]
+fn an_undo_that_fails_is_reported() {
+    let plan = plan::make(&peers(&[("a", 1, "")]), &peers(&[("b", 2, "")]), defaults());
+    let refuse_adds = |change: &Change| match change {
+        Change::Add(_) => Err(refusal(libc::ENOMEM)),
+        _ => Ok(()),
+    };
+    let message = commit(&plan, refuse_adds).unwrap_err().to_string();
+    assert!(
+        message.contains("partly applied") && message.ends_with("`peer add a 192.0.2.1`: refused"),
+        "{message}"
+    );
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Makes all of a plan's changes, or none.
+
+use std::fmt;
+
+use super::plan::{Change, Step};
+use crate::netlink;
+
+type Refused = (Change, netlink::Error);
+
+#[derive(Debug, thiserror::Error)]
+pub struct Failure {
+    refused: Box<Refused>,
+    not_undone: Vec<Refused>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (change, error) = &*self.refused;
+        write!(f, "`{change}`: {error}; ")?;
+        if self.not_undone.is_empty() {
+            return write!(f, "the peers are as they were");
+        }
+        write!(
+            f,
+            "the file is partly applied, because undoing it failed too:"
+        )?;
+        self.not_undone
+            .iter()
+            .try_for_each(|(undo, error)| write!(f, "\n  `{undo}`: {error}"))
+    }
+}
+
+pub fn commit(
+    plan: &[Step],
+    mut send: impl FnMut(&Change) -> Result<(), netlink::Error>,
+) -> Result<(), Failure> {
+    let mut refusal = |change: &Change| send(change).err().map(|error| (change.clone(), error));
+    for (done, step) in plan.iter().enumerate() {
+        if let Some(refused) = refusal(&step.change) {
+            let not_undone = plan[..done]
+                .iter()
+                .rev()
+                .filter_map(|step| refusal(&step.undo))
+                .collect();
+            return Err(Failure {
+                refused: refused.into(),
+                not_undone,
+            });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command line.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueHint};
+
+use crate::command::{peer, ping};
+use crate::model::parse_address;
+use crate::{apply, run};
+
+/// Control and inspect rdmasock, stream sockets over RDMA that fail over
+///
+/// With no command, shows the peers of this network namespace and their health.
+/// A command or option may be cut to any prefix that is not ambiguous.
+#[derive(Parser)]
+#[command(version, infer_subcommands = true, infer_long_args = true)]
+pub struct Arguments {
+    /// Print JSON
+    #[arg(short, long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Define, inspect and steer the servers that sockets connect to
+    #[command(alias = "peers")]
+    Peer {
+        #[command(subcommand)]
+        action: Option<peer::Action>,
+    },
+    /// List the sockets
+    Sockets {
+        /// Accepted for those used to `ip`
+        #[arg(hide = true, value_parser = ["show", "list", "ls"])]
+        verb: Option<String>,
+    },
+    /// Print each change of a peer's state as it happens
+    Monitor,
+    /// Make the named peers match a TOML file
+    Apply(apply::Arguments),
+    /// Print metrics in Prometheus's text format
+    Metrics,
+    /// Test the RDMA path to an address
+    Ping(ping::Arguments),
+    /// Say why RDMA will not work here, and what to do
+    Doctor {
+        /// Test the path to this address, in place of those of the peers
+        #[arg(value_parser = parse_address)]
+        address: Option<IpAddr>,
+    },
+    /// Run an unmodified program with its TCP traffic on rdmasock
+    ///
+    /// With no --port or --net, all but loopback is selected. With both, an address must match
+    /// one of each. The rest stays on TCP. What is selected never falls back to TCP.
+    Run(run::Arguments),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man {
+        /// Write the pages of all commands to this directory instead
+        #[arg(value_hint = ValueHint::DirPath)]
+        directory: Option<PathBuf>,
+    },
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's netlink commands.
+
+use std::net::IpAddr;
+
+use crate::error::Error;
+use crate::model::{self, Definition, Event, Peer, Ping, Settings};
+use crate::netlink::{self, Attributes, Family, Message, Request, Socket};
+use crate::uapi::{self, command, info, peer, ping};
+
+pub struct Info {
+    pub protocol: u32,
+    pub defaults: Settings,
+}
+
+pub enum Notice {
+    Event(Event),
+    /// The reader fell behind, and events were lost.
+    Overrun,
+    Unloaded,
+}
+
+pub struct Client {
+    socket: Socket,
+    family: Family,
+}
+
+impl Client {
+    pub fn open() -> Result<Self, Error> {
+        let mut socket = Socket::open()?;
+        let family = Family::find(&mut socket, uapi::FAMILY)?.ok_or(Error::NotLoaded)?;
+        Ok(Self { socket, family })
+    }
+
+    pub fn info(&mut self) -> Result<Info, netlink::Error> {
+        self.get(Request::new(command::INFO_GET), |attributes| {
+            let defaults = attributes
+                .nest(info::DEFAULTS)?
+                .ok_or(netlink::Error::Missing(info::DEFAULTS.name))?;
+            Ok(Info {
+                protocol: attributes.require(info::PROTOCOL)?,
+                defaults: Settings::decode(&defaults)?,
+            })
+        })
+    }
+
+    pub fn peer(&mut self, name: &str) -> Result<Peer, netlink::Error> {
+        self.get(
+            Request::new(command::PEER_GET).string(peer::NAME, name),
+            Peer::decode,
+        )
+    }
+
+    /// Named peers by name, then implicit ones by address.
+    pub fn peers(&mut self) -> Result<Vec<Peer>, netlink::Error> {
+        let mut peers = self.dump(command::PEER_GET, Peer::decode)?;
+        peers.sort_by_cached_key(|peer| {
+            (
+                peer.definition.name.parse::<IpAddr>().ok(),
+                peer.definition.name.clone(),
+            )
+        });
+        Ok(peers)
+    }
+
+    pub fn sockets(&mut self) -> Result<Vec<model::Socket>, netlink::Error> {
+        self.dump(command::SOCKET_GET, model::Socket::decode)
+    }
+
+    /// Adds or sets a peer.
+    pub fn define(&mut self, command: u8, definition: &Definition) -> Result<(), netlink::Error> {
+        self.socket
+            .call(self.family.id, &definition.request(command))
+            .map(drop)
+    }
+
+    /// Sends a command that takes only a peer's name.
+    pub fn order(&mut self, command: u8, name: &str) -> Result<(), netlink::Error> {
+        self.socket
+            .call(
+                self.family.id,
+                &Request::new(command).string(peer::NAME, name),
+            )
+            .map(drop)
+    }
+
+    pub fn ping(
+        &mut self,
+        address: IpAddr,
+        port: Option<u16>,
+        timeout_ms: Option<u32>,
+    ) -> Result<Ping, netlink::Error> {
+        let request = Request::new(command::PING)
+            .address(ping::ADDRESS, address)
+            .optional(ping::PORT, port.map(u16::to_ne_bytes))
+            .optional(ping::TIMEOUT_MS, timeout_ms.map(u32::to_ne_bytes));
+        self.get(request, |attributes| {
+            Ping::decode(attributes, address, port)
+        })
+    }
+
+    pub fn subscribe(mut self) -> Result<Subscription, netlink::Error> {
+        // An unload ends the membership of the module's own group without a word.
+        self.socket.subscribe(Family::ANNOUNCEMENTS)?;
+        self.socket.subscribe(self.family.group(uapi::EVENTS)?)?;
+        Ok(Subscription(self))
+    }
+
+    fn get<T>(
+        &mut self,
+        request: Request,
+        decode: impl Fn(&Attributes) -> Result<T, netlink::Error>,
+    ) -> Result<T, netlink::Error> {
+        let reply = self.socket.call(self.family.id, &request)?;
+        decode(
+            &reply
+                .ok_or(netlink::Error::Missing("a reply"))?
+                .attributes()?,
+        )
+    }
+
+    fn dump<T>(
+        &mut self,
+        command: u8,
+        decode: impl Fn(&Attributes) -> Result<T, netlink::Error>,
+    ) -> Result<Vec<T>, netlink::Error> {
+        let replies = self.socket.dump(self.family.id, &Request::new(command))?;
+        replies
+            .iter()
+            .map(|reply: &Message| decode(&reply.attributes()?))
+            .collect()
+    }
+}
+
+pub struct Subscription(Client);
+
+impl Subscription {
+    pub fn wait(&mut self) -> Result<Notice, netlink::Error> {
+        let Client { socket, family } = &mut self.0;
+        loop {
+            let message = match socket.notification() {
+                Err(error) if error.errno() == Some(libc::ENOBUFS) => return Ok(Notice::Overrun),
+                result => result?,
+            };
+            if message.is(family.id, command::EVENT) {
+                return Event::decode(&message.attributes()?).map(Notice::Event);
+            }
+            if family.is_removed_by(&message)? {
+                return Ok(Notice::Unloaded);
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Bare `rdmasock`: the peers and their health, a line each.
+
+use std::io::Write;
+
+use crate::client::Client;
+use crate::error::Error;
+use crate::model::{Milliseconds, Peer};
+use crate::output::{self, cell, Format};
+use crate::uapi::PeerState;
+
+pub fn show(format: Format, out: &mut dyn Write) -> Result<(), Error> {
+    let peers = Client::open()?.peers()?;
+    let headings = [
+        "PEER", "STATE", "ADDRESS", "LINKS", "WAITING", "LOSSES", "OUTAGE",
+    ];
+    match format {
+        Format::Json => output::json(out, &peers)?,
+        Format::Text if peers.is_empty() => writeln!(
+            out,
+            "No peers. A connect makes one, and so does `rdmasock peer add`."
+        )?,
+        Format::Text => output::table(out, headings, peers.iter().map(row))?,
+    }
+    Ok(())
+}
+
+fn row(peer: &Peer) -> [String; 7] {
+    let on_fallback = peer
+        .current
+        .is_some_and(|current| Some(&current) != peer.definition.addresses.first());
+    [
+        peer.definition.name.clone(),
+        peer.state.to_string(),
+        cell(peer.current) + if on_fallback { " (fallback)" } else { "" },
+        peer.links.to_string(),
+        peer.waiters.to_string(),
+        peer.losses.to_string(),
+        cell(outage(peer)),
+    ]
+}
+
+/// The present or last outage, in words.
+pub fn outage(peer: &Peer) -> Option<String> {
+    let length = peer
+        .outage_ms
+        .filter(|&length| length != 0)
+        .map(|length| match peer.state {
+            PeerState::Down | PeerState::Aborted => format!("{} so far", Milliseconds(length)),
+            _ => format!("last {}", Milliseconds(length)),
+        });
+    match (length, &peer.cause) {
+        (Some(length), Some(cause)) => Some(format!("{length}: {cause}")),
+        (length, cause) => length.or(cause.as_ref().map(ToString::to_string)),
+    }
+}

@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `rdmasock ping`.
+
+use std::io::Write;
+use std::net::IpAddr;
+
+use crate::client::Client;
+use crate::error::Error;
+use crate::model::{parse_address, Timer};
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Any RDMA node answers, with or without rdmasock
+    #[arg(value_parser = parse_address)]
+    address: IpAddr,
+    /// Also say whether rdmasock listens on this port
+    #[arg(short, long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// How long to wait for the answer [default: 2s]
+    #[arg(short, long, value_name = "TIME", value_parser = Timer::PING.parser())]
+    timeout: Option<u32>,
+}
+
+pub fn execute(
+    Arguments {
+        address,
+        port,
+        timeout,
+    }: Arguments,
+    format: Format,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
+    let ping = Client::open()?
+        .ping(address, port, timeout)
+        .map_err(|error| Error::Ping(address, error))?;
+    Ok(match format {
+        Format::Json => output::json(out, &ping),
+        Format::Text => writeln!(out, "{ping}"),
+    }?)
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Judges what was found.
+
+use std::net::IpAddr;
+
+use super::host::{Address, Fabric, Host, Port};
+use super::{Finding, Status};
+use crate::client::Info;
+use crate::model::Ping;
+use crate::netlink;
+
+pub fn module(info: Option<Info>) -> Finding {
+    match info {
+        Some(Info { protocol, .. }) => Finding::ok(
+            "module",
+            format!("the rdmasock module is loaded, as protocol {protocol}"),
+        ),
+        None => Finding::problem(
+            "module",
+            Status::Failed,
+            "the rdmasock module is not loaded".to_owned(),
+            "Load it: `modprobe rdmasock`.",
+        ),
+    }
+}
+
+pub fn host(host: &Host) -> Vec<Finding> {
+    if host.ports.is_empty() {
+        let message = "no RDMA device is visible in this network namespace".to_owned();
+        let advice = "Load the adapter's driver, or make a software device: `rdma link add rxe0 type rxe netdev INTERFACE`. \
+                      In a container, move one in: `rdma dev set DEVICE netns NAME`.";
+        return vec![Finding::problem("device", Status::Failed, message, advice)];
+    }
+    let active: Vec<_> = host.ports.iter().filter(|port| is_active(port)).collect();
+    let severity = if active.is_empty() {
+        Status::Failed
+    } else {
+        Status::Warning
+    };
+    let mut findings: Vec<_> = host.ports.iter().map(|each| port(each, severity)).collect();
+    if !active.is_empty() {
+        findings.extend(addresses(&active, &host.addresses));
+    }
+    findings
+}
+
+fn is_active(port: &Port) -> bool {
+    port.state.starts_with("active")
+}
+
+fn port(port: &Port, severity: Status) -> Finding {
+    let Port { name, state, .. } = port;
+    let advice = match state.as_str() {
+        _ if is_active(port) => return Finding::ok("port", format!("port {name} is active")),
+        "init" | "armed" => "The link is up but not configured: start a subnet manager, such as opensm, on the fabric.",
+        _ => "Bring its interface up (`ip link set INTERFACE up`; `rdma link` names it), and check the cable and the switch.",
+    };
+    Finding::problem(
+        "port",
+        severity,
+        format!("port {name} is down (state {state})"),
+        advice,
+    )
+}
+
+fn addresses(ports: &[&Port], addresses: &[Address]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for Port { name, fabric, .. } in ports {
+        let usable = |message| Finding::ok("gid", message);
+        match fabric {
+            Fabric::Roce(gids) => findings.extend(
+                addresses
+                    .iter()
+                    .filter(|address| gids.contains(address))
+                    .map(|Address { ip, interface, .. }| {
+                        usable(format!("{ip} on {interface} has a GID on {name}"))
+                    }),
+            ),
+            Fabric::InfiniBand => {
+                findings.extend(addresses.iter().filter(|address| address.is_ipoib).map(
+                    |Address { ip, interface, .. }| {
+                        usable(format!(
+                            "{ip} on {interface} is an IPoIB address, as {name} needs"
+                        ))
+                    },
+                ))
+            }
+            Fabric::Iwarp => findings.push(usable(format!(
+                "{name} is iWARP, and needs no GID for an address"
+            ))),
+        }
+    }
+    if findings.is_empty() {
+        let listed: Vec<_> = addresses
+            .iter()
+            .map(|Address { ip, interface, .. }| format!("{ip} on {interface}"))
+            .collect();
+        let listed = if listed.is_empty() {
+            "it has none".to_owned()
+        } else {
+            listed.join(", ")
+        };
+        let message =
+            format!("no GID on an active port for any address of this namespace ({listed})");
+        let advice = "Give an address to the RDMA device's interface (on InfiniBand, to its IPoIB interface), \
+                      or give this interface a device: `rdma link add NAME type rxe netdev INTERFACE`.";
+        findings.push(Finding::problem("gid", Status::Failed, message, advice));
+    }
+    findings
+}
+
+pub fn route(address: IpAddr, result: Result<Ping, netlink::Error>, severity: Status) -> Finding {
+    let error = match result {
+        Ok(ping) => return Finding::ok("route", ping.to_string()),
+        Err(error) => error,
+    };
+    let advice = match error.errno() {
+        Some(libc::ENODEV) => "The route leaves by an interface with no RDMA device; `ip route get ADDRESS` names it. Route the address through one that has a device.",
+        Some(libc::ENETUNREACH) => "Add a route to it through an interface that has an RDMA device.",
+        Some(libc::EHOSTUNREACH) => "Nothing answers for the address. Check that the server is on and holds it, and the link between.",
+        Some(libc::ETIMEDOUT) => "Run `rdmasock doctor` on the server, and check that UDP port 4791 passes both ways. With soft-RoCE, a macvlan needs an rxe device of its own.",
+        _ => "The kernel's log may say more.",
+    };
+    Finding::problem(
+        "route",
+        severity,
+        format!("no RDMA route to {address}: {error}"),
+        advice,
+    )
+}

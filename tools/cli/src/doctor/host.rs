@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RDMA ports and the addresses that this namespace can see.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+pub struct Host {
+    pub ports: Vec<Port>,
+    pub addresses: Vec<Address>,
+}
+
+pub struct Port {
+    /// Such as `rxe0/1`.
+    pub name: String,
+    pub state: String,
+    pub fabric: Fabric,
+}
+
+pub enum Fabric {
+    /// Each GID is an address of an interface.
+    Roce(Vec<Address>),
+    /// Addresses are found through an IPoIB interface.
+    InfiniBand,
+    /// Addresses are those of the adapter's interface, and are not in its GIDs.
+    Iwarp,
+}
+
+#[derive(PartialEq, Eq)]
+pub struct Address {
+    pub interface: String,
+    pub ip: IpAddr,
+    pub is_ipoib: bool,
+}
+
+impl Host {
+    pub fn read(sysfs: &Path) -> io::Result<Self> {
+        let mut addresses = Vec::new();
+        for interface in if_addrs::get_if_addrs()? {
+            // An alias such as eth0:1 is a label on an address of eth0.
+            let name = interface.name.split(':').next().unwrap_or_default();
+            if crate::model::parse_address(&interface.ip().to_string()).is_ok() {
+                let kind = text(sysfs.join("class/net").join(name).join("type"));
+                let is_ipoib = kind.parse() == Ok(libc::ARPHRD_INFINIBAND);
+                addresses.push(Address {
+                    interface: name.to_owned(),
+                    ip: interface.ip(),
+                    is_ipoib,
+                });
+            }
+        }
+        Ok(Self {
+            ports: ports(sysfs)?,
+            addresses,
+        })
+    }
+}
+
+pub fn ports(sysfs: &Path) -> io::Result<Vec<Port>> {
+    let mut ports = Vec::new();
+    for (device_name, device) in entries(&sysfs.join("class/infiniband"))? {
+        for (number, port) in entries(&device.join("ports"))? {
+            let fabric = if text(device.join("node_type")).ends_with("RNIC") {
+                Fabric::Iwarp
+            } else if text(port.join("link_layer")) == "Ethernet" {
+                Fabric::Roce(gids(&port)?)
+            } else {
+                Fabric::InfiniBand
+            };
+            // The file reads as "4: ACTIVE".
+            let state = text(port.join("state"))
+                .rsplit(' ')
+                .next()
+                .unwrap_or_default()
+                .to_lowercase();
+            ports.push(Port {
+                name: format!("{device_name}/{number}"),
+                state,
+                fabric,
+            });
+        }
+    }
+    Ok(ports)
+}
+
+/// The table may have holes anywhere, and entries of other namespaces.
+fn gids(port: &Path) -> io::Result<Vec<Address>> {
+    let gids = entries(&port.join("gids"))?
+        .into_iter()
+        .filter_map(|(index, path)| {
+            let gid = text(path)
+                .parse::<Ipv6Addr>()
+                .ok()
+                .filter(|gid| !gid.is_unspecified())?;
+            let interface = text(port.join("gid_attrs/ndevs").join(index));
+            Some(Address {
+                interface,
+                ip: gid.to_canonical(),
+                is_ipoib: false,
+            })
+        });
+    Ok(gids.collect())
+}
+
+/// Empty if it cannot be read, as with an unused entry of a GID table.
+fn text(path: PathBuf) -> String {
+    fs::read_to_string(path)
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
+}
+
+fn entries(folder: &Path) -> io::Result<Vec<(String, PathBuf)>> {
+    let listing = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        result => result?,
+    };
+    let named = listing.map(|entry| {
+        entry.map(|entry| {
+            (
+                entry.file_name().to_string_lossy().into_owned(),
+                entry.path(),
+            )
+        })
+    });
+    let mut entries = named.collect::<io::Result<Vec<_>>>()?;
+    entries.sort();
+    Ok(entries)
+}

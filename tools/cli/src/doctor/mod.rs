@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `rdmasock doctor`: says why RDMA will not work here, and what to do.
+
+mod checks;
+mod host;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::path::Path;
+
+use crate::client::Client;
+use crate::error::Error;
+use crate::output::{self, Format};
+use host::Host;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Status {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Debug, serde::Serialize)]
+struct Finding {
+    check: &'static str,
+    status: Status,
+    message: String,
+    advice: Option<&'static str>,
+}
+
+impl Finding {
+    fn ok(check: &'static str, message: String) -> Self {
+        Self {
+            check,
+            status: Status::Ok,
+            message,
+            advice: None,
+        }
+    }
+
+    fn problem(check: &'static str, status: Status, message: String, advice: &'static str) -> Self {
+        Self {
+            check,
+            status,
+            message,
+            advice: Some(advice),
+        }
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let status = match self.status {
+            Status::Ok => "ok",
+            Status::Warning => "warning",
+            Status::Failed => "FAILED",
+        };
+        writeln!(out, "{status:8}{}", self.message)?;
+        if let Some(advice) = self.advice {
+            writeln!(out, "{:8}{advice}", "")?;
+        }
+        out.flush()
+    }
+}
+
+pub fn execute(address: Option<IpAddr>, format: Format, out: &mut dyn Write) -> Result<(), Error> {
+    let mut findings = Vec::new();
+    // The exit status is the verdict even if the reader leaves early.
+    let mut written = Ok(());
+    examine(address, &mut |finding| {
+        if format == Format::Text && written.is_ok() {
+            written = finding.write(out);
+        }
+        findings.push(finding);
+    })?;
+    if format == Format::Json {
+        written = output::json(out, &findings);
+    }
+    if findings
+        .iter()
+        .any(|finding| finding.status == Status::Failed)
+    {
+        return Err(Error::Unhealthy);
+    }
+    Ok(written?)
+}
+
+fn examine(address: Option<IpAddr>, report: &mut dyn FnMut(Finding)) -> Result<(), Error> {
+    let mut client = match Client::open() {
+        Err(Error::NotLoaded) => None,
+        result => Some(result?),
+    };
+    report(checks::module(
+        client.as_mut().map(Client::info).transpose()?,
+    ));
+
+    let sysfs = Path::new("/sys");
+    let host = Host::read(sysfs).map_err(|error| Error::File(sysfs.into(), error))?;
+    checks::host(&host).into_iter().for_each(&mut *report);
+
+    if let Some(client) = &mut client {
+        let targets = match address {
+            Some(address) => [(address, Status::Failed)].into(),
+            None => peer_addresses(client)?,
+        };
+        for (address, severity) in targets {
+            report(checks::route(
+                address,
+                client.ping(address, None, None),
+                severity,
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Each address, with what its silence would mean. An implicit peer may be one that nobody wants.
+fn peer_addresses(client: &mut Client) -> Result<BTreeMap<IpAddr, Status>, Error> {
+    let mut targets = BTreeMap::new();
+    for peer in client.peers()? {
+        let is_unused = peer.implicit && peer.links == 0 && peer.waiters == 0;
+        for address in peer.definition.addresses {
+            let severity = targets.entry(address).or_insert(Status::Warning);
+            if !is_unused {
+                *severity = Status::Failed;
+            }
+        }
+    }
+    Ok(targets)
+}

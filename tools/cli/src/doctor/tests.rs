@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use std::fs;
+
+use super::host::{self, Address, Host};
+use super::{checks, Status};
+
+/// The problems of a namespace that has 192.0.2.1 on eth0, and these files under
+/// `/sys/class/infiniband`.
+fn problems(files: &[(&str, &str)]) -> Vec<(&'static str, Status)> {
+    let sysfs = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = sysfs.path().join("class/infiniband").join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, format!("{text}\n")).unwrap();
+    }
+    let address = Address {
+        interface: "eth0".to_owned(),
+        ip: [192, 0, 2, 1].into(),
+        is_ipoib: false,
+    };
+    let findings = checks::host(&Host {
+        ports: host::ports(sysfs.path()).unwrap(),
+        addresses: vec![address],
+    });
+    let problems = findings
+        .iter()
+        .filter(|finding| finding.status != Status::Ok);
+    problems
+        .map(|finding| (finding.check, finding.status))
+        .collect()
+}
+
+const HEALTHY: [(&str, &str); 7] = [
+    ("opap129s/ports/1/state", "4: ACTIVE"),
+    ("opap129s/ports/1/link_layer", "Ethernet"),
+    (
+        "opap129s/ports/1/gids/0",
+        "0000:0000:0000:0000:0000:0000:0000:0000",
+    ),
+    (
+        "opap129s/ports/1/gids/1",
+        "0000:0000:0000:0000:0000:ffff:c000:0263",
+    ),
+    ("opap129s/ports/1/gid_attrs/ndevs/1", "macvlan0"),
+    (
+        "opap129s/ports/1/gids/7",
+        "0000:0000:0000:0000:0000:ffff:c000:0201",
+    ),
+    ("opap129s/ports/1/gid_attrs/ndevs/7", "eth0"),
+];
+
+#[test]
+fn a_gid_is_found_past_holes_and_other_namespaces_entries() {
+    assert_eq!(problems(&HEALTHY), []);
+    assert_eq!(problems(&HEALTHY[..5]), [("gid", Status::Failed)]);
+}
+
+#[test]
+fn no_device_fails() {
+    assert_eq!(problems(&[]), [("device", Status::Failed)]);
+}
+
+#[test]
+fn a_port_that_is_down_fails_only_if_no_other_is_up() {
+    let down = [("a/ports/1/state", "1: DOWN")];
+    assert_eq!(problems(&down), [("port", Status::Failed)]);
+    assert_eq!(
+        problems(&[&down[..], &HEALTHY].concat()),
+        [("port", Status::Warning)]
+    );
+}
+
+#[test]
+fn infiniband_needs_an_ipoib_address() {
+    let files = [
+        ("a/ports/1/state", "4: ACTIVE"),
+        ("a/ports/1/link_layer", "InfiniBand"),
+    ];
+    assert_eq!(problems(&files), [("gid", Status::Failed)]);
+}

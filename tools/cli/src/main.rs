@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `rdmasock` command.
+
+#![forbid(unsafe_code)]
+
+mod apply;
+mod arguments;
+mod client;
+mod command;
+mod doctor;
+mod error;
+mod model;
+mod netlink;
+mod output;
+mod run;
+#[allow(dead_code, reason = "it has all of the spec")]
+mod uapi;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use arguments::{Arguments, Command};
+use error::Error;
+use output::Format;
+
+fn main() -> ExitCode {
+    let Arguments { json, command } = Arguments::parse();
+    let format = if json { Format::Json } else { Format::Text };
+    let is_run = matches!(command, Some(Command::Run(_)));
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    let result = dispatch(command, format, &mut out);
+    let flushed = out.flush().map_err(Error::Output);
+    let error = match result.and(flushed) {
+        Ok(()) => return ExitCode::SUCCESS,
+        // The reader has all that it wants.
+        Err(Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+            return ExitCode::SUCCESS
+        }
+        Err(error) => error,
+    };
+    output::note(&error);
+    ExitCode::from(if is_run { run::exit_status(&error) } else { 1 })
+}
+
+fn dispatch(command: Option<Command>, format: Format, out: &mut dyn Write) -> Result<(), Error> {
+    match command {
+        None => command::overview::show(format, out),
+        Some(Command::Peer { action }) => command::peer::execute(action, format, out),
+        Some(Command::Sockets { .. }) => command::sockets::show(format, out),
+        Some(Command::Monitor) => command::monitor::follow(format, out),
+        Some(Command::Apply(arguments)) => apply::execute(arguments, format, out),
+        Some(Command::Metrics) => command::metrics::show(out),
+        Some(Command::Ping(arguments)) => command::ping::execute(arguments, format, out),
+        Some(Command::Doctor { address }) => doctor::execute(address, format, out),
+        Some(Command::Run(arguments)) => match run::execute(arguments)? {},
+        Some(Command::Completions { shell }) => command::manual::completions(shell, out),
+        Some(Command::Man { directory }) => command::manual::pages(directory, out),
+    }
+}

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Why a link or a server was given up.
+
+use std::fmt;
+
+use crate::netlink::{Attributes, Error};
+use crate::uapi::{cause, Attribute, CauseKind};
+
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Cause {
+    pub cause: CauseKind,
+    pub cm_event: Option<u32>,
+    pub cm_status: Option<i32>,
+    pub wc_status: Option<u32>,
+    pub errno: Option<u32>,
+    pub reason: Option<String>,
+}
+
+impl Cause {
+    pub fn decode(outer: &Attributes, nest: Attribute) -> Result<Option<Self>, Error> {
+        let Some(attributes) = outer.nest(nest)? else {
+            return Ok(None);
+        };
+        let cause = Self {
+            cause: attributes.require(cause::KIND)?,
+            cm_event: attributes.get(cause::CM_EVENT)?,
+            cm_status: attributes.get(cause::CM_STATUS)?,
+            wc_status: attributes.get(cause::WC_STATUS)?,
+            errno: attributes.get(cause::ERRNO)?,
+            reason: attributes.get(cause::TEXT)?,
+        };
+        Ok((cause.cause != CauseKind::None).then_some(cause))
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.reason {
+            Some(reason) => f.write_str(reason),
+            None => self.cause.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A peer, as it is defined and as it is doing.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::Serialize;
+
+use super::{Cause, Settings};
+use crate::netlink::{Attributes, Error, Request};
+use crate::uapi::{peer, PeerState};
+
+/// What an operator says about a peer. In a change, no addresses means the same addresses.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Definition {
+    pub name: String,
+    pub addresses: Vec<IpAddr>,
+    #[serde(flatten)]
+    pub settings: Settings,
+}
+
+impl Definition {
+    pub fn request(&self, command: u8) -> Request {
+        let mut request = Request::new(command).string(peer::NAME, &self.name);
+        for &address in &self.addresses {
+            request = request.address(peer::ADDRESS, address);
+        }
+        self.settings.encode(request)
+    }
+}
+
+/// The arguments of `peer add` or `peer set`.
+impl fmt::Display for Definition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.addresses
+            .iter()
+            .try_for_each(|address| write!(f, " {address}"))?;
+        self.settings
+            .words()
+            .try_for_each(|(key, value)| write!(f, " --{key} {value}"))
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Peer {
+    #[serde(flatten)]
+    pub definition: Definition,
+    pub implicit: bool,
+    pub state: PeerState,
+    pub current: Option<IpAddr>,
+    pub links: u32,
+    pub waiters: u32,
+    pub losses: u64,
+    pub attempts: u64,
+    pub outage_ms: Option<u64>,
+    #[serde(flatten)]
+    pub cause: Option<Cause>,
+}
+
+impl Peer {
+    pub fn decode(attributes: &Attributes) -> Result<Self, Error> {
+        Ok(Self {
+            definition: Definition {
+                name: attributes.require(peer::NAME)?,
+                addresses: attributes.all(peer::ADDRESS)?,
+                settings: Settings::decode(attributes)?,
+            },
+            implicit: attributes.flag(peer::IMPLICIT),
+            state: attributes.require(peer::STATE)?,
+            current: attributes.get(peer::CURRENT)?,
+            links: attributes.get(peer::LINKS)?.unwrap_or(0),
+            waiters: attributes.get(peer::WAITERS)?.unwrap_or(0),
+            losses: attributes.get(peer::LOSSES)?.unwrap_or(0),
+            attempts: attributes.get(peer::ATTEMPTS)?.unwrap_or(0),
+            outage_ms: attributes.get(peer::OUTAGE_MS)?,
+            cause: Cause::decode(attributes, peer::CAUSE)?,
+        })
+    }
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use std::net::IpAddr;
+
+use serde_json::{json, Value};
+
+use super::settings::Source;
+use super::*;
+use crate::netlink::{Attributes, Error, Request};
+use crate::output;
+use crate::uapi::{cause, command, event, peer, socket, Attribute};
+
+const FROM_A_NEWER_MODULE: Attribute = Attribute::new(999, "newer");
+
+fn message() -> Request {
+    Request::new(0)
+}
+
+fn attributes(message: Request) -> Vec<u8> {
+    message.payload().unwrap().split_off(4)
+}
+
+fn nested(attribute: Attribute) -> Attribute {
+    Attribute {
+        id: attribute.id | netlink_packet_core::NLA_F_NESTED,
+        ..attribute
+    }
+}
+
+fn decode<T>(message: Request, decode: fn(&Attributes) -> Result<T, Error>) -> Result<T, Error> {
+    decode(&Attributes::parse(&attributes(message))?)
+}
+
+fn as_json(value: &impl serde::Serialize) -> Value {
+    let mut line = Vec::new();
+    output::json(&mut line, value).unwrap();
+    assert_eq!(line.iter().filter(|&&byte| byte == b'\n').count(), 1);
+    serde_json::from_slice(&line).unwrap()
+}
+
+fn ip(text: &str) -> IpAddr {
+    text.parse().unwrap()
+}
+
+#[test]
+fn an_event_is_flat_and_omits_what_is_absent() {
+    let why = message()
+        .bytes(cause::KIND, 1u32.to_ne_bytes())
+        .bytes(cause::CM_EVENT, 7u32.to_ne_bytes())
+        .bytes(cause::CM_STATUS, (-110i32).to_ne_bytes())
+        .string(cause::TEXT, "a \"text\"\n");
+    let down = message()
+        .bytes(event::KIND, 0u32.to_ne_bytes())
+        .string(event::PEER, "oss")
+        .address(event::ADDRESS, ip("192.0.2.1"))
+        .bytes(event::TIME_NS, 5_000_000_000u64.to_ne_bytes())
+        .bytes(nested(event::CAUSE), attributes(why));
+    assert_eq!(
+        as_json(&decode(down, Event::decode).unwrap()),
+        json!({
+            "event": "down", "peer": "oss", "address": "192.0.2.1", "time_ns": 5_000_000_000u64,
+            "cause": "cm-event", "cm_event": 7, "cm_status": -110, "reason": "a \"text\"\n",
+        })
+    );
+}
+
+#[test]
+fn what_a_newer_module_adds_breaks_nothing() {
+    let newer = message()
+        .bytes(FROM_A_NEWER_MODULE, [1, 2, 3])
+        .bytes(socket::ID, 4u32.to_ne_bytes())
+        .bytes(socket::STATE, 77u32.to_ne_bytes())
+        .bytes(socket::KERNEL, []);
+    assert_eq!(
+        as_json(&decode(newer, Socket::decode).unwrap()),
+        json!({"id": 4, "state": "unknown-77", "kernel": true})
+    );
+}
+
+#[test]
+fn a_malformed_message_names_the_attribute() {
+    let short = decode(message().bytes(socket::ID, [1, 2, 3]), Socket::decode);
+    assert!(matches!(short, Err(Error::Attribute("id"))));
+    assert!(matches!(
+        decode(message(), Socket::decode),
+        Err(Error::Missing("id"))
+    ));
+}
+
+#[test]
+fn a_definition_is_read_back_as_it_was_sent() {
+    let definition = Definition {
+        name: "oss".to_owned(),
+        addresses: vec![ip("2001:db8::1"), ip("192.0.2.1")],
+        settings: Settings {
+            heartbeat_ms: Some(0),
+            death_timeout_ms: Some(300),
+            connect_timeout_ms: Some(400),
+            backoff_min_ms: Some(5),
+            backoff_max_ms: Some(60),
+            failback_ms: Some(7000),
+            source: Some(Source::None),
+            tos: Some(96),
+        },
+    };
+    let reply = definition
+        .request(command::PEER_GET)
+        .bytes(peer::STATE, 1u32.to_ne_bytes());
+    assert_eq!(decode(reply, Peer::decode).unwrap().definition, definition);
+}
+
+#[test]
+#[cfg(target_endian = "little")]
+fn a_change_sends_only_what_is_given() {
+    let settings = Settings {
+        source: Some(Source::None),
+        tos: Some(96),
+        ..Settings::default()
+    };
+    let definition = Definition {
+        name: "a".to_owned(),
+        addresses: Vec::new(),
+        settings,
+    };
+    assert_eq!(
+        definition.request(command::PEER_SET).payload().unwrap(),
+        b"\x03\x01\0\0\x06\0\x01\0a\0\0\0\x08\0\x08\0\0\0\0\0\x05\0\x09\0\x60\0\0\0"
+    );
+}
+
+#[test]
+fn a_time_needs_a_unit_and_must_be_in_range() {
+    for (text, time) in [("50ms", 50), ("1.5s", 1500), ("1 MIN", 60_000), ("Off", 0)] {
+        assert_eq!(Timer::HEARTBEAT.parse(text), Ok(time));
+        assert_eq!(
+            Timer::HEARTBEAT.parse(&Timer::HEARTBEAT.show(time)),
+            Ok(time)
+        );
+    }
+    for text in [
+        "500", "49ms", "61s", "0s", "50500us", "never", "-1s", "", "50days",
+    ] {
+        assert_eq!(
+            Timer::HEARTBEAT.parse(text),
+            Err(Invalid::Time(Timer::HEARTBEAT)),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn names_and_addresses_follow_the_modules_rules() {
+    assert!(parse_name(&"x".repeat(63)).is_ok());
+    for name in ["", "-a", "a b", "é", &"x".repeat(64)] {
+        assert_eq!(parse_name(name), Err(Invalid::Name), "{name}");
+    }
+    assert_eq!(parse_name("192.0.2.1"), Err(Invalid::NameIsAddress));
+    assert_eq!(parse_address("::ffff:192.0.2.1"), Ok(ip("192.0.2.1")));
+    for text in [
+        "::ffff:127.0.0.1",
+        "0.0.0.0",
+        "ff02::1",
+        "255.255.255.255",
+        "fe80::1",
+    ] {
+        assert!(
+            matches!(parse_address(text), Err(Invalid::AddressKind(_))),
+            "{text}"
+        );
+    }
+}

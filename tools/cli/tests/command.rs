@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the command does before it needs the module.
+
+use std::fs::{self, File};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+fn rdmasock(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rdmasock"));
+    command.args(arguments);
+    command
+}
+
+fn failure(command: &mut Command) -> (i32, String) {
+    let result = command.output().unwrap();
+    (
+        result.status.code().unwrap(),
+        String::from_utf8(result.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn wrong_arguments_are_explained() {
+    for (line, expected) in [
+        (
+            "pe ad oss 192.0.2.1 --heart 5",
+            "from 50ms to 1min, or \"off\"",
+        ),
+        ("peer add 192.0.2.1 192.0.2.2", "give the name first"),
+        (
+            "peer add oss 192.0.2.1 192.0.2.1",
+            "192.0.2.1 is listed twice",
+        ),
+        (
+            "peer set oss --backoff-min 2s --backoff-max 1s",
+            "is more than backoff-max",
+        ),
+        ("peer set oss", "nothing to change"),
+        ("ping 127.0.0.1", "loopback"),
+        ("run --port 9-1 true", "starts with the lower one"),
+    ] {
+        let (status, message) = failure(&mut rdmasock(&line.split(' ').collect::<Vec<_>>()));
+        assert!(
+            status != 0 && message.contains(expected),
+            "{line}: {message}"
+        );
+    }
+}
+
+#[test]
+fn a_wrong_file_is_named_with_its_line() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "[[peer]]\nname = 'a'\naddresses = ['oss1']\n").unwrap();
+    let (status, message) = failure(rdmasock(&["apply"]).arg(file.path()));
+    assert_eq!(status, 1);
+    assert!(
+        message.starts_with(&format!("rdmasock: {}:3: addresses", file.path().display())),
+        "{message}"
+    );
+}
+
+#[test]
+fn run_starts_nothing_without_its_library() {
+    let (status, message) =
+        failure(rdmasock(&["run", "true"]).env("RDMASOCK_PRELOAD", "/no/such.so"));
+    assert!(
+        status == 125 && message.contains("/no/such.so"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
+    for arguments in [&["completions", "bash"][..], &["man"]] {
+        let (unread, _) = UnixStream::pair().unwrap();
+        assert_eq!(
+            failure(rdmasock(arguments).stdout(OwnedFd::from(unread))),
+            (0, String::new())
+        );
+        let (status, message) =
+            failure(rdmasock(arguments).stdout(File::create("/dev/full").unwrap()));
+        assert!(status == 1 && message.contains("No space"), "{message}");
+    }
+}
+
+#[test]
+fn every_command_has_a_manual_page() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(rdmasock(&["man"])
+        .arg(folder.path())
+        .status()
+        .unwrap()
+        .success());
+    let page = fs::read_to_string(folder.path().join("rdmasock-peer-add.1")).unwrap();
+    assert!(page.contains(r"death\-timeout"));
+}

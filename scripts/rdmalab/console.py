@@ -4,6 +4,8 @@
 import re
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .channel import Channel
@@ -24,6 +26,7 @@ REPORT = re.compile(
 class Console:
     def __init__(self, path: Path) -> None:
         self.path = path
+        path.write_bytes(b"")
 
     def read(self) -> str:
         return self.path.read_text(errors="replace")
@@ -38,9 +41,19 @@ class Console:
                 raise Timeout(f"{self.path} is stuck")
             time.sleep(0.005)
 
-    def check(self) -> None:
+    def first_report(self) -> str | None:
         text = self.read()
-        if found := REPORT.search(text):
-            report = text[text.rfind("\n", 0, found.start()) + 1 :].splitlines()
-            heading = f"the kernel of {self.path.stem} reported:"
-            raise KernelReport("\n".join([heading, *report[:REPORT_LINES]]))
+        if not (found := REPORT.search(text)):
+            return None
+        lines = text[text.rfind("\n", 0, found.start()) + 1 :].splitlines()
+        return "\n".join([f"the kernel of {self.path.stem} reported:", *lines[:REPORT_LINES]])
+
+
+@contextmanager
+def checked(consoles: list[Console]) -> Iterator[None]:
+    """Raises the kernels' reports at the end, on top of any error that they may explain."""
+    try:
+        yield
+    finally:
+        if reports := [report for console in consoles if (report := console.first_report())]:
+            raise KernelReport("\n".join(reports))

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from . import snapshot
-from .console import Console
-from .errors import NodeDown
+from .console import Console, checked
+from .errors import NodeDown, Timeout
 from .hub import Hub
 from .machine import Machine, blank_disk
 from .node import Node
@@ -28,13 +28,16 @@ class Lab:
         self._holder: Node | None = None
 
     def move_vip(self, node: Node, announce: bool = True) -> float:
-        """Returns the host's time when the node could serve the VIP, and announced it."""
+        """Returns the host's time when the node could serve the VIP, just before any ARP."""
         if self._holder not in (None, node):
             self.drop_vip()
         self._holder = node
         node.run(f"ip address replace {self.vip}/24 dev eth0")
-        node.channel.call("claim", self.vip, announce)
-        return time.monotonic()
+        node.channel.call("wait_for_gid", self.vip)
+        ready = time.monotonic()
+        if announce:
+            node.channel.call("gratuitous_arp", self.vip)
+        return ready
 
     def drop_vip(self) -> None:
         holder, self._holder = self._holder, None
@@ -47,13 +50,13 @@ class Lab:
 def running(cpus: int, payload: bytes, logs: Path) -> Iterator[Lab]:
     """A lab in its starting state. On the way out, a kernel's report is an error."""
     options = snapshot.restore_options(cpus)
-    with ExitStack() as stack:
+    consoles = {name: Console(logs / f"{name}.log") for name in HOST_NUMBERS}
+    with checked(list(consoles.values())), ExitStack() as stack:
         hub = stack.enter_context(closing(Hub(list(HOST_NUMBERS), logs / "hub.txt")))
         shared, private = (stack.enter_context(blank_disk()) for _ in range(2))
         nodes = []
         for name, number in HOST_NUMBERS.items():
-            console = Console(logs / f"{name}.log")
-            console.path.touch()
+            console = consoles[name]
             restore = partial(
                 Machine,
                 name,
@@ -64,19 +67,26 @@ def running(cpus: int, payload: bytes, logs: Path) -> Iterator[Lab]:
                 options=options,
             )
             nodes.append(Node(name, number, console, payload, restore))
-            stack.push(partial(_finish, nodes[-1]))
+        for node in nodes:
+            stack.callback(node.power_off)
         with ThreadPoolExecutor() as pool:
             list(pool.map(Node.power_on, nodes))
         lab = Lab(*nodes)
         lab.move_vip(lab.oss2, announce=False)
-        yield lab
+        try:
+            yield lab
+        except Exception:
+            # A node that hangs is likely the cause, and its time-out would only add noise.
+            with suppress(Timeout):
+                _flush_consoles(nodes)
+            raise
+        _flush_consoles(nodes)
 
 
-def _finish(node: Node, failure: type[BaseException] | None, *_: object) -> None:
-    try:
-        if failure is not KeyboardInterrupt:
-            with suppress(NodeDown):
-                node.console.flush(node.channel)
-    finally:
-        node.power_off()
-        node.console.check()
+def _flush_consoles(nodes: list[Node]) -> None:
+    def flush(node: Node) -> None:
+        with suppress(NodeDown):
+            node.console.flush(node.channel)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(flush, nodes))

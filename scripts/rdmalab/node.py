@@ -84,6 +84,10 @@ class Node:
         mode = local.stat().st_mode & 0o777
         self.channel.call("write", os.fspath(remote_path), mode, data=local.read_bytes())
 
+    def read(self, remote_path: str) -> str:
+        """Starts no process, so it hardly disturbs what it measures."""
+        return str(self.channel.call("read", remote_path))
+
     def write(self, remote_path: str, text: str) -> None:
         self.channel.call("write", remote_path, 0o644, data=text.encode())
 
@@ -107,7 +111,7 @@ class Node:
         self.channel.call("awaken", time.time(), data=os.urandom(64))
         self.channel.call("write", "/run/payload.tar", 0o600, data=self._payload)
         self.run(START_UP.format_map(vars(self)))
-        self.channel.call("claim", self.address, False)
+        self.channel.call("wait_for_gid", self.address)
 
     def _live_machine(self) -> Machine:
         if self._machine is None:

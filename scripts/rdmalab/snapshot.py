@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .console import Console
+from .console import Console, checked
 from .errors import LabError
 from .machine import Machine, blank_disk, hardware
 from .paths import BUILD, TOP
@@ -42,10 +42,9 @@ def restore_options(cpus: int) -> list[str]:
 
 def _boot_and_save(cpus: int, path: Path) -> None:
     console = Console(FOLDER / "boot.log")
-    console.path.unlink(missing_ok=True)
     print(f"lab: booting the machine to be copied; console: {console.path}", file=sys.stderr)
     monitor, far = socket.socketpair()
-    with monitor, blank_disk() as disk:
+    with checked([console]), monitor, blank_disk() as disk:
         with far:
             machine = Machine(
                 "the first boot",
@@ -64,7 +63,6 @@ def _boot_and_save(cpus: int, path: Path) -> None:
             warm = "tar --version; ip -V; rdma -V; mount -V; cat $(modinfo -n rdma_cm) >/dev/null"
             machine.channel.start(warm).wait(BOOT_TIMEOUT)
             console.flush(machine.channel)
-            console.check()
             _save(monitor, path)
         finally:
             machine.kill()

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A second lab, run as a user would, fails on kernel reports and leaves no QEMU behind."""
+
+import os
+import re
+import select
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+LAB = Path(__file__).resolve().parents[2] / "scripts/lab"
+
+# It raises nothing: only the consoles can fail it.
+REPORTS = """
+def scenario(lab):
+    lab.oss1.run("echo 'WARNING: made up by a test' >/dev/kmsg")
+    lab.oss1.console.flush(lab.oss1.channel)
+    lab.oss1.power_off()
+    try:
+        lab.oss2.run("echo c >/proc/sysrq-trigger")
+    except Exception:
+        print("the panic ended the command")
+"""
+
+WAITS = """
+import time
+def scenario(lab):
+    print("waiting", lab.client.console.path.parent)
+    time.sleep(100)
+"""
+
+
+@contextmanager
+def second_lab(source):
+    with tempfile.TemporaryDirectory(prefix="with space") as folder:
+        path = Path(folder, "inner.py")
+        path.write_text(source)
+        command = [LAB, "run", "--no-build", path]
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        ) as process:
+            yield process
+
+
+def kernel_reports_fail_a_scenario():
+    with second_lab(REPORTS) as process:
+        output = process.stdout.read()
+    assert process.returncode == 1, output
+    assert "the panic ended the command" in output, output
+    assert re.search(r"kernel of oss1 reported:\n.*WARNING: made up", output), output
+    assert re.search(r"kernel of oss2 reported:\n.*Kernel panic", output), output
+    assert "kernel of client" not in output, output
+    logs = dict(re.findall(r"^console of (\w+): (.*)$", output, re.MULTILINE))
+    assert logs.keys() == {"client", "oss1", "oss2"}, output
+    assert "Kernel panic" in Path(logs["oss2"]).read_text()
+    shutil.rmtree(Path(logs["oss2"]).parent)
+
+
+def qemu_dies_with_a_killed_lab():
+    with second_lab(WAITS) as process:
+        line = next(line for line in process.stdout if line.startswith("waiting"))
+        threads = Path(f"/proc/{process.pid}/task").glob("*/children")
+        children = [os.pidfd_open(int(pid)) for t in threads for pid in t.read_text().split()]
+        process.kill()
+    assert len(children) == 4, "expected three nodes and the hub"
+    for child in children:
+        assert select.select([child], [], [], 30)[0], "a QEMU outlived the lab"
+    shutil.rmtree(line.removeprefix("waiting").strip())
+
+
+def scenario(_lab):
+    kernel_reports_fail_a_scenario()
+    qemu_dies_with_a_killed_lab()

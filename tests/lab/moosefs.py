@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Debian's MooseFS on the lab, with all its traffic between nodes on rdmasock.
+
+Each server runs a chunkserver, and every file has a copy on both. The master is behind
+the VIP and keeps its metadata on the shared disk, so either server can run it.
+"""
+
+import time
+
+RUN = "rdmasock run --"
+MOUNT = "/mnt/mfs"
+METADATA = "/srv/metadata"
+CHUNKS = "/srv/chunks"
+
+# The default nice level, -19, would starve the kernel's workers on a single processor.
+DAEMON = {"WORKING_USER": "root", "WORKING_GROUP": "root", "NICE_LEVEL": 0}
+
+
+def configure(node, daemon, **settings):
+    lines = (f"{name} = {value}\n" for name, value in (DAEMON | settings).items())
+    node.write(f"/etc/mfs/{daemon}.cfg", "".join(lines))
+
+
+class MooseFS:
+    def __init__(self, lab):
+        self.lab = lab
+        self.servers = lab.oss1, lab.oss2
+        self.daemons = {}
+
+    def start(self):
+        lab = self.lab
+        for node in self.servers:
+            self._configure(node)
+        lab.oss2.run(f"mkfs.ext4 -q -E nodiscard {lab.shared_disk} 128M")
+        self._mount_metadata(lab.oss2)
+        lab.oss2.run(f"cp /var/lib/mfs/metadata.mfs.empty {METADATA}/metadata.mfs")
+        self._launch(lab.oss2, "mfsmaster", "-f").wait_for("daemon initialized properly")
+        chunkservers = [self._launch(node, "mfschunkserver", "-f") for node in self.servers]
+
+        # The default write cache would swallow the whole outage before fio saw any of it.
+        lab.client.run(f"mkdir -p {MOUNT}")
+        options = "mfswritecachesize=16,mfsnice=0"
+        self._launch(lab.client, "mfsmount", f"-f -H {lab.vip} -o {options} {MOUNT}")
+        lab.client.run(f"until mountpoint -q {MOUNT}; do sleep 0.2; done")
+        lab.client.run(f"mfssetsclass 2CP {MOUNT}")
+        for chunkserver in chunkservers:
+            chunkserver.wait_for("daemon initialized properly")
+        self._wait_for_two_copies()
+
+    def take_over(self, node):
+        """Starts the master from what its dead twin left on the shared disk."""
+        self._mount_metadata(node)
+        self._launch(node, "mfsmaster", "-f -a").wait_for("daemon initialized properly")
+
+    def stored(self, node):
+        """The bytes on a chunkserver's disk."""
+        blocks = node.run(f"find {CHUNKS} -name 'chunk_*' -printf '%b\\n'")
+        return 512 * sum(map(int, blocks.split()))
+
+    def print_logs(self, origin):
+        lines = sorted(
+            (line.time, name, line.text) for name, job in self.daemons.items() for line in job.lines
+        )
+        for when, name, text in lines:
+            print(f"{when - origin:8.2f} {name}: {text}")
+
+    def _configure(self, node):
+        node.run(f"mkdir -p {METADATA} {CHUNKS}")
+        node.write("/etc/mfs/mfsexports.cfg", "* / rw,alldirs,admin,maproot=0:0\n")
+        node.write("/etc/mfs/mfshdd.cfg", f"{CHUNKS}\n")
+        # Mode 2 has each change on the disk before the master answers.
+        configure(node, "mfsmaster", DATA_PATH=METADATA, CHANGELOG_SAVE_MODE=2)
+        configure(
+            node,
+            "mfschunkserver",
+            MASTER_HOST=self.lab.vip,
+            MASTER_RECONNECTION_DELAY=1,
+            # The master tells clients this address, which must never be the VIP.
+            BIND_HOST=node.address,
+            CSSERV_LISTEN_HOST=node.address,
+            HDD_TEST_SPEED=0,
+        )
+
+    def _mount_metadata(self, node):
+        node.run(f"mount -o sync {self.lab.shared_disk} {METADATA}")
+
+    def _launch(self, node, program, arguments):
+        job = node.start(f"exec {RUN} {program} {arguments}")
+        self.daemons[f"{node.name} {program}"] = job
+        return job
+
+    def _wait_for_two_copies(self):
+        """A chunk made before both chunkservers have registered would have only one."""
+        probe = f"{MOUNT}/probe"
+        deadline = time.monotonic() + 60
+        while True:
+            copies = self.lab.client.run(f"echo >{probe}; mfsfileinfo {probe}; rm {probe}")
+            if all(f"{node.address}:" in copies for node in self.servers):
+                return
+            assert time.monotonic() < deadline, f"a chunkserver has not registered:\n{copies}"
+            time.sleep(0.5)

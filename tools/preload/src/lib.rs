@@ -31,6 +31,7 @@ extern "C" fn on_load() {
     // Daemons clear their environment, or write their title over it.
     config::get();
     next::get();
+    // Last, so that an allocator's own fork handler is older, and takes its locks after ours.
     table::guard_forks();
 }
 

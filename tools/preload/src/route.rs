@@ -126,16 +126,11 @@ impl<'a> Idle<'a> {
     }
 }
 
-/// Runs `work` if `fd` is idle, and says whether it was.
-fn if_idle(fd: Fd, work: impl FnOnce(Idle) -> io::Result<Option<Survivor>>) -> io::Result<bool> {
+/// Runs `work` if `fd` is idle.
+fn if_idle(fd: Fd, work: impl FnOnce(Idle) -> io::Result<Option<Survivor>>) -> io::Result<()> {
     let _undisturbed = Undisturbed::begin();
-    let Some(result) = table::with(fd, |entry| Idle::find(fd, entry).map(work)) else {
-        return Ok(false);
-    };
-    if let Some(survivor) = result? {
-        survivor.replace_duplicates()?;
-    }
-    Ok(true)
+    let survivor = table::with(fd, |entry| Idle::find(fd, entry).map_or(Ok(None), work))?;
+    survivor.map_or(Ok(()), Survivor::replace_duplicates)
 }
 
 pub enum Bind {
@@ -144,13 +139,16 @@ pub enum Bind {
 }
 
 pub fn bind(fd: Fd, local: SocketAddr) -> io::Result<Bind> {
-    let done = if_idle(fd, |mut idle| match idle.binding {
-        Binding::ThisPort | Binding::AnyPort if idle.local.port() != 0 => {
-            Err(io::Error::from_raw_os_error(libc::EINVAL))
+    let mut outcome = Bind::NotOurs;
+    if_idle(fd, |mut idle| {
+        // A replacement would take the second bind that the kernel must refuse.
+        if idle.binding != Binding::None && idle.local.port() != 0 {
+            return Ok(None);
         }
-        _ => idle.bind(local),
+        outcome = Bind::Done;
+        idle.bind(local)
     })?;
-    Ok(if done { Bind::Done } else { Bind::NotOurs })
+    Ok(outcome)
 }
 
 pub fn before_listen(fd: Fd) -> io::Result<()> {
@@ -167,7 +165,6 @@ pub fn before_listen(fd: Fd) -> io::Result<()> {
         // Even a port that the kernel picked must stay: the program may have announced it.
         idle.convert(wanted, idle.binding, |new| new.bind(local))
     })
-    .map(drop)
 }
 
 pub fn before_connect(fd: Fd, remote: SocketAddr) -> io::Result<()> {
@@ -190,7 +187,6 @@ pub fn before_connect(fd: Fd, remote: SocketAddr) -> io::Result<()> {
             }),
         })
     })
-    .map(drop)
 }
 
 /// A send with MSG_FASTOPEN connects by itself. The error is TCP's own when Fast Open is turned

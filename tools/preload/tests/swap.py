@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a program sees of the preload library. swap.rs runs each class with its own selection."""
 
+import ctypes
 import errno
 import fcntl
 import os
@@ -17,6 +18,7 @@ OTHER_NETWORK = "198.51.100.1"
 LOOPBACK = "127.0.0.1"
 TCP, MOVED = 6, 262
 SIOCSIFFLAGS, SIOCSIFADDR, SO_BUF_LOCK = 0x8914, 0x8916, 72
+CLONE_NEWNET = 0x40000000
 
 
 def setUpModule() -> None:
@@ -100,6 +102,24 @@ class Selected(Case):
         client.connect(self.listener(port=8050).getsockname())
         self.assert_fails(errno.EISCONN, client, (ADDRESS, 7050))
         self.assert_fails(errno.EISCONN, self.listener(port=7051), (ADDRESS, 8050))
+
+    def test_a_second_bind_is_refused(self) -> None:
+        sock = self.new()
+        sock.bind((ADDRESS, 8055))
+        with self.assertRaisesRegex(OSError, "Invalid argument"):
+            sock.bind((ADDRESS, 7055))
+
+    def test_a_socket_of_another_namespace_is_not_moved_into_this_one(self) -> None:
+        made = []
+
+        def make() -> None:
+            ctypes.CDLL(None).unshare(CLONE_NEWNET)
+            made.append(self.new())
+
+        thread = threading.Thread(target=make)
+        thread.start()
+        thread.join()
+        self.assert_fails(errno.EXDEV, made[0], (ADDRESS, 7056))
 
     def test_a_refused_socket_can_try_elsewhere(self) -> None:
         client = self.new()

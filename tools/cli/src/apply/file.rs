@@ -23,6 +23,8 @@ pub struct Mistake {
 pub enum Cause {
     #[error("{0}")]
     Toml(String),
+    #[error("{0}; found {1:?}, which is not ASCII")]
+    Character(String, char),
     #[error("the file has NUL bytes; if it is UTF-16, save it as UTF-8")]
     Encoding,
     #[error("the file has no [[peer]]; to delete every named peer, write `peer = []`")]
@@ -86,10 +88,14 @@ impl Config {
             return Err(lines.mistake(offset, Cause::Encoding));
         }
         let document: Document = toml::from_str(&text).map_err(|error| {
-            lines.mistake(
-                error.span().map_or(0, |span| span.start),
-                Cause::Toml(error.message().to_owned()),
-            )
+            let offset = error.span().map_or(0, |span| span.start);
+            let message = error.message().to_owned();
+            // A no-break space or a curly quote looks right in an editor.
+            let cause = match text.get(offset..).and_then(|rest| rest.chars().next()) {
+                Some(found) if !found.is_ascii() => Cause::Character(message, found),
+                _ => Cause::Toml(message),
+            };
+            lines.mistake(offset, cause)
         })?;
         // An empty file is more likely an accident than an order to delete everything.
         let tables = document.peer.ok_or(lines.mistake(0, Cause::Empty))?;

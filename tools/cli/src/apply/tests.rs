@@ -112,7 +112,7 @@ fn a_mistake_has_its_line_and_cause() {
         ("source = '::1'", "4: source: \"::1\": RDMA cannot use a loopback address"),
         ("Heartbeat = '1s'", "4: unknown field `Heartbeat`, expected one of `name`"),
         ("tos = 1\nbackoff-min = '2s'", "5: peer a: backoff-min (2s) is more than backoff-max (1s)"),
-        ("heartbeat = 1s", "4: "),
+        ("heartbeat = 1s", "4: string values must be quoted"),
         ("[[peer]]\nname = 'b'", "4: missing field `addresses`"),
         ("[[peer]]\nname = 'b'\naddresses = []", "6: peer b: a peer has 1 to 8 addresses"),
         ("[[peer]]\nname = 'b'\naddresses = [\n'192.0.2.2',\n'192.0.2.3/24']", "8: addresses: \"192.0.2.3/24\": expected an IPv4"),
@@ -122,6 +122,21 @@ fn a_mistake_has_its_line_and_cause() {
     ] {
         let message = read(format!("{start}{rest}")).unwrap_err();
         assert!(message.starts_with(expected), "{rest}: {message}");
+    }
+}
+
+#[test]
+fn a_character_that_only_looks_right_is_named() {
+    for line in [
+        "name =\u{a0}'a'",
+        "name\u{a0}= 'a'",
+        "name = \u{201c}a\u{201d}",
+    ] {
+        let message = read(format!("[[peer]]\n{line}")).unwrap_err();
+        assert!(
+            message.starts_with("2: ") && message.ends_with("not ASCII"),
+            "{message}"
+        );
     }
 }
 

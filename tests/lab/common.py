@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What many scenarios need."""
+
+import json
+import shlex
+import textwrap
+import time
+
+GUEST = "/opt/rdmasock/tests/guest"
+PORT = 7000
+
+
+def program(name, *arguments):
+    """The command that runs a program of tests/guest."""
+    return shlex.join(["python3", "-u", f"{GUEST}/{name}.py", *map(str, arguments)])
+
+
+def python(source):
+    """The command that runs some Python, with `rsock` imported."""
+    source = "import rsock\n" + textwrap.dedent(source)
+    return shlex.join(["env", f"PYTHONPATH={GUEST}", "python3", "-uc", source])
+
+
+def start_echo(*nodes, port=PORT):
+    """Echo servers, which greet with their node's name."""
+    jobs = [node.start(program("echo", node.name, port)) for node in nodes]
+    for job in jobs:
+        job.wait_for("listening")
+    return jobs
+
+
+def reload(node, parameters=""):
+    node.run(f"rmmod rdmasock && insmod /opt/rdmasock/rdmasock.ko {parameters}")
+
+
+def query(node, command):
+    """The JSON of an `rdmasock` subcommand."""
+    return json.loads(node.run(f"rdmasock {command} --json"))
+
+
+def monitor(node):
+    """Starts to record a node's events."""
+    job = node.start("rdmasock monitor --json")
+    job.wait_for("listening for events")
+    return job
+
+
+def events(job):
+    """What a monitor has recorded so far."""
+    return [json.loads(line) for line in job.stdout.splitlines()]
+
+
+def wait_until(condition, what, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.2)
+    return result

@@ -215,9 +215,7 @@ impl Machine {
             (State::Connecting(_) | State::Accepting(_), News::Established) => {
                 (State::Established, Some(Action::Open))
             }
-            (State::Established | State::Closing(_), News::Spent) => {
-                tear_down(None, Ending::Clean)
-            }
+            (State::Established | State::Closing(_), News::Spent) => tear_down(None, Ending::Clean),
             (State::Accepting(_) | State::Established | State::Closing(_), News::Fault(cause)) => {
                 return self.fail(cause)
             }

@@ -113,8 +113,14 @@ impl<R: Roster> Peer<R> {
         let server = path.server();
         if cause.suspects_server() {
             // Event 7 can come from another namespace's neighbour, at any time.
-            let silent = !matches!(cause, Cause::Cm { event: cm::UNREACHABLE, .. })
-                && self.heard(server) < Some(Time(cx.now.0.saturating_sub(self.death().0)));
+            let silent = !matches!(
+                cause,
+                Cause::Cm {
+                    event: cm::UNREACHABLE,
+                    ..
+                }
+            ) && self.heard(server)
+                < Some(Time(cx.now.0.saturating_sub(self.death().0)));
             if let Some(mac) = neighbour.filter(|mac| path.moved(mac)) {
                 return self.moved(cx, server, mac, cause);
             } else if silent {

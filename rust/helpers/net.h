@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Included by helpers.h alone. */
+
+/* Work */
+RSK_NET(struct workqueue_struct *rsk_alloc_workqueue(const char *name, unsigned int flags, int max),
+	return alloc_workqueue("%s", flags, max, name))
+RSK_NET(void rsk_init_work(struct work_struct *work, work_func_t fn), INIT_WORK(work, fn))
+RSK_NET(void rsk_queue_work(struct workqueue_struct *wq, struct work_struct *work),
+	queue_work(wq, work))
+RSK_NET(void rsk_timer_setup(struct timer_list *timer, void (*fn)(struct timer_list *)),
+	timer_setup(timer, fn, 0))
+RSK_NET(void rsk_atomic_dec_and_wake_up(int *count), atomic_dec_and_wake_up((atomic_t *)count))
+RSK_NET(void rsk_wait_for_zero(int *count), wait_var_event(count, !atomic_read((atomic_t *)count)))
+RSK_NET(u64 rsk_ktime_get_ns(void), return ktime_get_ns())
+RSK_NET(bool rsk_net_ratelimit(void), return net_ratelimit())
+
+/* The current task */
+RSK_NET(unsigned int rsk_memalloc_noio_save(void), return memalloc_noio_save())
+RSK_NET(void rsk_memalloc_noio_restore(unsigned int flags), memalloc_noio_restore(flags))
+RSK_NET(struct mem_cgroup *rsk_get_current_memcg(void), return get_mem_cgroup_from_mm(current->mm))
+RSK_NET(void rsk_mem_cgroup_put(struct mem_cgroup *memcg), mem_cgroup_put(memcg))
+RSK_NET(struct mem_cgroup *rsk_set_active_memcg(struct mem_cgroup *memcg),
+	return set_active_memcg(memcg))
+RSK_NET(unsigned long rsk_totalram_pages(void), return totalram_pages())
+RSK_NET(bool rsk_capable_noaudit(int cap), return ns_capable_noaudit(&init_user_ns, cap))
+RSK_NET(bool rsk_current_exiting(void), return current->flags & PF_EXITING)
+RSK_NET(void rsk_current_comm(char (*comm)[TASK_COMM_LEN]), get_task_comm(*comm, current))
+RSK_NET(void rsk_signal_current(int signal), send_sig(signal, current, 0))
+RSK_NET(struct pid *rsk_get_current_tgid(void), return get_pid(task_tgid(current)))
+RSK_NET(void rsk_put_pid(struct pid *pid), put_pid(pid))
+RSK_NET(pid_t rsk_pid_vnr(struct pid *pid), return pid_vnr(pid))
+RSK_NET(uid_t rsk_uid_in_current_ns(uid_t uid),
+	return from_kuid_munged(current_user_ns(), KUIDT_INIT(uid)))
+RSK_NET(uid_t rsk_current_uid(void), return __kuid_val(current_uid()))
+RSK_NET(void rsk_local_bh_disable(void), local_bh_disable())
+RSK_NET(void rsk_local_bh_enable(void), local_bh_enable())
+
+/* Copies */
+RSK_NET(void rsk_pagefault_disable(void), pagefault_disable())
+RSK_NET(void rsk_pagefault_enable(void), pagefault_enable())
+RSK_NET(size_t rsk_iov_iter_count(const struct iov_iter *iter), return iov_iter_count(iter))
+RSK_NET(bool rsk_user_backed_iter(const struct iov_iter *iter), return user_backed_iter(iter))
+RSK_NET(bool rsk_copy_from_iter_full(void *to, size_t len, struct iov_iter *iter),
+	return copy_from_iter_full(to, len, iter))
+RSK_NET(bool rsk_copy_to_iter_full(const void *from, size_t len, struct iov_iter *iter),
+	return copy_to_iter_full(from, len, iter))
+RSK_NET(int rsk_copy_from_sockptr(void *to, sockptr_t from, size_t len),
+	return copy_from_sockptr(to, from, len))
+
+/* Sockets */
+RSK_NET(struct net *rsk_sock_net(const struct sock *sk), return sock_net(sk))
+RSK_NET(void rsk_sock_hold(struct sock *sk), sock_hold(sk))
+RSK_NET(void rsk_sock_put(struct sock *sk), sock_put(sk))
+RSK_NET(void rsk_sock_graft(struct sock *sk, struct socket *sock), sock_graft(sk, sock))
+RSK_NET(bool rsk_sock_flag(const struct sock *sk, enum sock_flags flag), return sock_flag(sk, flag))
+RSK_NET(void rsk_sock_set_flag(struct sock *sk, enum sock_flags flag), sock_set_flag(sk, flag))
+RSK_NET(int rsk_sock_error(struct sock *sk), return sock_error(sk))
+RSK_NET(unsigned long rsk_sock_i_ino(struct sock *sk), return sock_i_ino(sk))
+RSK_NET(void rsk_sk_want_sigio(struct sock *sk), sk_set_bit(SOCKWQ_ASYNC_NOSPACE, sk))
+RSK_NET(void rsk_sock_poll_wait(struct file *file, struct socket *sock, poll_table *table),
+	sock_poll_wait(file, sock, table))
+
+/* Namespaces and neighbours */
+RSK_NET(struct net *rsk_maybe_get_net(struct net *net), return maybe_get_net(net))
+RSK_NET(void rsk_put_net(struct net *net), put_net(net))
+RSK_NET(void *rsk_net_generic(const struct net *net, unsigned int id), return net_generic(net, id))
+RSK_NET(struct net *rsk_dev_net(const struct net_device *dev), return dev_net(dev))
+RSK_NET(bool rsk_netif_oper_up(const struct net_device *dev), return netif_oper_up(dev))
+RSK_NET(void rsk_neigh_release(struct neighbour *neigh), neigh_release(neigh))
+RSK_NET(void rsk_neigh_event_send(struct neighbour *neigh), neigh_event_send(neigh, NULL))
+RSK_NET(void rsk_neigh_ha_snapshot(char *to, const struct neighbour *neigh),
+	neigh_ha_snapshot(to, neigh, neigh->dev))
+
+/* Generic netlink */
+RSK_NET(struct sk_buff *rsk_genlmsg_new(size_t len, gfp_t gfp), return genlmsg_new(len, gfp))
+RSK_NET(void rsk_nlmsg_free(struct sk_buff *skb), nlmsg_free(skb))
+RSK_NET(void rsk_genlmsg_end(struct sk_buff *skb, void *header), genlmsg_end(skb, header))
+RSK_NET(void rsk_genlmsg_cancel(struct sk_buff *skb, void *header), genlmsg_cancel(skb, header))
+RSK_NET(int rsk_genlmsg_reply(struct sk_buff *skb, struct genl_info *info),
+	return genlmsg_reply(skb, info))
+RSK_NET(void rsk_genlmsg_multicast(const struct genl_family *family, struct net *net,
+				   struct sk_buff *skb),
+	genlmsg_multicast_netns(family, net, skb, 0, 0, GFP_ATOMIC))
+RSK_NET(struct net *rsk_genl_info_net(const struct genl_info *info), return genl_info_net(info))
+RSK_NET(const struct genl_info *rsk_genl_info_dump(struct netlink_callback *cb),
+	return genl_info_dump(cb))
+RSK_NET(struct nlattr *rsk_nla_nest_start(struct sk_buff *skb, int type),
+	return nla_nest_start(skb, type))
+RSK_NET(void rsk_nla_nest_end(struct sk_buff *skb, struct nlattr *start), nla_nest_end(skb, start))
+RSK_NET(int rsk_nla_put_uint(struct sk_buff *skb, int type, u64 value),
+	return nla_put_uint(skb, type, value))

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Included by helpers.h alone. */
+
+RSK_RDMA(struct page *rsk_alloc_pages_node(int node, gfp_t gfp, unsigned int order),
+	 return alloc_pages_node(node, gfp, order))
+RSK_RDMA(void *rsk_page_address(const struct page *page), return page_address(page))
+RSK_RDMA(int rsk_ibdev_to_node(struct ib_device *device), return ibdev_to_node(device))
+RSK_RDMA(bool rsk_rdma_protocol_roce(const struct ib_device *device, u32 port),
+	 return rdma_protocol_roce(device, port))
+
+RSK_RDMA(u64 rsk_ib_dma_map_single(struct ib_device *device, void *start, size_t len,
+				   enum dma_data_direction direction),
+	 return ib_dma_map_single(device, start, len, direction))
+RSK_RDMA(int rsk_ib_dma_mapping_error(struct ib_device *device, u64 address),
+	 return ib_dma_mapping_error(device, address))
+RSK_RDMA(void rsk_ib_dma_unmap_single(struct ib_device *device, u64 address, size_t len,
+				      enum dma_data_direction direction),
+	 ib_dma_unmap_single(device, address, len, direction))
+
+RSK_RDMA(int rsk_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr),
+	 return ib_post_send(qp, wr, NULL))
+RSK_RDMA(int rsk_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr),
+	 return ib_post_recv(qp, wr, NULL))
+RSK_RDMA(int rsk_ib_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wc),
+	 return ib_poll_cq(cq, count, wc))
+RSK_RDMA(int rsk_ib_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags),
+	 return ib_req_notify_cq(cq, flags))

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reading a request, and answering it.
+
+use super::message::{Envelope, Message, Packet};
+use super::{Command, Family};
+use crate::namespace::Net;
+use core::marker::PhantomData;
+use core::ptr::null;
+use kernel::error::{from_result, to_result};
+use kernel::prelude::*;
+
+const ATTRIBUTE_HEADER_LEN: usize = size_of::<sys::nlattr>();
+/// The netlink header and the generic one.
+const HEADERS_LEN: usize = size_of::<sys::nlmsghdr>() + size_of::<sys::genlmsghdr>();
+
+/// Why a request failed, for the extended acknowledgement.
+pub struct Failure {
+    error: Error,
+    message: Option<&'static CStr>,
+    /// Where the attribute at fault starts, among the request's attributes.
+    offset: Option<usize>,
+    missing: u32,
+}
+
+impl Failure {
+    /// A failure of the request as a whole.
+    pub fn new(error: Error, message: &'static CStr) -> Self {
+        Self {
+            message: Some(message),
+            ..error.into()
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            message: None,
+            offset: None,
+            missing: 0,
+        }
+    }
+}
+
+/// An attribute that has passed its [`Rule`](super::Rule).
+#[derive(Clone, Copy)]
+pub struct Attribute<'a> {
+    id: u32,
+    offset: usize,
+    /// Its payload.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Attribute<'a> {
+    /// Its value, if its rule is one of the integers.
+    pub fn number(&self) -> u32 {
+        match *self.bytes {
+            [a] => a.into(),
+            [a, b] => u16::from_ne_bytes([a, b]).into(),
+            [a, b, c, d] => u32::from_ne_bytes([a, b, c, d]),
+            _ => 0,
+        }
+    }
+
+    /// Its value without the final zero, if its rule is a string.
+    pub fn text(&self) -> &'a [u8] {
+        self.bytes.strip_suffix(&[0]).unwrap_or(self.bytes)
+    }
+
+    /// A failure that names this attribute.
+    pub fn blame(&self, error: Error, message: &'static CStr) -> Failure {
+        Failure {
+            offset: Some(self.offset),
+            ..Failure::new(error, message)
+        }
+    }
+}
+
+/// A request that is being handled.
+///
+/// # Invariants
+///
+/// `info` is valid for `'a`.
+pub struct Request<'a> {
+    info: *mut sys::genl_info,
+    attributes: &'a [u8],
+    /// The sender's namespace.
+    pub net: Net,
+}
+
+impl<'a> Request<'a> {
+    /// Every attribute of one type, in order.
+    pub fn all(&self, id: u32) -> impl Iterator<Item = Attribute<'a>> {
+        let (attributes, mut offset) = (self.attributes, 0);
+        let next = move || {
+            let [l0, l1, t0, t1] = *attributes.get(offset..)?.first_chunk()?;
+            let len = usize::from(u16::from_ne_bytes([l0, l1]));
+            let attribute = Attribute {
+                id: u32::from(u16::from_ne_bytes([t0, t1])) & sys::NLA_TYPE_MASK as u32,
+                offset,
+                bytes: attributes.get(offset + ATTRIBUTE_HEADER_LEN..offset + len)?,
+            };
+            offset += len.next_multiple_of(ATTRIBUTE_HEADER_LEN);
+            Some(attribute)
+        };
+        core::iter::from_fn(next).filter(move |attribute| attribute.id == id)
+    }
+
+    /// An optional attribute. If it is repeated, the last one counts.
+    pub fn get(&self, id: u32) -> Option<Attribute<'a>> {
+        self.all(id).last()
+    }
+
+    /// An attribute that must be there.
+    pub fn require(&self, id: u32) -> Result<Attribute<'a>, Failure> {
+        self.get(id).ok_or(Failure {
+            missing: id,
+            ..Failure::new(EINVAL, c"a required attribute is missing")
+        })
+    }
+
+    /// Sends a reply with the attributes that `fill` adds.
+    pub fn reply(&self, fill: impl FnOnce(&mut Message<'_>) -> Result) -> Result {
+        let packet = Packet::new(sys::RSK_NLMSG_SIZE, sys::RSK_GFP_KERNEL)?;
+        // SAFETY: `info` is valid, and the reply takes over the new buffer.
+        unsafe {
+            Message::append(packet.as_ptr(), &envelope(self.info, 0), fill)?;
+            to_result(sys::rsk_genlmsg_reply(packet.into_raw(), self.info))
+        }
+    }
+}
+
+/// One page of a dump.
+///
+/// # Invariants
+///
+/// `skb` and the envelope's family are valid and ours for `'a`.
+pub struct Dump<'a> {
+    skb: *mut sys::sk_buff,
+    to: Envelope,
+    _borrow: PhantomData<&'a mut sys::sk_buff>,
+    /// The sender's namespace.
+    pub net: Net,
+    /// Zero at first, and then as the page before left it.
+    pub cursor: u64,
+}
+
+impl Dump<'_> {
+    /// Adds an entry. Return its `EMSGSIZE` to be called again for a new page.
+    pub fn entry(&mut self, fill: impl FnOnce(&mut Message<'_>) -> Result) -> Result {
+        // SAFETY: By the invariant.
+        unsafe { Message::append(self.skb, &self.to, fill) }
+    }
+}
+
+/// # Safety
+///
+/// `info` is that of a request in progress.
+unsafe fn envelope(info: *const sys::genl_info, flags: u32) -> Envelope {
+    // SAFETY: The caller's promise.
+    unsafe {
+        Envelope {
+            family: (*info).family,
+            port: (*info).snd_portid,
+            sequence: (*info).snd_seq,
+            flags,
+            command: (*(*info).genlhdr).cmd,
+        }
+    }
+}
+
+/// # Safety
+///
+/// `info` is that of a request in progress.
+unsafe fn route<F: Family>(info: *const sys::genl_info) -> Result<(&'static Command, Net)> {
+    // SAFETY: The caller's promise. The sender's socket keeps the namespace.
+    let (id, net) = unsafe {
+        (
+            (*(*info).genlhdr).cmd,
+            Net::try_get(sys::rsk_genl_info_net(info)),
+        )
+    };
+    let command = F::COMMANDS.iter().find(|command| command.id == id.into());
+    Ok((command.ok_or(EOPNOTSUPP)?, net.ok_or(ENETDOWN)?))
+}
+
+/// # Safety
+///
+/// For generic netlink to call, as `doit`.
+pub(super) unsafe extern "C" fn run<F: Family>(
+    _: *mut sys::sk_buff,
+    info: *mut sys::genl_info,
+) -> c_int {
+    // SAFETY: The core has checked the message's length against its buffer.
+    let message = unsafe {
+        let header = (*info).nlhdr;
+        core::slice::from_raw_parts(header.cast::<u8>(), (*header).nlmsg_len as usize)
+    };
+    let attributes = message.get(HEADERS_LEN..).unwrap_or_default();
+    let handle = || {
+        // SAFETY: The request is in progress.
+        let (command, net) = unsafe { route::<F>(info) }?;
+        command.run.ok_or(EOPNOTSUPP)?(&Request {
+            info,
+            attributes,
+            net,
+        })
+    };
+    let Err(failure) = handle() else { return 0 };
+    let attribute = failure.offset.and_then(|offset| attributes.get(offset..));
+    // SAFETY: The acknowledgement is ours to fill in, and the message is static.
+    if let Some(ack) = unsafe { (*info).extack.as_mut() } {
+        ack._msg = failure.message.map_or(null(), CStr::as_char_ptr);
+        ack.bad_attr = attribute.map_or(null(), |bytes| bytes.as_ptr().cast());
+        ack.miss_type = failure.missing as u16;
+    }
+    failure.error.to_errno()
+}
+
+/// # Safety
+///
+/// For generic netlink to call, as `dumpit`.
+pub(super) unsafe extern "C" fn dump<F: Family>(
+    skb: *mut sys::sk_buff,
+    callback: *mut sys::netlink_callback,
+) -> c_int {
+    // SAFETY: The dump is in progress; its buffer and its context are ours.
+    from_result(|| unsafe {
+        let info = sys::rsk_genl_info_dump(callback);
+        let (command, net) = route::<F>(info)?;
+        let cursor = (&raw mut (*callback).__bindgen_anon_1).cast::<u64>();
+        let mut dump = Dump {
+            skb,
+            to: envelope(info, sys::NLM_F_MULTI),
+            _borrow: PhantomData,
+            net,
+            cursor: cursor.read_unaligned(),
+        };
+        let result = command.dump.ok_or(EOPNOTSUPP)?(&mut dump);
+        cursor.write_unaligned(dump.cursor);
+        result.map(|()| 0)
+    })
+}

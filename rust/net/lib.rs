@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe types for the parts of the networking core that a protocol needs, and
+//! for the deferred work and memory accounting that go with it.
+//!
+//! Nothing here knows of rdmasock.
+
+pub mod address;
+pub mod context;
+pub mod genetlink;
+pub mod namespace;
+pub mod neighbour;
+pub mod notifier;
+pub mod published;
+pub mod route;
+pub mod socket;
+pub mod work;

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Entries of the ARP and NDISC tables.
+//!
+//! C header: [`include/net/neighbour.h`](srctree/include/net/neighbour.h)
+
+use crate::address::{from_in6, to_in6};
+use crate::context::NoSoftirqs;
+use crate::namespace::Net;
+use core::net::{IpAddr, Ipv4Addr};
+use core::ptr::{null, null_mut};
+use kernel::sync::rcu;
+use kernel::types::Opaque;
+
+/// A hardware address, padded with zeros.
+pub type HardwareAddress = [u8; 32];
+
+/// An entry of a neighbour table.
+///
+/// # Invariants
+///
+/// Someone holds a reference to the entry, which holds one to its device.
+#[repr(transparent)]
+pub struct Neighbour(Opaque<sys::neighbour>);
+
+impl Neighbour {
+    /// Calls `f`, which must not sleep, with the entry for `ip` on `interface`.
+    /// An address behind a router has none.
+    pub fn with<R>(net: &Net, ip: IpAddr, interface: u32, f: impl FnOnce(&Self) -> R) -> Option<R> {
+        let key = to_in6(ip);
+        let key = (&raw const key).cast::<u8>();
+        let (table, key) = match ip {
+            IpAddr::V4(_) => (&raw mut sys::arp_tbl, key.wrapping_add(12)),
+            IpAddr::V6(_) => (&raw mut sys::nd_tbl, key),
+        };
+        let _rcu = rcu::read_lock();
+        // SAFETY: RCU keeps the device, and the key has the table's length. The
+        // lookup takes the reference that is released below.
+        unsafe {
+            let device = sys::dev_get_by_index_rcu(net.as_ptr(), interface as i32).as_mut()?;
+            let entry = sys::neigh_lookup(table, key.cast(), device);
+            let result = f(entry.cast::<Self>().as_ref()?);
+            sys::rsk_neigh_release(entry);
+            Some(result)
+        }
+    }
+
+    /// The entry's address, if it is of ARP or NDISC.
+    pub fn ip(&self) -> Option<IpAddr> {
+        // SAFETY: The table and the key never change, and the table gives the
+        // key's type.
+        unsafe {
+            let key = (&raw const (*self.0.get()).primary_key).cast::<u8>();
+            match (*self.0.get()).tbl {
+                table if table == &raw mut sys::arp_tbl => {
+                    Some(Ipv4Addr::from(key.cast::<[u8; 4]>().read()).into())
+                }
+                table if table == &raw mut sys::nd_tbl => {
+                    Some(from_in6(&key.cast::<sys::in6_addr>().read_unaligned()))
+                }
+                _ => None,
+            }
+        }
+    }
+
+    /// The index of the entry's interface.
+    pub fn interface(&self) -> u32 {
+        // SAFETY: The entry holds its device.
+        unsafe { (*(*self.0.get()).dev).ifindex }.unsigned_abs()
+    }
+
+    /// The entry's namespace, unless that is being dismantled.
+    pub fn net(&self) -> Option<Net> {
+        let _rcu = rcu::read_lock();
+        // SAFETY: The entry holds its device, and RCU the device's namespace.
+        unsafe { Net::try_get(sys::rsk_dev_net((*self.0.get()).dev)) }
+    }
+
+    /// The hardware address, if the entry is valid.
+    pub fn hardware_address(&self) -> Option<HardwareAddress> {
+        let mut address = [0; 32];
+        let valid = self.state() & sys::RSK_NUD_VALID != 0;
+        // SAFETY: The array has `MAX_ADDR_LEN` bytes.
+        unsafe { sys::rsk_neigh_ha_snapshot(address.as_mut_ptr(), self.0.get()) };
+        // A local address has a `NOARP` entry, if any, that says nothing.
+        (valid && u32::from(self.state()) != sys::NUD_NOARP).then_some(address)
+    }
+
+    /// Stops trusting what was learnt, and asks the whole link again. An entry
+    /// that an operator made permanent stays as it is.
+    pub fn forget(&self) {
+        if self.hardware_address().is_some() {
+            let (state, flags) = (sys::NUD_FAILED as u8, sys::RSK_NEIGH_UPDATE_F_OVERRIDE);
+            // SAFETY: The entry is valid, and this state needs no address.
+            unsafe { sys::neigh_update(self.0.get(), null(), state, flags, 0) };
+        }
+        self.solicit();
+    }
+
+    /// Asks the link now, if the entry is not valid.
+    pub fn solicit(&self) {
+        let entry = self.0.get();
+        if u32::from(self.state()) == sys::NUD_INCOMPLETE {
+            let _softirqs = NoSoftirqs::new();
+            // SAFETY: This is how the entry's timer calls it; the packet is optional.
+            unsafe {
+                if let Some(solicit) = (*(*entry).ops).solicit {
+                    solicit(entry, null_mut());
+                }
+            }
+        } else if self.state() & sys::RSK_NUD_VALID == 0 {
+            // SAFETY: The entry is valid.
+            unsafe { sys::rsk_neigh_event_send(entry) };
+        }
+    }
+
+    fn state(&self) -> u8 {
+        // SAFETY: The entry is valid, and C reads this field with `READ_ONCE`.
+        unsafe { (&raw const (*self.0.get()).nud_state).read_volatile() }
+    }
+}

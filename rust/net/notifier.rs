@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! News of neighbours, interfaces and local addresses.
+
+use crate::namespace::Net;
+use crate::neighbour::Neighbour;
+use kernel::error::to_result;
+use kernel::prelude::*;
+use kernel::sync::rcu;
+use kernel::types::Opaque;
+
+/// Takes the news. Its functions are called in atomic context.
+pub trait Observer {
+    /// A neighbour entry has changed.
+    fn neighbour_changed(neighbour: &Neighbour);
+
+    /// An interface or a local address has come up.
+    fn came_up(net: &Net);
+}
+
+type Callback = unsafe extern "C" fn(*mut sys::notifier_block, c_ulong, *mut c_void) -> c_int;
+type Chain = unsafe extern "C" fn(*mut sys::notifier_block) -> c_int;
+
+/// # Invariants
+///
+/// `block` is on the chain that `unregister` takes it off.
+struct Subscription {
+    block: Pin<KBox<Opaque<sys::notifier_block>>>,
+    unregister: Chain,
+}
+
+// SAFETY: The block is only touched by the kernel, under the chain's lock.
+unsafe impl Send for Subscription {}
+// SAFETY: As above.
+unsafe impl Sync for Subscription {}
+
+impl Subscription {
+    /// # Safety
+    ///
+    /// The three functions belong to one notifier chain.
+    unsafe fn new(register: Chain, unregister: Chain, callback: Callback) -> Result<Self> {
+        let block = sys::notifier_block {
+            notifier_call: Some(callback),
+            ..Default::default()
+        };
+        let block = KBox::pin(Opaque::new(block), GFP_KERNEL)?;
+        // SAFETY: The block is pinned until `drop` unregisters it.
+        to_result(unsafe { register(block.get()) })?;
+        Ok(Self { block, unregister })
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { (self.unregister)(self.block.get()) };
+    }
+}
+
+/// Keeps an [`Observer`] informed.
+pub struct Registration {
+    _chains: [Subscription; 4],
+}
+
+impl Registration {
+    /// Starts to inform `T`.
+    pub fn new<T: Observer>() -> Result<Self> {
+        // SAFETY: Each line names one chain, and a callback for its data.
+        let chains = unsafe {
+            [
+                Subscription::new(
+                    sys::register_netevent_notifier,
+                    sys::unregister_netevent_notifier,
+                    netevent::<T>,
+                )?,
+                Subscription::new(
+                    sys::register_netdevice_notifier,
+                    sys::unregister_netdevice_notifier,
+                    netdevice::<T>,
+                )?,
+                Subscription::new(
+                    sys::register_inetaddr_notifier,
+                    sys::unregister_inetaddr_notifier,
+                    inetaddr::<T>,
+                )?,
+                Subscription::new(
+                    sys::register_inet6addr_notifier,
+                    sys::unregister_inet6addr_notifier,
+                    inet6addr::<T>,
+                )?,
+            ]
+        };
+        Ok(Self { _chains: chains })
+    }
+}
+
+/// # Safety
+///
+/// For the netevent chain to call.
+unsafe extern "C" fn netevent<T: Observer>(
+    _: *mut sys::notifier_block,
+    event: c_ulong,
+    data: *mut c_void,
+) -> c_int {
+    if event == sys::NETEVENT_NEIGH_UPDATE as c_ulong {
+        // SAFETY: This event's data is an entry that the caller holds.
+        T::neighbour_changed(unsafe { &*data.cast::<Neighbour>() });
+    }
+    sys::NOTIFY_DONE as c_int
+}
+
+/// # Safety
+///
+/// For the netdevice chain to call.
+unsafe extern "C" fn netdevice<T: Observer>(
+    _: *mut sys::notifier_block,
+    event: c_ulong,
+    data: *mut c_void,
+) -> c_int {
+    let up = matches!(event as u32, sys::NETDEV_UP | sys::NETDEV_CHANGE);
+    // SAFETY: This chain's data names a device that the caller holds.
+    unsafe {
+        let device = (*data.cast::<sys::netdev_notifier_info>()).dev;
+        report::<T>(up && sys::rsk_netif_oper_up(device), device)
+    }
+}
+
+/// # Safety
+///
+/// For the inetaddr chain to call.
+unsafe extern "C" fn inetaddr<T: Observer>(
+    _: *mut sys::notifier_block,
+    event: c_ulong,
+    data: *mut c_void,
+) -> c_int {
+    // SAFETY: This chain's data is an address, which holds its device.
+    unsafe {
+        let device = (*(*data.cast::<sys::in_ifaddr>()).ifa_dev).dev;
+        report::<T>(event as u32 == sys::NETDEV_UP, device)
+    }
+}
+
+/// # Safety
+///
+/// For the inet6addr chain to call.
+unsafe extern "C" fn inet6addr<T: Observer>(
+    _: *mut sys::notifier_block,
+    event: c_ulong,
+    data: *mut c_void,
+) -> c_int {
+    // SAFETY: This chain's data is an address, which holds its device.
+    unsafe {
+        let device = (*(*data.cast::<sys::inet6_ifaddr>()).idev).dev;
+        report::<T>(event as u32 == sys::NETDEV_UP, device)
+    }
+}
+
+/// # Safety
+///
+/// `device` is valid.
+unsafe fn report<T: Observer>(up: bool, device: *mut sys::net_device) -> c_int {
+    if up {
+        let _rcu = rcu::read_lock();
+        // SAFETY: RCU keeps the memory of a valid device's namespace.
+        if let Some(net) = unsafe { Net::try_get(sys::rsk_dev_net(device)) } {
+            T::came_up(&net);
+        }
+    }
+    sys::NOTIFY_DONE as c_int
+}

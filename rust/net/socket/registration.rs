@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Adding a protocol to the two inet families.
+
+use super::operations::Operations;
+use super::Stream;
+use kernel::error::to_result;
+use kernel::prelude::*;
+use kernel::types::Opaque;
+
+struct Tables {
+    proto: sys::proto,
+    inet_ops: sys::proto_ops,
+    inet6_ops: sys::proto_ops,
+    inet: sys::inet_protosw,
+    inet6: sys::inet_protosw,
+}
+
+/// Keeps a [`Stream`] protocol registered.
+///
+/// It must be dropped only when `module` unloads, which its sockets prevent.
+///
+/// # Invariants
+///
+/// The `proto` and both `inet_protosw` are registered.
+pub struct Registration(Pin<KBox<Opaque<Tables>>>);
+
+// SAFETY: The tables are only touched by the kernel, under its own locks.
+unsafe impl Send for Registration {}
+// SAFETY: As above.
+unsafe impl Sync for Registration {}
+
+impl Registration {
+    /// Has `socket(AF_INET or AF_INET6, SOCK_STREAM, protocol)` make a `T`.
+    pub fn new<T: Stream>(module: &'static ThisModule, name: &CStr, protocol: u16) -> Result<Self> {
+        let tables = KBox::pin(Opaque::<Tables>::zeroed(), GFP_KERNEL)?;
+        let owner = module.as_ptr().cast();
+        let raw = tables.get();
+        // SAFETY: The tables are valid as zeros, and not shared until they are
+        // registered. They stay pinned until `drop` unregisters them.
+        unsafe {
+            (*raw).proto = Operations::<T>::proto(owner, name);
+            (*raw).inet_ops = Operations::<T>::inet(owner);
+            (*raw).inet6_ops = Operations::<T>::inet6(owner);
+            let prot = &raw mut (*raw).proto;
+            let switch = |ops| sys::inet_protosw {
+                type_: sys::SOCK_STREAM as u16,
+                protocol,
+                prot,
+                ops,
+                ..Default::default()
+            };
+            (*raw).inet = switch(&raw const (*raw).inet_ops);
+            (*raw).inet6 = switch(&raw const (*raw).inet6_ops);
+
+            to_result(sys::proto_register(prot, 1))?;
+            sys::inet_register_protosw(&raw mut (*raw).inet);
+            // This fails only if IPv6 was disabled at boot, and then the entry
+            // stays off every list, where unregistering leaves it alone.
+            let list = &raw mut (*raw).inet6.list;
+            ((*list).next, (*list).prev) = (list, list);
+            sys::inet6_register_protosw(&raw mut (*raw).inet6);
+        }
+        Ok(Self(tables))
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let raw = self.0.get();
+        // SAFETY: They are registered, and no socket is left.
+        unsafe {
+            sys::inet6_unregister_protosw(&raw mut (*raw).inet6);
+            sys::inet_unregister_protosw(&raw mut (*raw).inet);
+            sys::proto_unregister(&raw mut (*raw).proto);
+        }
+    }
+}

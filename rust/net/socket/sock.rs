@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `struct sock`: the `SOL_SOCKET` options, and the wake-ups.
+
+use crate::address::Family;
+use crate::context::NoSoftirqs;
+use crate::namespace::Net;
+use core::ptr::NonNull;
+use kernel::error::to_result;
+use kernel::prelude::*;
+use kernel::sync::rcu;
+use kernel::time::Jiffies;
+
+/// One of the four `sk_*` callbacks.
+#[derive(Clone, Copy)]
+pub enum Wake {
+    /// `sk_state_change`.
+    State,
+    /// `sk_data_ready`.
+    Data,
+    /// `sk_write_space`.
+    Space,
+    /// `sk_error_report`.
+    Error,
+}
+
+/// The core's half of a socket. It keeps the module loaded.
+///
+/// # Invariants
+///
+/// This value holds a reference to an initialised `struct sock`.
+pub struct Sock(NonNull<sys::sock>);
+
+// SAFETY: Fields are accessed as C does without the socket lock, from any thread.
+unsafe impl Send for Sock {}
+// SAFETY: As above.
+unsafe impl Sync for Sock {}
+
+/// `READ_ONCE` of a field.
+macro_rules! read_once {
+    ($sock:expr, $($field:ident).+) => {
+        // SAFETY: The socket is alive, and the field is a plain word.
+        unsafe { (&raw const (*$sock.0.as_ptr()).$($field).+).read_volatile() }
+    };
+}
+
+/// `WRITE_ONCE` of a field.
+macro_rules! write_once {
+    ($sock:expr, $($field:ident).+, $value:expr) => {{
+        let value = $value;
+        // SAFETY: The socket is alive, and C reads the field with `READ_ONCE`.
+        unsafe { (&raw mut (*$sock.0.as_ptr()).$($field).+).write_volatile(value) }
+    }};
+}
+
+impl Sock {
+    /// # Safety
+    ///
+    /// `sk` is initialised, and the caller holds a reference.
+    pub(super) unsafe fn hold(sk: *mut sys::sock) -> Self {
+        // SAFETY: The caller's promise. INVARIANT: This takes the reference.
+        unsafe {
+            sys::rsk_sock_hold(sk);
+            Self(NonNull::new_unchecked(sk))
+        }
+    }
+
+    /// The address family.
+    pub fn family(&self) -> Family {
+        match u32::from(read_once!(self, __sk_common.skc_family)) {
+            sys::AF_INET6 => Family::Inet6,
+            _ => Family::Inet,
+        }
+    }
+
+    /// The namespace, which a kernel socket can outlive.
+    pub fn net(&self) -> Option<Net> {
+        // SAFETY: Every socket keeps its namespace's memory.
+        unsafe { Net::try_get(sys::rsk_sock_net(self.0.as_ptr())) }
+    }
+
+    /// Whether the kernel made the socket for its own use.
+    pub fn is_kernel(&self) -> bool {
+        // SAFETY: The socket is alive, and this bit never changes.
+        unsafe { sys::sock::sk_kern_sock_raw(self.0.as_ptr()) != 0 }
+    }
+
+    /// The inode number that `/proc/PID/fd` shows.
+    pub fn inode(&self) -> usize {
+        // SAFETY: The socket is alive.
+        unsafe { sys::rsk_sock_i_ino(self.0.as_ptr()) }
+    }
+
+    /// The default of `IPV6_V6ONLY`, from the namespace.
+    pub fn v6_only(&self) -> bool {
+        // SAFETY: The socket is alive.
+        unsafe { sys::sock_common::skc_ipv6only_raw(self.0.as_ptr().cast()) != 0 }
+    }
+
+    /// `SO_REUSEADDR`.
+    pub fn reuse_address(&self) -> bool {
+        // SAFETY: The socket is alive.
+        unsafe { sys::sock_common::skc_reuse_raw(self.0.as_ptr().cast()) != 0 }
+    }
+
+    /// `SO_BINDTODEVICE`, as an interface index or zero.
+    pub fn bound_interface(&self) -> u32 {
+        read_once!(self, __sk_common.skc_bound_dev_if).unsigned_abs()
+    }
+
+    /// `SO_KEEPALIVE`.
+    pub fn keepalive(&self) -> bool {
+        self.flag(sys::SOCK_KEEPOPEN)
+    }
+
+    /// `SO_LINGER`: how long a close waits. An exiting task never does.
+    pub fn linger(&self) -> Option<Jiffies> {
+        let time = read_once!(self, sk_lingertime);
+        // SAFETY: Always safe to call.
+        let exiting = unsafe { sys::rsk_current_exiting() };
+        (self.flag(sys::SOCK_LINGER) && (time == 0 || !exiting)).then_some(time)
+    }
+
+    /// `SO_SNDTIMEO`.
+    pub fn send_timeout(&self) -> Jiffies {
+        read_once!(self, sk_sndtimeo).unsigned_abs()
+    }
+
+    /// `SO_RCVTIMEO`.
+    pub fn receive_timeout(&self) -> Jiffies {
+        read_once!(self, sk_rcvtimeo).unsigned_abs()
+    }
+
+    /// `SO_RCVLOWAT`.
+    pub fn low_water(&self) -> usize {
+        read_once!(self, sk_rcvlowat).max(1) as usize
+    }
+
+    /// `SO_SNDBUF`.
+    pub fn send_buffer(&self) -> usize {
+        read_once!(self, sk_sndbuf).max(1) as usize
+    }
+
+    /// `SO_RCVBUF`, if the owner has set it.
+    pub fn receive_buffer(&self) -> Option<usize> {
+        let chosen = u32::from(read_once!(self, sk_userlocks)) & sys::SOCK_RCVBUF_LOCK != 0;
+        chosen.then(|| read_once!(self, sk_rcvbuf).max(1) as usize)
+    }
+
+    /// Sets the defaults of `SO_SNDBUF` and `SO_RCVBUF`.
+    pub fn set_buffers(&self, send: i32, receive: i32) {
+        write_once!(self, sk_sndbuf, send);
+        write_once!(self, sk_rcvbuf, receive);
+    }
+
+    /// Sets `sk_state` to a `TCP_*` state, and `sk_shutdown`.
+    pub fn set_state(&self, state: u32, receive_shut: bool, send_shut: bool) {
+        let bit = |set, bit| if set { bit as u8 } else { 0 };
+        let shutdown = bit(receive_shut, sys::RCV_SHUTDOWN) | bit(send_shut, sys::SEND_SHUTDOWN);
+        write_once!(self, sk_shutdown, shutdown);
+        write_once!(self, __sk_common.skc_state, state as u8);
+    }
+
+    /// Sets what `SO_ERROR` reports next.
+    pub fn set_error(&self, error: Option<Error>) {
+        write_once!(self, sk_err, error.map_or(0, |error| -error.to_errno()));
+    }
+
+    /// Takes the error, if `SO_ERROR` has not.
+    pub fn take_error(&self) -> Result {
+        // SAFETY: The socket is alive.
+        to_result(unsafe { sys::rsk_sock_error(self.0.as_ptr()) })
+    }
+
+    /// Calls a callback, in the context that TCP would.
+    pub fn wake(&self, wake: Wake) {
+        let callback = match wake {
+            Wake::State => read_once!(self, sk_state_change),
+            Wake::Data => read_once!(self, sk_data_ready),
+            Wake::Space => read_once!(self, sk_write_space),
+            Wake::Error => read_once!(self, sk_error_report),
+        };
+        let Some(callback) = callback else { return };
+        let (_rcu, _softirqs) = (rcu::read_lock(), NoSoftirqs::new());
+        // SAFETY: The socket is alive, and this is the callbacks' usual context.
+        unsafe {
+            if matches!(wake, Wake::Space) {
+                sys::rsk_sk_want_sigio(self.0.as_ptr());
+            }
+            callback(self.0.as_ptr());
+        }
+    }
+
+    /// Takes from `listener` the options that an accepted socket inherits.
+    pub(super) fn inherit(&self, listener: &Self) {
+        write_once!(self, sk_protocol, read_once!(listener, sk_protocol));
+        write_once!(self, sk_destruct, read_once!(listener, sk_destruct));
+        write_once!(self, sk_allocation, read_once!(listener, sk_allocation));
+        write_once!(self, sk_sndbuf, read_once!(listener, sk_sndbuf));
+        write_once!(self, sk_rcvbuf, read_once!(listener, sk_rcvbuf));
+        write_once!(self, sk_userlocks, read_once!(listener, sk_userlocks));
+        write_once!(self, sk_sndtimeo, read_once!(listener, sk_sndtimeo));
+        write_once!(self, sk_rcvtimeo, read_once!(listener, sk_rcvtimeo));
+        write_once!(self, sk_rcvlowat, read_once!(listener, sk_rcvlowat));
+        write_once!(self, sk_lingertime, read_once!(listener, sk_lingertime));
+        write_once!(
+            self,
+            __sk_common.skc_bound_dev_if,
+            listener.bound_interface() as i32
+        );
+        let reuse = listener.reuse_address().into();
+        // SAFETY: Both are alive, and nothing else can reach the new one yet.
+        unsafe {
+            sys::sock_common::set_skc_reuse_raw(self.0.as_ptr().cast(), reuse);
+            sys::security_sk_clone(listener.0.as_ptr(), self.0.as_ptr());
+        }
+        for flag in [sys::SOCK_KEEPOPEN, sys::SOCK_LINGER] {
+            if listener.flag(flag) {
+                // SAFETY: As above.
+                unsafe { sys::rsk_sock_set_flag(self.0.as_ptr(), flag) };
+            }
+        }
+    }
+
+    fn flag(&self, flag: sys::sock_flags) -> bool {
+        // SAFETY: The socket is alive.
+        unsafe { sys::rsk_sock_flag(self.0.as_ptr(), flag) }
+    }
+}
+
+impl Drop for Sock {
+    fn drop(&mut self) {
+        // SAFETY: This is the reference of the invariant.
+        unsafe { sys::rsk_sock_put(self.0.as_ptr()) };
+    }
+}

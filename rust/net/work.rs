@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A workqueue that a module owns, and tasks that any context can wake.
+//!
+//! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
+
+use crate::published::{Publication, Published};
+use core::ptr::NonNull;
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::{new_mutex, Arc, Mutex};
+use kernel::types::Opaque;
+
+/// The nanoseconds of the monotonic clock.
+pub fn now() -> u64 {
+    // SAFETY: Always safe to call.
+    unsafe { sys::rsk_ktime_get_ns() }
+}
+
+/// # Invariants
+///
+/// The pointer is to a workqueue that this value owns.
+struct RawQueue(NonNull<sys::workqueue_struct>);
+
+// SAFETY: A workqueue can be used and destroyed from any thread.
+unsafe impl Send for RawQueue {}
+// SAFETY: As above.
+unsafe impl Sync for RawQueue {}
+
+impl Drop for RawQueue {
+    fn drop(&mut self) {
+        // SAFETY: We own the queue, and it is no longer published.
+        unsafe { sys::destroy_workqueue(self.0.as_ptr()) };
+    }
+}
+
+/// Where tasks run, while it is open.
+pub struct Queue {
+    raw: Published<RawQueue>,
+    /// How many tasks have been started and not stopped.
+    started: Atomic<i32>,
+}
+
+impl Queue {
+    /// A queue that runs nothing yet.
+    pub const fn closed() -> Self {
+        Self {
+            raw: Published::empty(),
+            started: Atomic::new(0),
+        }
+    }
+
+    /// Opens the queue. It runs at high priority, on the waker's CPU, and makes
+    /// progress under memory pressure.
+    pub fn open(&'static self, name: &CStr, max_active: i32) -> Result<OpenQueue> {
+        let flags = sys::WQ_MEM_RECLAIM | sys::WQ_HIGHPRI | sys::WQ_PERCPU;
+        // SAFETY: `name` is a C string, and is copied.
+        let raw = unsafe { sys::rsk_alloc_workqueue(name.as_char_ptr(), flags, max_active) };
+        // INVARIANT: The queue was just made.
+        let raw = RawQueue(NonNull::new(raw).ok_or(ENOMEM)?);
+        Ok(OpenQueue {
+            queue: self,
+            _raw: self.raw.publish(raw)?,
+        })
+    }
+}
+
+/// Keeps a [`Queue`] open. Dropping it waits for every task to be stopped.
+pub struct OpenQueue {
+    queue: &'static Queue,
+    _raw: Publication<RawQueue>,
+}
+
+impl Drop for OpenQueue {
+    fn drop(&mut self) {
+        // SAFETY: The counter is static, and is only accessed atomically.
+        unsafe { sys::rsk_wait_for_zero(self.queue.started.as_ptr()) };
+    }
+}
+
+/// What a [`Task`] does.
+pub trait Runnable: Send + Sync {
+    /// Does whatever is due. It may sleep, and never runs beside itself.
+    fn run(&self);
+}
+
+/// A work item and a timer. Wakes that come together are merged into one run.
+///
+/// Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `work` and `timer` are initialised, with this type's callbacks.
+#[pin_data(PinnedDrop)]
+pub struct Task {
+    queue: &'static Queue,
+    #[pin]
+    work: Opaque<sys::work_struct>,
+    #[pin]
+    timer: Opaque<sys::timer_list>,
+    #[pin]
+    target: Mutex<Option<Arc<dyn Runnable>>>,
+}
+
+// SAFETY: Work items and timers can be used from any thread, and concurrently.
+unsafe impl Send for Task {}
+// SAFETY: As above.
+unsafe impl Sync for Task {}
+
+impl Task {
+    /// A task that does nothing until it is started.
+    pub fn new(queue: &'static Queue) -> Result<Arc<Self>> {
+        let init = pin_init!(Self {
+            queue,
+            // SAFETY: The slot is valid and pinned.
+            work <- Opaque::ffi_init(|slot| unsafe { sys::rsk_init_work(slot, Some(Self::work)) }),
+            timer <- Opaque::ffi_init(|slot| {
+                // SAFETY: The slot is valid and pinned.
+                unsafe { sys::rsk_timer_setup(slot, Some(Self::timer)) }
+            }),
+            target <- new_mutex!(None),
+        });
+        Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// Runs `target` at each wake, and keeps it alive, until [`Self::stop`].
+    pub fn start(&self, target: Arc<dyn Runnable>) {
+        let previous = self.target.lock().replace(target);
+        if previous.is_none() {
+            self.queue.started.add(1, Relaxed);
+        }
+    }
+
+    /// Lets go of the target. A run that has begun goes on to its end.
+    pub fn stop(&self) {
+        let target = self.target.lock().take();
+        if target.is_some() {
+            drop(target);
+            // SAFETY: The counter is static, and is only accessed atomically.
+            unsafe { sys::rsk_atomic_dec_and_wake_up(self.queue.started.as_ptr()) };
+        }
+    }
+
+    /// Has the task run soon. Any context may call this.
+    pub fn wake(&self) {
+        // SAFETY: A published queue is alive, and `drop` cancels the work.
+        let enqueue =
+            |raw: &RawQueue| unsafe { sys::rsk_queue_work(raw.0.as_ptr(), self.work.get()) };
+        self.queue.raw.with(enqueue);
+    }
+
+    /// Has the task run within `nanos`, give or take the timer's granularity.
+    /// It may run sooner, so it must look at the clock and ask again.
+    pub fn wake_within(&self, nanos: u64) {
+        // SAFETY: `jiffies` is read as C reads it, and `drop` cancels the timer.
+        unsafe {
+            let now = (&raw const sys::jiffies).read_volatile();
+            let delay = sys::nsecs_to_jiffies(nanos.min(Self::LONGEST_SLEEP)) + 1;
+            sys::timer_reduce(self.timer.get(), now.wrapping_add(delay));
+        }
+    }
+
+    /// The timer wheel is late by up to an eighth of the delay. Long delays are
+    /// taken in steps, which keeps that small.
+    const LONGEST_SLEEP: u64 = 2_000_000_000;
+
+    /// # Safety
+    ///
+    /// `work` is the work item of a live task.
+    unsafe extern "C" fn work(work: *mut sys::work_struct) {
+        let target = {
+            // SAFETY: `drop` waits for this function unless this function calls it,
+            // which can only happen below, when the reference has ended.
+            let task = unsafe { &*kernel::container_of!(Opaque::cast_from(work), Self, work) };
+            task.target.lock().clone()
+        };
+        if let Some(target) = target {
+            target.run();
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `timer` is the timer of a live task.
+    unsafe extern "C" fn timer(timer: *mut sys::timer_list) {
+        // SAFETY: `drop` waits for this function.
+        unsafe { &*kernel::container_of!(Opaque::cast_from(timer), Self, timer) }.wake();
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for Task {
+    fn drop(self: Pin<&mut Self>) {
+        self.stop();
+        // SAFETY: Both are initialised. A work function may free its own item.
+        unsafe {
+            sys::timer_shutdown_sync(self.timer.get());
+            if sys::current_work() == self.work.get() {
+                sys::disable_work(self.work.get());
+            } else {
+                sys::disable_work_sync(self.work.get());
+            }
+        }
+    }
+}

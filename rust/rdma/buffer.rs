@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory that a device can be given.
+
+use core::ptr::NonNull;
+use kernel::page::PAGE_SHIFT;
+use kernel::prelude::*;
+
+/// Whether an allocation may wait for memory to be reclaimed.
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    /// The caller cannot do without it.
+    Needed,
+    /// The caller would sooner go on without it than wait.
+    Optional,
+}
+
+/// Physically contiguous bytes, filled from the front. `T` is dropped with them,
+/// which lets the owner account for them.
+///
+/// # Invariants
+///
+/// This value owns `1 << order` initialised bytes at `start`, in `page`, and
+/// `len` is no more than that.
+pub struct Buffer<T> {
+    page: NonNull<sys::page>,
+    start: NonNull<u8>,
+    order: u8,
+    len: usize,
+    _tag: T,
+}
+
+// SAFETY: It is owned memory.
+unsafe impl<T: Send> Send for Buffer<T> {}
+
+impl<T> Buffer<T> {
+    /// Allocates `1 << order` bytes on NUMA node `node`, charged to the active
+    /// memory cgroup.
+    pub fn new(order: u8, node: i32, urgency: Urgency, tag: T) -> Result<Self> {
+        let gfp = match urgency {
+            Urgency::Needed => sys::RSK_GFP_BUFFER | sys::RSK_GFP_MAY_SLEEP,
+            Urgency::Optional => sys::RSK_GFP_BUFFER | sys::RSK_GFP_NOWAIT,
+        };
+        // SAFETY: Too large an order only fails.
+        let page = unsafe { sys::rsk_alloc_pages_node(node, gfp, page_order(order)) };
+        let page = NonNull::new(page).ok_or(ENOMEM)?;
+        // SAFETY: These flags give pages that are always mapped.
+        let start = unsafe { NonNull::new_unchecked(sys::rsk_page_address(page.as_ptr())) };
+        // INVARIANT: The pages are new and zeroed.
+        Ok(Self {
+            page,
+            start: start.cast(),
+            order,
+            len: 0,
+            _tag: tag,
+        })
+    }
+
+    /// The memory that a buffer of this order takes.
+    pub fn footprint(order: u8) -> usize {
+        1 << (page_order(order) as usize + PAGE_SHIFT)
+    }
+
+    /// The buffer holds `1 << order` bytes.
+    pub fn order(&self) -> u8 {
+        self.order
+    }
+
+    /// The bytes that have been filled.
+    pub fn filled(&self) -> &[u8] {
+        // SAFETY: By the invariant.
+        unsafe { core::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+
+    /// How many bytes are left to fill.
+    pub fn room(&self) -> usize {
+        (1 << self.order) - self.len
+    }
+
+    /// Has `fill` write the next `len` bytes. They count if it returns true.
+    pub fn append(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> bool) -> bool {
+        if len > self.room() {
+            return false;
+        }
+        // SAFETY: These bytes are ours, and no slice or device has them.
+        let room =
+            unsafe { core::slice::from_raw_parts_mut(self.start.as_ptr().add(self.len), len) };
+        let filled = fill(room);
+        self.len += if filled { len } else { 0 };
+        filled
+    }
+
+    pub(crate) fn set_len(&mut self, len: usize) {
+        self.len = len.min(1 << self.order);
+    }
+
+    pub(crate) fn as_ptr(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        // SAFETY: We own the pages, which were allocated with this order.
+        unsafe { sys::__free_pages(self.page.as_ptr(), page_order(self.order)) };
+    }
+}
+
+fn page_order(order: u8) -> u32 {
+    u32::from(order).saturating_sub(PAGE_SHIFT as u32)
+}

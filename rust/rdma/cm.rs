@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Identifiers of the RDMA connection manager.
+//!
+//! C header: [`include/rdma/rdma_cm.h`](srctree/include/rdma/rdma_cm.h)
+
+use crate::Event;
+use core::net::SocketAddr;
+use core::ptr::NonNull;
+use kernel::error::{from_err_ptr, to_result};
+use kernel::prelude::*;
+use kernel::sync::{new_mutex, Arc, Mutex};
+use knet::address::{from_storage, RawAddress};
+use knet::namespace::Net;
+use knet::neighbour::HardwareAddress;
+use knet::work::Task;
+
+/// The most requests that wait for a listener's task. Further ones are dropped
+/// unanswered, and their senders repeat them.
+const MAX_REQUESTS: usize = 256;
+
+/// What the handler has noted for the owner of an id.
+struct Inbox {
+    task: Arc<Task>,
+    /// Only one can be outstanding, since each answers a call of the owner's.
+    progress: Option<Event>,
+    /// The first event that ended the connection. Later ones add nothing.
+    ending: Option<Event>,
+    requests: KVec<Request>,
+}
+
+/// A connect request that a listener has received.
+pub struct Request {
+    /// The new connection's id. Dropping it rejects the request.
+    pub id: CmId,
+    /// The request, with its private data.
+    pub event: Event,
+}
+
+/// An id in the TCP port space, for reliable connections. Dropping it sleeps.
+///
+/// After a device removal event the owner must drop it promptly: the removal
+/// waits for that.
+///
+/// # Invariants
+///
+/// This value owns the id, whose handler is [`handle`] with `inbox` as context.
+pub struct CmId {
+    raw: NonNull<sys::rdma_cm_id>,
+    inbox: Arc<Mutex<Inbox>>,
+    /// An event or a call has shown that the id's addresses no longer change.
+    settled: bool,
+}
+
+// SAFETY: An id can be used and destroyed from any thread.
+unsafe impl Send for CmId {}
+
+impl CmId {
+    /// A fresh id, whose events wake `task`.
+    pub fn new(net: &Net, task: Arc<Task>) -> Result<Self> {
+        let inbox = new_inbox(task)?;
+        // SAFETY: The namespace is alive, and the id is destroyed before the inbox.
+        let raw = from_err_ptr(unsafe {
+            sys::__rdma_create_kernel_id(
+                net.as_ptr(),
+                Some(handle),
+                Arc::as_ptr(&inbox).cast_mut().cast(),
+                sys::RDMA_PS_TCP,
+                sys::IB_QPT_RC,
+                c"rdmasock".as_char_ptr(),
+            )
+        })?;
+        Ok(Self {
+            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            inbox,
+            settled: false,
+        })
+    }
+
+    /// Has events wake `task` from now on.
+    pub fn hand_to(&mut self, task: Arc<Task>) {
+        let previous = core::mem::replace(&mut self.inbox.lock().task, task);
+        drop(previous);
+    }
+
+    /// Takes the next event. Progress comes before the event that ended it.
+    pub fn event(&mut self) -> Option<Event> {
+        let mut inbox = self.inbox.lock();
+        self.settled |= inbox.progress.is_some();
+        inbox.progress.take().or_else(|| inbox.ending.take())
+    }
+
+    /// Takes the oldest request that a listener has received.
+    pub fn request(&mut self) -> Option<Request> {
+        self.inbox.lock().requests.remove(0).ok()
+    }
+
+    /// Binds to a local address. A port of zero has one chosen.
+    pub fn bind(&mut self, address: SocketAddr, reuse: bool, v6_only: bool) -> Result {
+        // SAFETY: The id is alive, and checks its own state.
+        unsafe {
+            if reuse {
+                to_result(sys::rdma_set_reuseaddr(self.as_ptr(), 1))?;
+            }
+            to_result(sys::rdma_set_afonly(
+                self.as_ptr(),
+                (v6_only || address.is_ipv4()).into(),
+            ))?;
+            to_result(sys::rdma_bind_addr(
+                self.as_ptr(),
+                RawAddress::new(address).as_mut_ptr(),
+            ))?;
+        }
+        self.settled = true;
+        Ok(())
+    }
+
+    /// Starts to receive requests. Only iWARP heeds `backlog`.
+    pub fn listen(&mut self, backlog: i32) -> Result {
+        // SAFETY: The id is alive, and checks its own state.
+        to_result(unsafe { sys::rdma_listen(self.as_ptr(), backlog) })
+    }
+
+    /// Sets the type of service, and the ack timeout to `4.096 µs << exponent`.
+    /// The accepting end learns both from the request.
+    pub fn set_path_options(&mut self, tos: Option<u8>, exponent: u8) -> Result {
+        // SAFETY: The id is alive.
+        unsafe {
+            if let Some(tos) = tos {
+                sys::rdma_set_service_type(self.as_ptr(), tos.into());
+            }
+            to_result(sys::rdma_set_ack_timeout(self.as_ptr(), exponent))
+        }
+    }
+
+    /// Starts to look for the neighbour. An event follows.
+    pub fn resolve_addr(&mut self, destination: SocketAddr, timeout_ms: usize) -> Result {
+        let mut destination = RawAddress::new(destination);
+        let (source, destination) = (core::ptr::null_mut(), destination.as_mut_ptr());
+        self.settled = false;
+        // SAFETY: The id is alive and checks its own state; the source is optional.
+        to_result(unsafe { sys::rdma_resolve_addr(self.as_ptr(), source, destination, timeout_ms) })
+    }
+
+    /// Starts to look for the path. An event follows.
+    pub fn resolve_route(&mut self, timeout_ms: usize) -> Result {
+        // SAFETY: The id is alive, and checks its own state.
+        to_result(unsafe { sys::rdma_resolve_route(self.as_ptr(), timeout_ms) })
+    }
+
+    /// Rejects the request that made this id.
+    pub fn reject(&mut self, data: &[u8]) {
+        let (len, reason) = (data.len() as u8, sys::IB_CM_REJ_CONSUMER_DEFINED as u8);
+        // SAFETY: The id is alive, and the data is readable. A request that is
+        // gone already needs no rejection.
+        unsafe { sys::rdma_reject(self.as_ptr(), data.as_ptr().cast(), len, reason) };
+    }
+
+    /// The local address, once it is known.
+    pub fn local(&self) -> Option<SocketAddr> {
+        from_storage(&self.addresses()?.src_addr)
+    }
+
+    /// The remote address, once it is resolved.
+    pub fn remote(&self) -> Option<SocketAddr> {
+        from_storage(&self.addresses()?.dst_addr)
+    }
+
+    /// The index of the local interface, once the address is resolved.
+    pub fn interface(&self) -> Option<u32> {
+        Some(self.addresses()?.dev_addr.bound_dev_if.unsigned_abs())
+    }
+
+    /// The next hop's hardware address, as it was when the address was resolved.
+    pub fn next_hop(&self) -> Option<HardwareAddress> {
+        Some(self.addresses()?.dev_addr.dst_dev_addr)
+    }
+
+    /// The local GID, once the route is resolved.
+    pub fn gid(&self) -> Option<[u8; 16]> {
+        self.device()?;
+        let mut gid = sys::ib_gid::default();
+        // SAFETY: The id has a device, the second GID is optional, and every
+        // member of the union is plain bytes.
+        unsafe {
+            sys::rdma_read_gids(self.as_ptr(), &raw mut gid, core::ptr::null_mut());
+            Some(gid.raw)
+        }
+    }
+
+    /// The device's name, padded with zeros, and the number of its port.
+    pub fn device_port(&self) -> Option<([u8; 64], u32)> {
+        // SAFETY: The id keeps its device. A rename can tear the copy, no more.
+        unsafe {
+            let name = (&raw const (*self.device()?).name).read_volatile();
+            Some((name, (*self.as_ptr()).port_num))
+        }
+    }
+
+    /// The device's NUMA node, or -1.
+    pub fn numa_node(&self) -> i32 {
+        // SAFETY: The id keeps its device.
+        (self.device()).map_or(-1, |device| unsafe { sys::rsk_ibdev_to_node(device) })
+    }
+
+    /// Whether the id is on RoCE, where a changed neighbour raises an event.
+    pub fn is_roce(&self) -> bool {
+        // SAFETY: The id keeps its device, and its port is one of that device's.
+        let roce = |device: *mut _| unsafe {
+            sys::rsk_rdma_protocol_roce(device, (*self.as_ptr()).port_num)
+        };
+        self.device().is_some_and(roce)
+    }
+
+    pub(crate) fn as_ptr(&self) -> *mut sys::rdma_cm_id {
+        self.raw.as_ptr()
+    }
+
+    pub(crate) fn task(&self) -> Arc<Task> {
+        self.inbox.lock().task.clone()
+    }
+
+    pub(crate) fn device(&self) -> Option<*mut sys::ib_device> {
+        // SAFETY: The id is alive, and nothing is resolving its address.
+        let device = self.settled.then(|| unsafe { (*self.as_ptr()).device });
+        device.filter(|device| !device.is_null())
+    }
+
+    fn addresses(&self) -> Option<&sys::rdma_addr> {
+        // SAFETY: The id is alive, and nothing is resolving its address.
+        self.settled
+            .then(|| unsafe { &(*self.as_ptr()).route.addr })
+    }
+}
+
+impl Drop for CmId {
+    fn drop(&mut self) {
+        // SAFETY: We own the id. This waits for its handler.
+        unsafe { sys::rdma_destroy_id(self.as_ptr()) };
+    }
+}
+
+fn new_inbox(task: Arc<Task>) -> Result<Arc<Mutex<Inbox>>> {
+    let inbox = Inbox {
+        task,
+        progress: None,
+        ending: None,
+        requests: KVec::new(),
+    };
+    Arc::pin_init(new_mutex!(inbox), GFP_KERNEL_ACCOUNT)
+}
+
+/// # Safety
+///
+/// For the connection manager to call, for the id of a [`CmId`] or for a request
+/// to one.
+unsafe extern "C" fn handle(id: *mut sys::rdma_cm_id, event: *mut sys::rdma_cm_event) -> c_int {
+    // SAFETY: The context is a live inbox: a request's id starts with that of its
+    // listener, which cannot be destroyed during this call.
+    let (inbox, event) = unsafe { (&*(*id).context.cast::<Mutex<Inbox>>(), Event::copy(&*event)) };
+    let mut inbox = inbox.lock();
+    if event.kind == sys::RDMA_CM_EVENT_CONNECT_REQUEST {
+        // SAFETY: The id is new, and ours if we return zero.
+        if knet::context::without_io(|| unsafe { adopt(&mut inbox, id, event) }).is_err() {
+            // The caller destroys the id. This errno spares the sender a rejection.
+            return ENOMEM.to_errno();
+        }
+    } else if event.is_progress() {
+        inbox.progress = Some(event);
+    } else {
+        inbox.ending.get_or_insert(event);
+    }
+    inbox.task.wake();
+    0
+}
+
+/// Queues a request. On failure the id is untouched.
+///
+/// # Safety
+///
+/// `id` is the new id of the request `event`, whose handler is running.
+unsafe fn adopt(listener: &mut Inbox, id: *mut sys::rdma_cm_id, event: Event) -> Result {
+    if listener.requests.len() >= MAX_REQUESTS {
+        return Err(ENOSPC);
+    }
+    // Nothing may fail once there is a `CmId`: destroying it here would deadlock.
+    listener.requests.reserve(1, GFP_KERNEL)?;
+    let (raw, inbox) = (
+        NonNull::new(id).ok_or(EINVAL)?,
+        new_inbox(listener.task.clone())?,
+    );
+    // SAFETY: The id's events wait for this handler, so none reads the context.
+    unsafe { (*id).context = Arc::as_ptr(&inbox).cast_mut().cast() };
+    let settled = true;
+    let id = CmId {
+        raw,
+        inbox,
+        settled,
+    };
+    Ok(listener
+        .requests
+        .push_within_capacity(Request { id, event })?)
+}

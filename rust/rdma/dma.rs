@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Lending memory to a device.
+
+use kernel::prelude::*;
+
+/// What a queue needs in order to post work.
+///
+/// # Invariants
+///
+/// The pointers are valid whenever a method of the queue that holds this is
+/// called, and `device` also when that queue is dropped.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    pub(crate) device: *mut sys::ib_device,
+    pub(crate) qp: *mut sys::ib_qp,
+    pub(crate) lkey: u32,
+}
+
+/// Bytes that the device may access, and the CPU must not change.
+///
+/// # Invariants
+///
+/// The range is mapped, in `direction`, for a device that outlives this value.
+pub(crate) struct Mapping {
+    device: *mut sys::ib_device,
+    sge: sys::ib_sge,
+    direction: sys::dma_data_direction,
+}
+
+impl Mapping {
+    /// # Safety
+    ///
+    /// The bytes are in a [`Buffer`](crate::Buffer), and both it and the target's
+    /// device outlive the result. The CPU leaves them alone meanwhile.
+    pub(crate) unsafe fn new(
+        target: Target,
+        start: *mut u8,
+        len: usize,
+        direction: sys::dma_data_direction,
+    ) -> Result<Self> {
+        let (device, length) = (target.device, len.try_into()?);
+        // SAFETY: The caller's promise.
+        let addr = unsafe { sys::rsk_ib_dma_map_single(device, start.cast(), len, direction) };
+        // SAFETY: As above.
+        if unsafe { sys::rsk_ib_dma_mapping_error(device, addr) } != 0 {
+            return Err(ENOMEM);
+        }
+        let lkey = target.lkey;
+        Ok(Self {
+            device,
+            sge: sys::ib_sge { addr, length, lkey },
+            direction,
+        })
+    }
+
+    pub(crate) fn sge(&self) -> sys::ib_sge {
+        self.sge
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        let (addr, len) = (self.sge.addr, self.sge.length as usize);
+        // SAFETY: By the invariant.
+        unsafe { sys::rsk_ib_dma_unmap_single(self.device, addr, len, self.direction) };
+    }
+}

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe types for the RDMA connection manager and for reliable connections.
+//!
+//! Callbacks do no more than note an event and wake a [`knet::work::Task`], so
+//! every call here can be made under the owner's own lock. Memory belongs either
+//! to the CPU or to the device, and moving it between them maps and unmaps it:
+//! there is no sync to forget. No remote key is ever made.
+//!
+//! Nothing here knows of rdmasock.
+
+mod buffer;
+mod cm;
+mod connection;
+mod dma;
+mod event;
+mod queue_pair;
+mod receive_queue;
+mod ring;
+mod send_queue;
+
+pub use buffer::{Buffer, Urgency};
+pub use cm::{CmId, Request};
+pub use connection::{Connection, Parameters};
+pub use event::{completion_name, event_name, Event};
+pub use queue_pair::{Completion, QueuePair, QueuePairMut};
+pub use receive_queue::ReceiveQueue;
+pub use ring::Ring;
+pub use send_queue::SendQueue;

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A reliable-connected queue pair, with its own completion queue.
+//!
+//! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
+
+use crate::dma::Target;
+use crate::receive_queue::RECEIVE_ID;
+use crate::send_queue::MAX_SGES;
+use crate::{Buffer, ReceiveQueue, SendQueue};
+use core::ptr::null_mut;
+use kernel::error::{from_err_ptr, to_result};
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::Arc;
+use knet::work::Task;
+
+/// The result of a work request.
+pub enum Completion<T> {
+    /// A message has been acknowledged. This is the length of its payload.
+    Sent(usize),
+    /// A message has arrived.
+    Received(Buffer<T>),
+    /// The queue pair has failed, with this `enum ib_wc_status`.
+    Failed(u32),
+}
+
+/// # Invariants
+///
+/// `id` outlives this value, which owns whichever of `pd`, `cq` and `id`'s
+/// queue pair are not null. The completion queue's context is `task`.
+struct Verbs {
+    id: *mut sys::rdma_cm_id,
+    pd: *mut sys::ib_pd,
+    cq: *mut sys::ib_cq,
+    task: Arc<Task>,
+}
+
+impl Drop for Verbs {
+    fn drop(&mut self) {
+        // SAFETY: We own them, and each goes before those that it uses. Once the
+        // queue pair is destroyed the device touches none of its memory, so there
+        // is no need to drain it.
+        unsafe {
+            if !(*self.id).qp.is_null() {
+                sys::rdma_disconnect(self.id);
+                sys::rdma_destroy_qp(self.id);
+            }
+            if !self.cq.is_null() {
+                sys::ib_destroy_cq_user(self.cq, null_mut());
+            }
+            if !self.pd.is_null() {
+                sys::ib_dealloc_pd_user(self.pd, null_mut());
+            }
+        }
+    }
+}
+
+/// A queue pair.
+pub struct QueuePair<T> {
+    // Dropped before the queues take their memory back.
+    verbs: Verbs,
+    send: SendQueue<T>,
+    receive: ReceiveQueue<T>,
+}
+
+impl<T> QueuePair<T> {
+    /// # Safety
+    ///
+    /// `id` has a device and no queue pair, and outlives the result.
+    pub(crate) unsafe fn new(
+        id: *mut sys::rdma_cm_id,
+        task: Arc<Task>,
+        depth: u32,
+        headers: Buffer<T>,
+    ) -> Result<Self> {
+        static NEXT_VECTOR: Atomic<u32> = Atomic::new(0);
+
+        let (pd, cq) = (null_mut(), null_mut());
+        let mut verbs = Verbs { id, pd, cq, task };
+        let name = c"rdmasock".as_char_ptr();
+        // SAFETY: The id keeps its device. INVARIANT: Each object is stored in
+        // `verbs` as soon as it is made.
+        let (target, sges) = unsafe {
+            let device = (*id).device;
+            verbs.pd = from_err_ptr(sys::__ib_alloc_pd(device, 0, name))?;
+
+            let vectors = (*device).num_comp_vectors.max(1).unsigned_abs();
+            let cq = sys::ib_cq_init_attr {
+                cqe: depth.saturating_mul(2),
+                comp_vector: NEXT_VECTOR.fetch_add(1, Relaxed) % vectors,
+                flags: 0,
+            };
+            let context = Arc::as_ptr(&verbs.task).cast_mut().cast();
+            let cq = sys::__ib_create_cq(device, Some(completed), None, context, &cq, name);
+            verbs.cq = from_err_ptr(cq)?;
+
+            let sges = (*device).attrs.max_send_sge.min(MAX_SGES as u32);
+            let mut qp = sys::ib_qp_init_attr {
+                send_cq: verbs.cq,
+                recv_cq: verbs.cq,
+                cap: sys::ib_qp_cap {
+                    max_send_wr: depth,
+                    max_recv_wr: depth,
+                    max_send_sge: sges,
+                    max_recv_sge: 1,
+                    ..Default::default()
+                },
+                sq_sig_type: sys::IB_SIGNAL_REQ_WR,
+                qp_type: sys::IB_QPT_RC,
+                ..Default::default()
+            };
+            to_result(sys::rdma_create_qp(id, verbs.pd, &raw mut qp))?;
+            let (qp, lkey) = ((*id).qp, (*verbs.pd).local_dma_lkey);
+            (Target { device, qp, lkey }, sges)
+        };
+        Ok(Self {
+            send: SendQueue::new(target, depth as usize, sges as usize, headers)?,
+            receive: ReceiveQueue::new(target, depth as usize)?,
+            verbs,
+        })
+    }
+
+    /// The send queue.
+    pub fn send(&self) -> &SendQueue<T> {
+        &self.send
+    }
+
+    /// The receive queue.
+    pub fn receive(&self) -> &ReceiveQueue<T> {
+        &self.receive
+    }
+}
+
+/// A queue pair that can be posted to. Unlike a plain `&mut`, it cannot be used
+/// to swap the queue pair, or a queue, with that of another connection.
+pub struct QueuePairMut<'a, T>(pub(crate) &'a mut QueuePair<T>);
+
+impl<T> core::ops::Deref for QueuePairMut<'_, T> {
+    type Target = QueuePair<T>;
+
+    fn deref(&self) -> &Self::Target {
+        self.0
+    }
+}
+
+impl<T> QueuePairMut<'_, T> {
+    /// Gives the whole of `buffer` to the device, until a message fills it.
+    pub fn post_receive(&mut self, buffer: Buffer<T>) -> Result {
+        self.0.receive.post(buffer)
+    }
+
+    /// Gives the send queue a spare chunk, if [`SendQueue::wants_chunk`].
+    pub fn supply(&mut self, chunk: Buffer<T>) {
+        self.0.send.supply(chunk);
+    }
+
+    /// Frees the spare chunks but the smallest. The send queue never loses its
+    /// last chunk, so it can always make progress without an allocation.
+    pub fn trim(&mut self) {
+        self.0.send.trim();
+    }
+
+    /// Has `fill` write the next `len` bytes to send. They count if it returns true.
+    pub fn append(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> bool) -> bool {
+        self.0.send.append(len, fill)
+    }
+
+    /// Posts a message of `header` and the next `len` unsent bytes.
+    pub fn post_send(&mut self, header: &[u8], len: usize) -> Result {
+        self.0.send.post(header, len)
+    }
+
+    /// Takes the next completion.
+    pub fn poll(&mut self) -> Option<Completion<T>> {
+        let mut wc = sys::ib_wc::default();
+        // SAFETY: The completion queue is alive, and there is room for one entry.
+        let completion = match unsafe { sys::rsk_ib_poll_cq(self.0.verbs.cq, 1, &raw mut wc) } {
+            0 => return None,
+            1 if wc.status != sys::IB_WC_SUCCESS => Some(Completion::Failed(wc.status)),
+            // SAFETY: Requests are posted with a `wr_id`, all are signalled, and
+            // each queue completes its own in order.
+            1 => unsafe {
+                match wc.__bindgen_anon_1.wr_id {
+                    RECEIVE_ID => {
+                        (self.0.receive.complete(wc.byte_len as usize)).map(Completion::Received)
+                    }
+                    _ => self.0.send.complete().map(Completion::Sent),
+                }
+            },
+            _ => None,
+        };
+        Some(completion.unwrap_or(Completion::Failed(sys::IB_WC_GENERAL_ERR)))
+    }
+
+    /// Has the task woken for the next completion, or now if one was missed.
+    pub fn arm(&mut self) {
+        let flags = sys::IB_CQ_NEXT_COMP | sys::IB_CQ_REPORT_MISSED_EVENTS;
+        // SAFETY: The completion queue is alive.
+        if unsafe { sys::rsk_ib_req_notify_cq(self.0.verbs.cq, flags) } > 0 {
+            self.0.verbs.task.wake();
+        }
+    }
+}
+
+/// # Safety
+///
+/// `context` is the task of a [`Verbs`] whose completion queue is alive.
+unsafe extern "C" fn completed(_: *mut sys::ib_cq, context: *mut c_void) {
+    // SAFETY: The caller's promise.
+    unsafe { &*context.cast::<Task>() }.wake();
+}

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue of fixed capacity.
+
+use kernel::prelude::*;
+
+/// A first-in, first-out queue that never allocates once it is made.
+pub struct Ring<T> {
+    slots: KVec<Option<T>>,
+    head: usize,
+    len: usize,
+}
+
+impl<T> Ring<T> {
+    /// A ring with no room, which needs no memory.
+    pub const EMPTY: Self = Self {
+        slots: KVec::new(),
+        head: 0,
+        len: 0,
+    };
+
+    /// A ring with room for `capacity` items.
+    pub fn new(capacity: usize) -> Result<Self> {
+        let mut slots = KVec::with_capacity(capacity, GFP_KERNEL_ACCOUNT)?;
+        for _ in 0..capacity {
+            slots.push_within_capacity(None)?;
+        }
+        Ok(Self {
+            slots,
+            head: 0,
+            len: 0,
+        })
+    }
+
+    /// How many items there are.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there is no item.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Whether there is no room.
+    pub fn is_full(&self) -> bool {
+        self.len == self.slots.len()
+    }
+
+    /// The slot that the next item will have. No two items share a slot.
+    pub(crate) fn next_slot(&self) -> usize {
+        self.slot(self.len)
+    }
+
+    /// Appends `item`, or drops it if there is no room.
+    pub fn push(&mut self, item: T) -> Result {
+        if self.is_full() {
+            return Err(ENOSPC);
+        }
+        let slot = self.next_slot();
+        self.slots[slot] = Some(item);
+        self.len += 1;
+        Ok(())
+    }
+
+    /// Takes the oldest item.
+    pub fn pop(&mut self) -> Option<T> {
+        let item = self.slots.get_mut(self.head)?.take()?;
+        (self.head, self.len) = (self.slot(1), self.len - 1);
+        Some(item)
+    }
+
+    /// The newest item.
+    pub fn back_mut(&mut self) -> Option<&mut T> {
+        let slot = self.slot(self.len.checked_sub(1)?);
+        self.slots[slot].as_mut()
+    }
+
+    /// The items, oldest first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
+        (0..self.len).filter_map(|index| self.slots[self.slot(index)].as_ref())
+    }
+
+    fn slot(&self, index: usize) -> usize {
+        let slot = self.head + index;
+        slot.checked_sub(self.slots.len()).unwrap_or(slot)
+    }
+}

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A cause as callers, programs and people get it.
+
+use core::fmt;
+use kernel::prelude::*;
+use proto::cause::{cm, wc, Cause};
+use proto::wire::Violation;
+
+/// The cause for a call on this node that failed.
+pub(crate) fn local(error: Error) -> Cause {
+    Cause::Local(error.to_errno())
+}
+
+/// What a caller gets.
+pub(crate) fn errno(cause: Cause) -> Error {
+    match cause {
+        Cause::Cm { event, status } => match event {
+            cm::ADDR_ERROR | cm::ROUTE_ERROR if status < 0 => Error::from_errno(status),
+            cm::UNREACHABLE => ETIMEDOUT,
+            cm::DEVICE_REMOVAL => ENETDOWN,
+            cm::ADDR_CHANGE => ENETRESET,
+            _ => ECONNRESET,
+        },
+        Cause::Completion(status) => match status {
+            wc::RETRY_EXCEEDED => ETIMEDOUT,
+            wc::LOCAL_LENGTH | wc::RNR_RETRY_EXCEEDED | wc::REMOTE_INVALID_REQUEST => EPROTO,
+            wc::FLUSHED | wc::REMOTE_OPERATION => ECONNRESET,
+            _ => EIO,
+        },
+        Cause::Heartbeat | Cause::Stalled | Cause::Timeout => ETIMEDOUT,
+        Cause::Neighbour | Cause::Replaced | Cause::Reset | Cause::Failover => ECONNRESET,
+        Cause::Refused | Cause::Busy => ECONNREFUSED,
+        Cause::Protocol(Violation::Dialect | Violation::HelloRejected) => EPROTONOSUPPORT,
+        Cause::Protocol(_) => EPROTO,
+        Cause::Local(errno) => Error::from_errno(errno),
+        Cause::Abort => ECONNABORTED,
+    }
+}
+
+/// Its `enum rdmasock_cause_kind`.
+pub(crate) fn kind(cause: Cause) -> u32 {
+    match cause {
+        Cause::Cm { .. } => sys::RDMASOCK_CAUSE_KIND_CM_EVENT,
+        Cause::Completion(_) => sys::RDMASOCK_CAUSE_KIND_COMPLETION,
+        Cause::Heartbeat => sys::RDMASOCK_CAUSE_KIND_HEARTBEAT,
+        Cause::Neighbour => sys::RDMASOCK_CAUSE_KIND_NEIGHBOUR,
+        Cause::Replaced => sys::RDMASOCK_CAUSE_KIND_REPLACED,
+        Cause::Stalled => sys::RDMASOCK_CAUSE_KIND_STALLED,
+        Cause::Timeout => sys::RDMASOCK_CAUSE_KIND_TIMEOUT,
+        Cause::Refused => sys::RDMASOCK_CAUSE_KIND_REFUSED,
+        Cause::Busy => sys::RDMASOCK_CAUSE_KIND_BUSY,
+        Cause::Reset => sys::RDMASOCK_CAUSE_KIND_RESET,
+        Cause::Protocol(_) => sys::RDMASOCK_CAUSE_KIND_PROTOCOL,
+        Cause::Local(_) => sys::RDMASOCK_CAUSE_KIND_LOCAL,
+        Cause::Failover => sys::RDMASOCK_CAUSE_KIND_FAILOVER,
+        Cause::Abort => sys::RDMASOCK_CAUSE_KIND_ABORT,
+    }
+}
+
+/// Shows a cause in words.
+pub(crate) struct Words(pub(crate) Cause);
+
+impl fmt::Display for Words {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.0 {
+            Cause::Cm { event, status } => {
+                let name = rdma::event_name(event);
+                return write!(f, "CM event {event} ({name}), status {status}");
+            }
+            Cause::Completion(status) => {
+                let name = rdma::completion_name(status);
+                return write!(f, "completion status {status} ({name})");
+            }
+            Cause::Local(_) => return write!(f, "local error {:?}", errno(self.0)),
+            Cause::Protocol(violation) => return write!(f, "protocol error: {}", violation.text()),
+            Cause::Heartbeat => "no answer to a heartbeat",
+            Cause::Neighbour => "its hardware address changed",
+            Cause::Replaced => "another server answers at its address",
+            Cause::Stalled => "sends stalled",
+            Cause::Timeout => "no answer to a connect",
+            Cause::Refused => "nothing listens on the port",
+            Cause::Busy => "the listener has no room",
+            Cause::Reset => "connection reset",
+            Cause::Failover => "failover ordered by an operator",
+            Cause::Abort => "aborted by an operator",
+        })
+    }
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Stream sockets over RDMA that fail over.
+//!
+//! This crate joins the rules in `proto` to the kernel, through the safe types
+//! of `knet` and `rdma`. `Documentation/architecture.md` has the whole picture.
+//!
+//! # Locks
+//!
+//! In this order, each a mutex:
+//!
+//! 1. one socket's `inner` (never two);
+//! 2. a namespace's `sockets`, or its table of peers;
+//! 3. one peer's `state`;
+//! 4. a namespace's subscribers.
+//!
+//! What must go against that order (a peer to its sockets, a connection to its
+//! listener, the connection manager or a device to anyone) leaves a note and
+//! wakes a task. Nothing that waits for I/O is done under any of these locks.
+
+#![forbid(unsafe_code)]
+
+pub mod api;
+mod clock;
+mod explain;
+mod link;
+mod memory;
+mod namespace;
+mod netlink;
+mod peer;
+mod probe;
+mod settings;
+mod socket;
+
+use kernel::prelude::*;
+use knet::{genetlink, notifier, work};
+
+module! {
+    type: Rdmasock,
+    name: "rdmasock",
+    description: "Stream sockets over RDMA that fail over",
+    license: "GPL",
+    params: {
+        protocol: u16 {
+            default: 259,
+            description: "The protocol number for socket(), 257 to 261 (default 259)",
+        },
+        heartbeat_ms: u32 {
+            default: 500,
+            description: "Default silence before a server is asked, or 0 for never (default 500)",
+        },
+        death_ms: u32 {
+            default: 2000,
+            description: "Default time that a heartbeat may go unanswered (default 2000)",
+        },
+        connect_ms: u32 {
+            default: 30000,
+            description: "Default deadline of connect() (default 30000)",
+        },
+        max_implicit_peers: u32 {
+            default: 4096,
+            description: "Most implicit peers in one namespace (default 4096)",
+        },
+        implicit_expiry_ms: u32 {
+            default: 600000,
+            description: "How long an unused implicit peer is remembered (default 600000)",
+        },
+        user_memory_mb: u32 {
+            default: 256,
+            description: "Most memory that one unprivileged user's sockets may pin (default 256)",
+        },
+    },
+}
+
+/// Runs the work of every socket and peer.
+static QUEUE: work::Queue = work::Queue::closed();
+
+/// Bounds the threads that a thousand teardowns at once can occupy on one CPU.
+const MAX_ACTIVE: i32 = 64;
+
+/// The fields are dropped in this order: first what starts new work, then what
+/// ends the work in progress, then the queue, which waits for it to end.
+struct Rdmasock {
+    _protocol: knet::socket::Registration,
+    _netlink: genetlink::Registration,
+    _news: notifier::Registration,
+    _namespaces: knet::namespace::Registration,
+    _queue: work::OpenQueue,
+}
+
+impl kernel::Module for Rdmasock {
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        settings::check()?;
+        let _queue = QUEUE.open(c"rdmasock", MAX_ACTIVE)?;
+        let _namespaces = knet::namespace::Registry::<namespace::Namespace>::register()?;
+        let _news = notifier::Registration::new::<peer::News>()?;
+        let _netlink = netlink::register(module)?;
+        let protocol = settings::protocol();
+        Ok(Self {
+            _protocol: knet::socket::Registration::new::<socket::Socket>(
+                module,
+                c"RDMASOCK",
+                protocol,
+            )?,
+            _netlink,
+            _news,
+            _namespaces,
+            _queue,
+        })
+    }
+}

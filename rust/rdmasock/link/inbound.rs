@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Bytes that have arrived and not been read. They outlive their link.
+
+use crate::memory::Buffer;
+use kernel::prelude::*;
+use proto::window::DATA_CREDITS;
+use proto::wire::Header;
+use rdma::Ring;
+
+pub(crate) struct Inbound {
+    /// Whole messages, each starting with its header.
+    messages: Ring<Buffer>,
+    /// How much of the first one's payload has been read.
+    offset: usize,
+    len: usize,
+}
+
+fn payload(message: &Buffer) -> &[u8] {
+    message.filled().get(Header::LEN..).unwrap_or_default()
+}
+
+impl Inbound {
+    /// A queue with no room, for a socket that has had no link.
+    pub(crate) const NONE: Self = Self {
+        messages: Ring::EMPTY,
+        offset: 0,
+        len: 0,
+    };
+
+    pub(crate) fn new() -> Result<Self> {
+        let messages = Ring::new(DATA_CREDITS.into())?;
+        Ok(Self {
+            messages,
+            ..Self::NONE
+        })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether nothing more can arrive until something is read.
+    pub(crate) fn is_full(&self) -> bool {
+        self.len > 0 && self.messages.is_full()
+    }
+
+    /// Queues a message's payload. Its buffer is returned if it is free again.
+    ///
+    /// When the reader is far behind, a payload that fits is copied after the one
+    /// before it. The window thus counts bytes, not messages.
+    pub(super) fn push(&mut self, message: Buffer) -> Result<Option<Buffer>> {
+        let bytes = payload(&message);
+        let len = bytes.len();
+        let crowded = self.messages.len() >= usize::from(DATA_CREDITS / 2);
+        let copy = |room: &mut [u8]| {
+            room.copy_from_slice(bytes);
+            true
+        };
+        let merged = crowded && (self.messages.back_mut()).is_some_and(|it| it.append(len, copy));
+        let spare = match merged {
+            true => Some(message),
+            false => self.messages.push(message).map(|()| None)?,
+        };
+        self.len += len;
+        Ok(spare)
+    }
+
+    /// The bytes that follow the first `skip`, as far as they are contiguous.
+    pub(crate) fn peek(&self, skip: usize) -> &[u8] {
+        let mut skip = skip + self.offset;
+        for bytes in self.messages.iter().map(payload) {
+            match skip.checked_sub(bytes.len()) {
+                Some(left) => skip = left,
+                None => return &bytes[skip..],
+            }
+        }
+        &[]
+    }
+
+    /// Drops `len` bytes of `peek(0)`. Returns their buffer if that empties it.
+    pub(crate) fn consume(&mut self, len: usize) -> Option<Buffer> {
+        let available = self.peek(0).len();
+        let len = len.min(available);
+        self.len -= len;
+        self.offset = if len < available {
+            self.offset + len
+        } else {
+            0
+        };
+        (len == available).then(|| self.messages.pop())?
+    }
+}

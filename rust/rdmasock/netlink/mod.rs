@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The generic netlink family. `Documentation/netlink/specs/rdmasock.yaml`
+//! describes it.
+
+mod peers;
+mod ping;
+mod sockets;
+
+use crate::explain::{self, Words};
+use crate::peer::Event;
+use crate::settings;
+use core::net::IpAddr;
+use kernel::prelude::*;
+use knet::genetlink::{Attribute, Channel, Command, Failure, Family, Message};
+use knet::genetlink::{Registration, Request, Rule};
+use knet::namespace::Net;
+use proto::cause::Cause;
+
+static CHANNEL: Channel = Channel::closed();
+
+const ADDRESS: Rule = Rule::Binary(4, 16);
+
+type Handler = fn(&Request<'_>) -> Result<(), Failure>;
+
+const fn query(id: u32, policy: &'static [(u32, Rule)], run: Handler) -> Command {
+    Command {
+        id,
+        admin: false,
+        policy,
+        run: Some(run),
+        dump: None,
+    }
+}
+
+const fn change(id: u32, policy: &'static [(u32, Rule)], run: Handler) -> Command {
+    Command {
+        admin: true,
+        ..query(id, policy, run)
+    }
+}
+
+struct Rdmasock;
+
+impl Family for Rdmasock {
+    const NAME: &'static [u8] = sys::RDMASOCK_FAMILY_NAME;
+    const VERSION: u32 = sys::RDMASOCK_FAMILY_VERSION;
+    const GROUP: &'static [u8] = sys::RDMASOCK_MCGRP_EVENTS;
+    const COMMANDS: &'static [Command] = &[
+        query(sys::RDMASOCK_CMD_INFO_GET, &[], info),
+        change(sys::RDMASOCK_CMD_PEER_ADD, peers::DEFINITION, peers::add),
+        change(sys::RDMASOCK_CMD_PEER_SET, peers::DEFINITION, peers::set),
+        change(sys::RDMASOCK_CMD_PEER_DEL, peers::NAME, peers::delete),
+        Command {
+            dump: Some(peers::dump),
+            ..query(sys::RDMASOCK_CMD_PEER_GET, peers::NAME, peers::get)
+        },
+        change(
+            sys::RDMASOCK_CMD_PEER_FAILOVER,
+            peers::NAME,
+            peers::failover,
+        ),
+        change(sys::RDMASOCK_CMD_PEER_ABORT, peers::NAME, peers::abort),
+        change(sys::RDMASOCK_CMD_PEER_RESUME, peers::NAME, peers::resume),
+        Command {
+            id: sys::RDMASOCK_CMD_SOCKET_GET,
+            admin: false,
+            policy: &[],
+            run: None,
+            dump: Some(sockets::dump),
+        },
+        query(sys::RDMASOCK_CMD_PING, ping::POLICY, ping::run),
+    ];
+}
+
+pub(crate) fn register(module: &'static ThisModule) -> Result<Registration> {
+    CHANNEL.open::<Rdmasock>(module)
+}
+
+pub(crate) fn announce(net: &Net, event: &Event) {
+    CHANNEL.send(net, sys::RDMASOCK_CMD_EVENT, |message| {
+        message.u32(sys::RDMASOCK_A_EVENT_KIND, event.kind())?;
+        message.text(sys::RDMASOCK_A_EVENT_PEER, event.name.as_str())?;
+        message.address(sys::RDMASOCK_A_EVENT_ADDRESS, event.address)?;
+        message.uint(sys::RDMASOCK_A_EVENT_TIME_NS, event.time.0)?;
+        if let Some(outage) = event.outage() {
+            message.uint(sys::RDMASOCK_A_EVENT_OUTAGE_MS, outage.as_millis())?;
+        }
+        put_cause(message, sys::RDMASOCK_A_EVENT_CAUSE, event.cause())
+    });
+}
+
+fn info(request: &Request<'_>) -> Result<(), Failure> {
+    Ok(request.reply(|message| {
+        message.u32(sys::RDMASOCK_A_INFO_PROTOCOL, settings::protocol().into())?;
+        message.nest(sys::RDMASOCK_A_INFO_DEFAULTS, |nest| {
+            peers::put_tuning(nest, &settings::tuning())
+        })
+    })?)
+}
+
+fn put_cause(message: &mut Message<'_>, id: u32, cause: Option<Cause>) -> Result {
+    let Some(cause) = cause else { return Ok(()) };
+    message.nest(id, |nest| {
+        nest.u32(sys::RDMASOCK_A_CAUSE_KIND, explain::kind(cause))?;
+        if let Cause::Cm { event, status } = cause {
+            nest.u32(sys::RDMASOCK_A_CAUSE_CM_EVENT, event)?;
+            nest.bytes(sys::RDMASOCK_A_CAUSE_CM_STATUS, &status.to_ne_bytes())?;
+        } else if let Cause::Completion(status) = cause {
+            nest.u32(sys::RDMASOCK_A_CAUSE_WC_STATUS, status)?;
+        }
+        let errno = explain::errno(cause).to_errno().unsigned_abs();
+        nest.u32(sys::RDMASOCK_A_CAUSE_ERRNO, errno)?;
+        nest.text(sys::RDMASOCK_A_CAUSE_TEXT, Words(cause))
+    })
+}
+
+fn address(attribute: &Attribute<'_>) -> Result<IpAddr, Failure> {
+    let v4 = <[u8; 4]>::try_from(attribute.bytes).map(IpAddr::from);
+    let ip = v4.or_else(|_| <[u8; 16]>::try_from(attribute.bytes).map(IpAddr::from));
+    let ip = ip.map_err(|_| attribute.blame(EINVAL, c"an address has 4 or 16 bytes"))?;
+    Ok(ip.to_canonical())
+}
+
+/// Shows a name that someone else chose, up to its first zero, as printable ASCII.
+struct Printable<'a>(&'a [u8]);
+
+impl core::fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        (self.0.iter().take_while(|byte| **byte != 0))
+            .map(|byte| {
+                if (b' '..=b'~').contains(byte) {
+                    char::from(*byte)
+                } else {
+                    '?'
+                }
+            })
+            .try_for_each(|character| core::fmt::Write::write_char(f, character))
+    }
+}

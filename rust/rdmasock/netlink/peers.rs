@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The commands on peers.
+
+use super::{address, put_cause, ADDRESS};
+use crate::namespace::Namespace;
+use crate::peer::{Peer, TableError};
+use crate::{clock, settings};
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use knet::context::without_io;
+use knet::genetlink::{Attribute, Dump, Failure, Message, Request, Rule};
+use proto::peer::{AddressError, Addresses, Health, Name};
+use proto::tuning::{Setting, Tuning};
+
+const fn attribute_of(setting: Setting) -> u32 {
+    match setting {
+        Setting::Heartbeat => sys::RDMASOCK_A_PEER_HEARTBEAT_MS,
+        Setting::Death => sys::RDMASOCK_A_PEER_DEATH_MS,
+        Setting::Connect => sys::RDMASOCK_A_PEER_CONNECT_MS,
+        Setting::BackoffMin => sys::RDMASOCK_A_PEER_BACKOFF_MIN_MS,
+        Setting::BackoffMax => sys::RDMASOCK_A_PEER_BACKOFF_MAX_MS,
+        Setting::Failback => sys::RDMASOCK_A_PEER_FAILBACK_MS,
+    }
+}
+
+const fn rule_of(setting: Setting) -> (u32, Rule) {
+    let range = setting.range();
+    let min = if setting.optional() {
+        0
+    } else {
+        *range.start()
+    };
+    (attribute_of(setting), Rule::U32(min, *range.end()))
+}
+
+static_assert!(Name::MAX_LEN == sys::RDMASOCK_MAX_NAME_LEN as usize);
+static_assert!(Addresses::MAX == sys::RDMASOCK_MAX_ADDRESSES as usize);
+
+pub(super) const NAME: &[(u32, Rule)] = &[(
+    sys::RDMASOCK_A_PEER_NAME,
+    Rule::String(Name::MAX_LEN as u16),
+)];
+
+pub(super) const DEFINITION: &[(u32, Rule)] = &[
+    NAME[0],
+    (sys::RDMASOCK_A_PEER_ADDRESS, ADDRESS),
+    (sys::RDMASOCK_A_PEER_SOURCE, ADDRESS),
+    (sys::RDMASOCK_A_PEER_TOS, Rule::U8),
+    rule_of(Setting::Heartbeat),
+    rule_of(Setting::Death),
+    rule_of(Setting::Connect),
+    rule_of(Setting::BackoffMin),
+    rule_of(Setting::BackoffMax),
+    rule_of(Setting::Failback),
+];
+
+fn refusal(request: &Request<'_>, error: TableError) -> Failure {
+    let (name, address) = (sys::RDMASOCK_A_PEER_NAME, sys::RDMASOCK_A_PEER_ADDRESS);
+    let (id, message) = match error {
+        TableError::NoSuchPeer => (name, c"no peer has this name"),
+        TableError::NameTaken => (name, c"a peer has this name already"),
+        TableError::Implicit => (name, c"an implicit peer cannot be changed; add a named one"),
+        TableError::FirstAddressTaken => (address, c"another peer has this first address"),
+        TableError::Full => return Failure::new(ENOSPC, c"this namespace has 65536 peers already"),
+        TableError::Other(error) => return error.into(),
+    };
+    let error = error.into();
+    (request.all(id).next()).map_or(Failure::new(error, message), |it| it.blame(error, message))
+}
+
+fn name(request: &Request<'_>) -> Result<Name, Failure> {
+    let text = request.require(sys::RDMASOCK_A_PEER_NAME)?.text();
+    Name::parse(text).ok_or_else(|| refusal(request, TableError::NoSuchPeer))
+}
+
+fn find(request: &Request<'_>) -> Result<Arc<Peer>, Failure> {
+    let peer = Namespace::of(&request.net)?.peer(&name(request)?);
+    peer.ok_or_else(|| refusal(request, TableError::NoSuchPeer))
+}
+
+fn bad_address(attribute: &Attribute<'_>, error: AddressError) -> Failure {
+    let message = match error {
+        AddressError::Unusable => c"not a unicast address that RDMA can reach",
+        AddressError::Repeated => c"this address is in the list twice",
+        AddressError::TooMany => c"a peer has at most 8 addresses",
+    };
+    attribute.blame(EINVAL, message)
+}
+
+fn addresses(request: &Request<'_>) -> Result<Option<Addresses>, Failure> {
+    let mut list: Option<Addresses> = None;
+    for attribute in request.all(sys::RDMASOCK_A_PEER_ADDRESS) {
+        let ip = address(&attribute)?;
+        let added = match &mut list {
+            Some(list) => list.push(ip),
+            None => Addresses::new(ip).map(|first| list = Some(first)),
+        };
+        added.map_err(|error| bad_address(&attribute, error))?;
+    }
+    Ok(list)
+}
+
+fn tuning(request: &Request<'_>, base: Tuning) -> Result<Tuning, Failure> {
+    let given = |setting| request.get(attribute_of(setting));
+    let mut tuning = base
+        .with(|it| Some(given(it)?.number()))
+        .map_err(|setting| {
+            let message = match setting {
+                Setting::Heartbeat => c"the heartbeat interval is 0 or at least 50 ms",
+                Setting::Failback => c"the failback time is 0 or at least 100 ms",
+                _ => c"the least backoff must not exceed the greatest",
+            };
+            given(setting).map_or(Failure::new(ERANGE, message), |it| {
+                it.blame(ERANGE, message)
+            })
+        })?;
+    if let Some(attribute) = request.get(sys::RDMASOCK_A_PEER_SOURCE) {
+        let ip = Some(address(&attribute)?).filter(|ip| !ip.is_unspecified());
+        let source = ip.map(Addresses::usable).transpose();
+        tuning.source = source.map_err(|error| bad_address(&attribute, error))?;
+    }
+    if let Some(tos) = request.get(sys::RDMASOCK_A_PEER_TOS) {
+        tuning.tos = tos.number() as u8;
+    }
+    Ok(tuning)
+}
+
+pub(super) fn add(request: &Request<'_>) -> Result<(), Failure> {
+    const RULE: &CStr = c"a name is letters, digits and . _ -, starts with a letter or digit, \
+        and is not an address";
+    let attribute = request.require(sys::RDMASOCK_A_PEER_NAME)?;
+    let name = Name::chosen(attribute.text()).ok_or(attribute.blame(EINVAL, RULE))?;
+    request.require(sys::RDMASOCK_A_PEER_ADDRESS)?;
+    let addresses = addresses(request)?.ok_or(EINVAL)?;
+    let tuning = tuning(request, settings::tuning())?;
+    (Namespace::of(&request.net)?.add_peer(name, addresses, tuning))
+        .map_err(|it| refusal(request, it))
+}
+
+pub(super) fn set(request: &Request<'_>) -> Result<(), Failure> {
+    let change = |old, base| Ok((addresses(request)?.unwrap_or(old), tuning(request, base)?));
+    Namespace::of(&request.net)?.set_peer(&name(request)?, change, |it| refusal(request, it))
+}
+
+pub(super) fn delete(request: &Request<'_>) -> Result<(), Failure> {
+    (Namespace::of(&request.net)?.delete_peer(&name(request)?)).map_err(|it| refusal(request, it))
+}
+
+pub(super) fn failover(request: &Request<'_>) -> Result<(), Failure> {
+    find(request)?.drive(|rules, cx| {
+        if rules.health() == Health::Aborted {
+            return Err(Failure::new(EBUSY, c"the peer is aborted; resume it first"));
+        }
+        rules.failover(cx);
+        Ok(())
+    })
+}
+
+pub(super) fn abort(request: &Request<'_>) -> Result<(), Failure> {
+    find(request).map(|peer| peer.drive(|rules, cx| rules.abort(cx)))
+}
+
+pub(super) fn resume(request: &Request<'_>) -> Result<(), Failure> {
+    find(request).map(|peer| peer.drive(|rules, cx| rules.resume(cx)))
+}
+
+pub(super) fn get(request: &Request<'_>) -> Result<(), Failure> {
+    let peer = find(request)?;
+    Ok(without_io(|| {
+        request.reply(|message| put_peer(message, &peer))
+    })?)
+}
+
+pub(super) fn dump(dump: &mut Dump<'_>) -> Result {
+    for peer in Namespace::of(&dump.net)?.peers_from(dump.cursor) {
+        dump.cursor = peer.id;
+        dump.entry(|message| put_peer(message, &peer))?;
+    }
+    Ok(())
+}
+
+fn put_peer(message: &mut Message<'_>, peer: &Peer) -> Result {
+    let state = peer.state.lock();
+    let (rules, record) = (&state.rules, state.rules.record());
+    let (health, outage) = match rules.health() {
+        Health::Unknown => (sys::RDMASOCK_PEER_STATE_UNKNOWN, record.outage),
+        Health::Up => (sys::RDMASOCK_PEER_STATE_UP, record.outage),
+        Health::Down { since, .. } => (sys::RDMASOCK_PEER_STATE_DOWN, Some(clock::now() - since)),
+        Health::Aborted => (sys::RDMASOCK_PEER_STATE_ABORTED, record.outage),
+    };
+    message.text(sys::RDMASOCK_A_PEER_NAME, state.name().as_str())?;
+    for ip in rules.addresses().iter() {
+        message.address(sys::RDMASOCK_A_PEER_ADDRESS, ip)?;
+    }
+    put_tuning(message, rules.tuning())?;
+    message.flag(sys::RDMASOCK_A_PEER_IMPLICIT, state.chosen_name.is_none())?;
+    message.u32(sys::RDMASOCK_A_PEER_STATE, health)?;
+    message.address(sys::RDMASOCK_A_PEER_CURRENT, rules.current())?;
+    message.u32(sys::RDMASOCK_A_PEER_LINKS, rules.links() as u32)?;
+    message.u32(sys::RDMASOCK_A_PEER_WAITERS, rules.waiters() as u32)?;
+    message.uint(sys::RDMASOCK_A_PEER_LOSSES, record.losses)?;
+    message.uint(sys::RDMASOCK_A_PEER_ATTEMPTS, record.attempts)?;
+    if let Some(outage) = outage {
+        message.uint(sys::RDMASOCK_A_PEER_OUTAGE_MS, outage.as_millis())?;
+    }
+    put_cause(message, sys::RDMASOCK_A_PEER_CAUSE, record.cause)
+}
+
+pub(super) fn put_tuning(message: &mut Message<'_>, tuning: &Tuning) -> Result {
+    for setting in Setting::ALL {
+        message.u32(attribute_of(setting), tuning.millis(setting))?;
+    }
+    if let Some(source) = tuning.source {
+        message.address(sys::RDMASOCK_A_PEER_SOURCE, source)?;
+    }
+    message.bytes(sys::RDMASOCK_A_PEER_TOS, &[tuning.tos])
+}

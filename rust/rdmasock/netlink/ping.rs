@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Testing the path to an address.
+
+use super::{address, Printable, ADDRESS};
+use crate::link::Route;
+use crate::namespace::Namespace;
+use crate::probe::{Answer, Probe};
+use crate::{explain, settings};
+use kernel::prelude::*;
+use kernel::sync::{new_condvar, new_mutex, Arc, CondVar, Mutex};
+use knet::genetlink::{Failure, Request, Rule};
+use proto::cause::{cm, Cause};
+use proto::time::Span;
+
+/// The discard port. Any would do: a node rejects a request that nothing listens for.
+const DEFAULT_PORT: u16 = 9;
+const DEFAULT_TIMEOUT_MS: u32 = 2000;
+
+pub(super) const POLICY: &[(u32, Rule)] = &[
+    (sys::RDMASOCK_A_PING_ADDRESS, ADDRESS),
+    (sys::RDMASOCK_A_PING_PORT, Rule::U16),
+    (sys::RDMASOCK_A_PING_TIMEOUT_MS, Rule::U32(1, 5000)),
+];
+
+#[pin_data]
+struct Slot {
+    #[pin]
+    result: Mutex<Option<Result<Answer, Cause>>>,
+    #[pin]
+    filled: CondVar,
+}
+
+impl Slot {
+    fn wait(&self) -> Result<Result<Answer, Cause>> {
+        let mut result = self.result.lock();
+        loop {
+            if let Some(result) = *result {
+                return Ok(result);
+            }
+            if self.filled.wait_interruptible(&mut result) {
+                return Err(EINTR);
+            }
+        }
+    }
+}
+
+pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
+    let ip = address(&request.require(sys::RDMASOCK_A_PING_ADDRESS)?)?;
+    let number = |id| request.get(id).map(|attribute| attribute.number());
+    let port = number(sys::RDMASOCK_A_PING_PORT).map_or(DEFAULT_PORT, |port| port as u16);
+    let timeout = number(sys::RDMASOCK_A_PING_TIMEOUT_MS).unwrap_or(DEFAULT_TIMEOUT_MS);
+    let route = Route {
+        timeout: Span::from_millis(timeout),
+        ..Route::new((ip, port).into(), &settings::tuning())
+    };
+
+    let init = pin_init!(Slot { result <- new_mutex!(None), filled <- new_condvar!() });
+    let slot = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
+    let theirs = slot.clone();
+    Probe::start(&Namespace::of(&request.net)?, route, move |result| {
+        *theirs.result.lock() = Some(result);
+        theirs.filled.notify_all();
+    })?;
+    let answer = slot.wait()?.map_err(failure)?;
+
+    Ok(request.reply(|message| {
+        message.address(sys::RDMASOCK_A_PING_ADDRESS, ip)?;
+        message.address(sys::RDMASOCK_A_PING_SOURCE, answer.source)?;
+        message.text(sys::RDMASOCK_A_PING_DEVICE, Printable(&answer.device.0))?;
+        message.u32(sys::RDMASOCK_A_PING_DEVICE_PORT, answer.device.1)?;
+        message.bytes(sys::RDMASOCK_A_PING_GID, &answer.gid)?;
+        message.u32(
+            sys::RDMASOCK_A_PING_ROUND_TRIP_US,
+            (answer.round_trip.0 / 1000) as u32,
+        )?;
+        message.flag(sys::RDMASOCK_A_PING_LISTENING, answer.listening)
+    })?)
+}
+
+fn failure(cause: Cause) -> Failure {
+    let error = match (cause, explain::errno(cause)) {
+        (
+            Cause::Cm {
+                event: cm::ADDR_ERROR,
+                ..
+            },
+            error,
+        ) if error == ETIMEDOUT => EHOSTUNREACH,
+        (_, error) => error,
+    };
+    let messages = [
+        (ENODEV, c"no RDMA device serves the route to this address"),
+        (ENETUNREACH, c"there is no route to this address"),
+        (EHOSTUNREACH, c"nothing on the link has this address"),
+        (ETIMEDOUT, c"the address does not answer over RDMA"),
+    ];
+    let known = messages.into_iter().find(|(known, _)| *known == error);
+    known.map_or(error.into(), |(error, message)| {
+        Failure::new(error, message)
+    })
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The dump of sockets.
+
+use super::{put_cause, Printable};
+use crate::namespace::Namespace;
+use crate::socket::Socket;
+use core::net::SocketAddr;
+use kernel::prelude::*;
+use knet::genetlink::{Dump, Message};
+
+pub(super) fn dump(dump: &mut Dump<'_>) -> Result {
+    for socket in Namespace::of(&dump.net)?.sockets_from(dump.cursor) {
+        dump.cursor = socket.id;
+        dump.entry(|message| put_socket(message, &socket))?;
+    }
+    Ok(())
+}
+
+fn put_socket(message: &mut Message<'_>, socket: &Socket) -> Result {
+    let it = socket.summary();
+    message.uint(sys::RDMASOCK_A_SOCKET_ID, socket.id)?;
+    if let Some(inode) = it.inode {
+        message.uint(sys::RDMASOCK_A_SOCKET_INODE, inode as u64)?;
+    }
+    message.u32(sys::RDMASOCK_A_SOCKET_STATE, it.state)?;
+    let local = (
+        sys::RDMASOCK_A_SOCKET_LOCAL_ADDRESS,
+        sys::RDMASOCK_A_SOCKET_LOCAL_PORT,
+    );
+    put_endpoint(message, local, it.local)?;
+    let remote = (
+        sys::RDMASOCK_A_SOCKET_REMOTE_ADDRESS,
+        sys::RDMASOCK_A_SOCKET_REMOTE_PORT,
+    );
+    put_endpoint(message, remote, it.remote)?;
+    if let Some(peer) = it.peer {
+        message.text(sys::RDMASOCK_A_SOCKET_PEER, peer.as_str())?;
+    }
+    if let Some(device) = it.device {
+        message.text(sys::RDMASOCK_A_SOCKET_DEVICE, Printable(&device))?;
+    }
+
+    let owner = &socket.meter.owner;
+    message.flag(sys::RDMASOCK_A_SOCKET_KERNEL, owner.kernel)?;
+    message.u32(sys::RDMASOCK_A_SOCKET_UID, owner.process.uid())?;
+    message.u32(sys::RDMASOCK_A_SOCKET_PID, owner.process.pid())?;
+    message.text(
+        sys::RDMASOCK_A_SOCKET_COMMAND,
+        Printable(owner.process.command()),
+    )?;
+    message.uint(sys::RDMASOCK_A_SOCKET_MEMORY, socket.meter.used() as u64)?;
+
+    if let Some((ours, theirs)) = it.credits {
+        message.u32(sys::RDMASOCK_A_SOCKET_DIALECT, sys::RDMASOCK_DIALECT_NATIVE)?;
+        message.u32(sys::RDMASOCK_A_SOCKET_SEND_CREDITS, ours.into())?;
+        message.u32(sys::RDMASOCK_A_SOCKET_RECEIVE_CREDITS, theirs.into())?;
+    }
+    message.u32(sys::RDMASOCK_A_SOCKET_SEND_QUEUE, it.send_queue as u32)?;
+    message.u32(
+        sys::RDMASOCK_A_SOCKET_RECEIVE_QUEUE,
+        it.receive_queue as u32,
+    )?;
+    message.uint(sys::RDMASOCK_A_SOCKET_BYTES_SENT, it.counters.bytes_sent)?;
+    message.uint(
+        sys::RDMASOCK_A_SOCKET_BYTES_RECEIVED,
+        it.counters.bytes_received,
+    )?;
+    message.uint(
+        sys::RDMASOCK_A_SOCKET_MESSAGES_SENT,
+        it.counters.messages_sent,
+    )?;
+    message.uint(
+        sys::RDMASOCK_A_SOCKET_MESSAGES_RECEIVED,
+        it.counters.messages_received,
+    )?;
+    put_cause(message, sys::RDMASOCK_A_SOCKET_CAUSE, it.failure)
+}
+
+fn put_endpoint(message: &mut Message<'_>, ids: (u32, u32), end: Option<SocketAddr>) -> Result {
+    let Some(end) = end else { return Ok(()) };
+    message.address(ids.0, end.ip())?;
+    message.bytes(ids.1, &end.port().to_ne_bytes())
+}

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Peers: the rules of `proto::peer`, with a lock, a timer and a network.
+
+mod events;
+mod news;
+mod seat;
+mod table;
+
+pub(crate) use events::Subscribers;
+pub use events::{Event, Subscriber};
+pub(crate) use news::{Inbox, News};
+pub(crate) use seat::{Seat, Signals};
+pub(crate) use table::{Table, TableError};
+
+use crate::link::Route;
+use crate::namespace::Namespace;
+use crate::probe::Probe;
+use crate::{clock, settings, QUEUE};
+use core::net::IpAddr;
+use kernel::prelude::*;
+use kernel::sync::{new_mutex, Arc, Mutex};
+use knet::neighbour::Neighbour;
+use knet::work::{Runnable, Task};
+use proto::peer::{Action, Addresses, Context, Health, Name};
+use proto::time::{earliest, Time};
+use proto::tuning::Tuning;
+use seat::{Members, Summons};
+
+/// The rules of one peer.
+pub(crate) type Rules = proto::peer::Peer<Members>;
+/// What they need for one call.
+pub(crate) type Cx<'a> = Context<'a, Summons>;
+
+pub(crate) struct State {
+    pub(crate) rules: Rules,
+    /// The name that an operator gave it. An implicit peer has none.
+    pub(crate) chosen_name: Option<Name>,
+    /// When it last had a member.
+    used: Time,
+}
+
+impl State {
+    pub(crate) fn name(&self) -> Name {
+        (self.chosen_name).unwrap_or_else(|| Name::implicit(self.rules.addresses().first()))
+    }
+
+    /// When an implicit peer that nothing depends on is forgotten.
+    fn expiry(&self) -> Option<Time> {
+        let needed = !self.rules.deserted() || self.rules.health() == Health::Aborted;
+        (self.chosen_name.is_none() && !needed).then(|| self.used + settings::implicit_expiry())
+    }
+}
+
+#[pin_data]
+pub(crate) struct Peer {
+    pub(crate) id: u64,
+    namespace: Arc<Namespace>,
+    task: Arc<Task>,
+    #[pin]
+    pub(crate) state: Mutex<State>,
+}
+
+impl Peer {
+    /// An implicit peer, whose task has not been started.
+    fn new(namespace: Arc<Namespace>, id: u64, ip: IpAddr) -> Result<Arc<Self>> {
+        let task = Task::new(&QUEUE)?;
+        let (addresses, seed) = (Addresses::implicit(ip), knet::context::random());
+        let init = pin_init!(Self {
+            id,
+            namespace,
+            task,
+            state <- new_mutex!(State {
+                rules: Rules::new(Members::default(), addresses, settings::tuning(), seed),
+                chosen_name: None,
+                used: clock::now(),
+            }),
+        });
+        Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// Applies `f` to the rules, and carries out what follows from it.
+    pub(crate) fn drive<R>(&self, f: impl FnOnce(&mut Rules, &mut Cx<'_>) -> R) -> R {
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        let (now, chosen_name) = (clock::now(), state.chosen_name);
+        let first = state.rules.addresses().first();
+        let mut check = None;
+        let mut out = |action: Action<'_, Summons>| match action {
+            Action::Wake(member) => member.summon(),
+            Action::Report(change, address) => {
+                let name = chosen_name.unwrap_or_else(|| Name::implicit(first));
+                let time = now;
+                self.namespace.announce(&Event {
+                    name,
+                    change,
+                    address,
+                    time,
+                });
+            }
+            Action::Forget(ip, interface) => self.ask(ip, interface, Neighbour::forget),
+            Action::Solicit(ip, interface) => self.ask(ip, interface, Neighbour::solicit),
+            Action::Check(ip, port) => check = Some((ip, port)),
+        };
+        let cx = &mut Context { now, out: &mut out };
+        if !state.rules.deserted() {
+            state.used = now;
+        }
+        let result = f(&mut state.rules, cx);
+        let deadline = state.rules.poll(cx);
+        clock::wake_by(&self.task, now, earliest([deadline, state.expiry()]));
+        let tuning = *state.rules.tuning();
+        drop(guard);
+        if let Some(address) = check {
+            self.check(Route::new(address.into(), &tuning));
+        }
+        result
+    }
+
+    fn ask(&self, ip: IpAddr, interface: u32, f: fn(&Neighbour)) {
+        if let Ok(net) = self.namespace.net() {
+            Neighbour::with(&net, ip, interface, f);
+        }
+    }
+
+    /// Finds out whether the preferred address has its listener back.
+    fn check(&self, route: Route) {
+        let (namespace, id) = (self.namespace.clone(), self.id);
+        let report = move |listening| {
+            if let Some(peer) = namespace.peers_from(id).next().filter(|peer| peer.id == id) {
+                peer.drive(|rules, cx| rules.checked(cx, listening));
+            }
+        };
+        let started = Probe::start(&self.namespace, route, move |result| {
+            report(result.is_ok_and(|answer| answer.listening));
+        });
+        if started.is_err() {
+            self.drive(|rules, cx| rules.checked(cx, false));
+        }
+    }
+
+    /// Changes what an operator can change.
+    fn define(&self, name: Option<Name>, addresses: Addresses, tuning: Tuning) {
+        self.state.lock().chosen_name = name;
+        self.drive(|rules, cx| rules.configure(cx, addresses, tuning));
+    }
+}
+
+impl Runnable for Peer {
+    fn run(&self) {
+        knet::context::without_io(|| {
+            self.drive(|_, _| ());
+            let expiry = self.state.lock().expiry();
+            if expiry.is_some_and(|expiry| expiry <= clock::now()) {
+                self.namespace.peers.lock().forget_if_unused(self);
+            }
+        });
+    }
+}

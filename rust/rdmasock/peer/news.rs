@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Carrying the network's news from its notifiers to the peers.
+
+use crate::namespace::Namespace;
+use crate::QUEUE;
+use core::net::IpAddr;
+use kernel::prelude::*;
+use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
+use knet::namespace::Net;
+use knet::neighbour::Neighbour;
+use knet::notifier::Observer;
+use knet::work::{Runnable, Task};
+
+/// How many changed neighbours can wait for the task. Any more are missed, which
+/// costs their peers one backoff.
+const BACKLOG: usize = 64;
+
+struct Pending {
+    neighbours: [Option<(IpAddr, u32)>; BACKLOG],
+    came_up: bool,
+}
+
+/// News that has come in atomic context, where no peer can be locked.
+#[pin_data]
+pub(crate) struct Inbox {
+    pub(crate) task: Arc<Task>,
+    #[pin]
+    pending: SpinLockIrq<Pending>,
+}
+
+impl Inbox {
+    pub(crate) fn new() -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            task: Task::new(&QUEUE)?,
+            pending <- new_spinlock_irq!(Pending {
+                neighbours: [None; BACKLOG],
+                came_up: false,
+            }),
+        })
+    }
+
+    fn note(net: &Net, f: impl FnOnce(&mut Pending)) {
+        if let Ok(namespace) = Namespace::of(net) {
+            f(&mut namespace.news.pending.lock());
+            namespace.news.task.wake();
+        }
+    }
+}
+
+pub(crate) struct News;
+
+impl Observer for News {
+    fn neighbour_changed(neighbour: &Neighbour) {
+        let valid = neighbour.hardware_address().is_some();
+        let (true, Some(ip), Some(net)) = (valid, neighbour.ip(), neighbour.net()) else {
+            return;
+        };
+        let entry = Some((ip, neighbour.interface()));
+        Inbox::note(&net, |pending| {
+            let mut slots = pending.neighbours.iter_mut();
+            if let Some(slot) = slots.find(|slot| slot.is_none() || **slot == entry) {
+                *slot = entry;
+            }
+        });
+    }
+
+    fn came_up(net: &Net) {
+        Inbox::note(net, |pending| pending.came_up = true);
+    }
+}
+
+impl Runnable for Namespace {
+    fn run(&self) {
+        let Ok(net) = self.net() else { return };
+        for slot in 0..BACKLOG {
+            let Some((ip, interface)) = self.news.pending.lock().neighbours[slot].take() else {
+                continue;
+            };
+            for peer in self.peers_at(ip) {
+                // Read under the peer's lock, so that it never learns an older address.
+                peer.drive(|rules, cx| {
+                    let mac = Neighbour::with(&net, ip, interface, Neighbour::hardware_address);
+                    if let Some(mac) = mac.flatten() {
+                        rules.neighbour(cx, ip, interface, mac);
+                    }
+                });
+            }
+        }
+        let came_up = core::mem::take(&mut self.news.pending.lock().came_up);
+        if came_up {
+            for peer in self.peers_from(0) {
+                peer.drive(|rules, cx| rules.network_changed(cx));
+            }
+        }
+    }
+}

@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A namespace's peers, by id, by name and by address.
+//!
+//! A peer object lives on through every change, so that its links do: naming a
+//! peer adopts the implicit one, and deleting the name makes it implicit again.
+
+use super::{Peer, Seat, Signals};
+use crate::namespace::Namespace;
+use crate::settings;
+use core::net::{IpAddr, SocketAddr};
+use kernel::alloc::AllocError;
+use kernel::prelude::*;
+use kernel::rbtree::{RBTree, RBTreeNode};
+use kernel::sync::Arc;
+use knet::context::without_io;
+use proto::peer::{Addresses, Name};
+use proto::tuning::Tuning;
+
+const MAX_NAMED: usize = 65536;
+
+/// Why the table cannot do what was asked.
+pub(crate) enum TableError {
+    NoSuchPeer,
+    NameTaken,
+    FirstAddressTaken,
+    Implicit,
+    Full,
+    Other(Error),
+}
+
+impl From<Error> for TableError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<AllocError> for TableError {
+    fn from(_: AllocError) -> Self {
+        Self::Other(ENOMEM)
+    }
+}
+
+impl From<TableError> for Error {
+    fn from(error: TableError) -> Self {
+        match error {
+            TableError::NoSuchPeer => ENOENT,
+            TableError::NameTaken | TableError::FirstAddressTaken => EEXIST,
+            TableError::Implicit => EINVAL,
+            TableError::Full => ENOSPC,
+            TableError::Other(error) => error,
+        }
+    }
+}
+
+/// An address's part in a peer. A connect to the address means the first peer in
+/// this order, if that is not a `Fallback`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Named,
+    Implicit,
+    Fallback,
+}
+
+type Key = (IpAddr, Role, u64);
+
+fn keys(id: u64, named: bool, addresses: &Addresses) -> impl Iterator<Item = Key> + '_ {
+    let first = if named { Role::Named } else { Role::Implicit };
+    let role = move |position| if position == 0 { first } else { Role::Fallback };
+    (addresses.iter().enumerate()).map(move |(position, ip)| (ip, role(position), id))
+}
+
+pub(crate) struct Table {
+    by_id: RBTree<u64, Arc<Peer>>,
+    by_name: RBTree<Name, Arc<Peer>>,
+    by_address: RBTree<Key, Arc<Peer>>,
+    peers: usize,
+    named: usize,
+    last_id: u64,
+}
+
+impl Table {
+    pub(crate) fn new() -> Self {
+        Self {
+            by_id: RBTree::new(),
+            by_name: RBTree::new(),
+            by_address: RBTree::new(),
+            peers: 0,
+            named: 0,
+            last_id: 0,
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.by_id.values().for_each(|peer| peer.task.stop());
+        *self = Self::new();
+    }
+
+    fn at(&self, from: Key) -> Option<(Key, Arc<Peer>)> {
+        let cursor = self.by_address.cursor_lower_bound(&from)?;
+        let (key, peer) = cursor.current();
+        (key.0 == from.0).then(|| (*key, peer.clone()))
+    }
+
+    fn with_role(&self, ip: IpAddr, role: Role) -> Option<Arc<Peer>> {
+        let (key, peer) = self.at((ip, role, 0))?;
+        (key.1 == role).then_some(peer)
+    }
+
+    fn find(&self, name: &Name) -> Option<Arc<Peer>> {
+        match name.as_str().parse() {
+            Ok(ip) => self.with_role(ip, Role::Implicit),
+            Err(_) => self.by_name.get(name).cloned(),
+        }
+    }
+
+    fn find_named(&self, name: &Name) -> Result<Arc<Peer>, TableError> {
+        match self.by_name.get(name) {
+            Some(peer) => Ok(peer.clone()),
+            None if self.find(name).is_some() => Err(TableError::Implicit),
+            None => Err(TableError::NoSuchPeer),
+        }
+    }
+
+    /// The implicit peer for `ip`, which is made if there is none.
+    fn implicit(&mut self, namespace: &Arc<Namespace>, ip: IpAddr) -> Result<Arc<Peer>> {
+        if let Some(peer) = self.with_role(ip, Role::Implicit) {
+            return Ok(peer);
+        }
+        let id = self.last_id + 1;
+        let peer = Peer::new(namespace.clone(), id, ip)?;
+        let by_id = RBTreeNode::new(id, peer.clone(), GFP_KERNEL_ACCOUNT)?;
+        let by_address =
+            RBTreeNode::new((ip, Role::Implicit, id), peer.clone(), GFP_KERNEL_ACCOUNT)?;
+        self.by_id.insert(by_id);
+        self.by_address.insert(by_address);
+        (self.last_id, self.peers) = (id, self.peers + 1);
+        peer.task.start(peer.clone());
+        Ok(peer)
+    }
+
+    /// Makes room for an implicit peer, by forgetting the oldest that is unused.
+    fn make_room(&mut self) -> Result {
+        if self.peers - self.named < settings::max_implicit_peers() {
+            return Ok(());
+        }
+        let unused = (self.by_id.values()).find(|peer| peer.state.lock().expiry().is_some());
+        let unused = unused.ok_or(ENOBUFS)?.clone();
+        self.forget_if_unused(&unused);
+        Ok(())
+    }
+
+    pub(super) fn forget_if_unused(&mut self, peer: &Peer) {
+        let state = peer.state.lock();
+        let (unused, ip) = (state.expiry().is_some(), state.rules.addresses().first());
+        drop(state);
+        if unused && self.by_id.remove(&peer.id).is_some() {
+            self.by_address.remove(&(ip, Role::Implicit, peer.id));
+            self.peers -= 1;
+            peer.task.stop();
+        }
+    }
+
+    /// Gives `peer` a new definition: all of it, or on failure none.
+    fn define(
+        &mut self,
+        peer: &Arc<Peer>,
+        name: Option<Name>,
+        addresses: Addresses,
+        tuning: Tuning,
+    ) -> Result {
+        let mut nodes = KVec::with_capacity(Addresses::MAX, GFP_KERNEL)?;
+        for key in keys(peer.id, name.is_some(), &addresses) {
+            nodes.push_within_capacity(RBTreeNode::new(key, peer.clone(), GFP_KERNEL_ACCOUNT)?)?;
+        }
+        let name_node = name.map(|name| RBTreeNode::new(name, peer.clone(), GFP_KERNEL_ACCOUNT));
+        let name_node = name_node.transpose()?;
+        self.unlist(peer);
+        for node in nodes {
+            self.by_address.insert(node);
+        }
+        if let Some(node) = name_node {
+            self.by_name.insert(node);
+            self.named += 1;
+        }
+        peer.define(name, addresses, tuning);
+        Ok(())
+    }
+
+    fn unlist(&mut self, peer: &Peer) {
+        let state = peer.state.lock();
+        for key in keys(
+            peer.id,
+            state.chosen_name.is_some(),
+            state.rules.addresses(),
+        ) {
+            self.by_address.remove(&key);
+        }
+        if let Some(name) = &state.chosen_name {
+            self.by_name.remove(name);
+            self.named -= 1;
+        }
+    }
+}
+
+impl Namespace {
+    /// A connect may be needed to write pages back, and it takes this lock.
+    fn with_table<R>(&self, f: impl FnOnce(&mut Table) -> R) -> R {
+        without_io(|| f(&mut self.peers.lock()))
+    }
+
+    /// Seats a socket at the peer that `destination` means.
+    pub(crate) fn join(
+        self: &Arc<Self>,
+        destination: SocketAddr,
+        signals: Arc<Signals>,
+    ) -> Result<Seat> {
+        let ip = destination.ip();
+        self.with_table(|table| {
+            let peer = match table.at((ip, Role::Named, 0)) {
+                Some(((_, Role::Named | Role::Implicit, _), peer)) => peer,
+                _ => table.make_room().and_then(|()| table.implicit(self, ip))?,
+            };
+            Seat::new(peer, signals, destination.port())
+        })
+    }
+
+    pub(crate) fn peer(&self, name: &Name) -> Option<Arc<Peer>> {
+        self.peers.lock().find(name)
+    }
+
+    /// The peers whose ids are `first` or more. No lock is held between them.
+    pub(crate) fn peers_from(&self, mut first: u64) -> impl Iterator<Item = Arc<Peer>> + '_ {
+        core::iter::from_fn(move || {
+            let peer = self
+                .peers
+                .lock()
+                .by_id
+                .cursor_lower_bound(&first)?
+                .current()
+                .1
+                .clone();
+            first = peer.id + 1;
+            Some(peer)
+        })
+    }
+
+    /// The peers that have the address `ip`. No lock is held between them.
+    pub(super) fn peers_at(&self, ip: IpAddr) -> impl Iterator<Item = Arc<Peer>> + '_ {
+        let mut from = (ip, Role::Named, 0);
+        core::iter::from_fn(move || {
+            let ((ip, role, id), peer) = self.peers.lock().at(from)?;
+            from = (ip, role, id + 1);
+            Some(peer)
+        })
+    }
+
+    pub(crate) fn add_peer(
+        self: &Arc<Self>,
+        name: Name,
+        addresses: Addresses,
+        tuning: Tuning,
+    ) -> Result<(), TableError> {
+        self.with_table(|table| {
+            if table.by_name.get(&name).is_some() {
+                return Err(TableError::NameTaken);
+            } else if table.with_role(addresses.first(), Role::Named).is_some() {
+                return Err(TableError::FirstAddressTaken);
+            } else if table.named >= MAX_NAMED {
+                return Err(TableError::Full);
+            }
+            let peer = table.implicit(self, addresses.first())?;
+            let defined = table.define(&peer, Some(name), addresses, tuning);
+            Ok(defined.inspect_err(|_| table.forget_if_unused(&peer))?)
+        })
+    }
+
+    /// Replaces a peer's addresses and settings with what `change` makes of them.
+    pub(crate) fn set_peer<E>(
+        &self,
+        name: &Name,
+        change: impl FnOnce(Addresses, Tuning) -> Result<(Addresses, Tuning), E>,
+        refuse: impl Fn(TableError) -> E,
+    ) -> Result<(), E> {
+        self.with_table(|table| {
+            let peer = table.find_named(name).map_err(&refuse)?;
+            let state = peer.state.lock();
+            let (addresses, tuning) = change(*state.rules.addresses(), *state.rules.tuning())?;
+            drop(state);
+            let holder = table.with_role(addresses.first(), Role::Named);
+            if holder.is_some_and(|holder| holder.id != peer.id) {
+                return Err(refuse(TableError::FirstAddressTaken));
+            }
+            (table.define(&peer, Some(*name), addresses, tuning)).map_err(|it| refuse(it.into()))
+        })
+    }
+
+    pub(crate) fn delete_peer(&self, name: &Name) -> Result<(), TableError> {
+        self.with_table(|table| {
+            let peer = table.find_named(name)?;
+            let addresses = Addresses::implicit(peer.state.lock().rules.addresses().first());
+            table.define(&peer, None, addresses, settings::tuning())?;
+            peer.drive(|rules, cx| rules.resume(cx));
+            table.forget_if_unused(&peer);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Asking an address whether it answers, with no connection being accepted.
+//!
+//! The request says that it is a probe. A listener of ours rejects it with word
+//! that it listens; where none does, the connection manager itself rejects it.
+
+use crate::explain::local;
+use crate::link::{self, Route};
+use crate::namespace::Namespace;
+use crate::{clock, QUEUE};
+use core::net::IpAddr;
+use kernel::prelude::*;
+use kernel::sync::{new_mutex, Arc, Mutex};
+use knet::work::{Runnable, Task};
+use proto::cause::{cm, Cause};
+use proto::time::{Span, Time};
+use proto::wire::{Hello, Rejection, MIN_ORDER};
+use rdma::{Buffer, Connection, Urgency};
+
+/// What a probe has found out.
+#[derive(Clone, Copy)]
+pub(crate) struct Answer {
+    pub(crate) listening: bool,
+    pub(crate) round_trip: Span,
+    pub(crate) source: IpAddr,
+    pub(crate) device: ([u8; 64], u32),
+    pub(crate) gid: [u8; 16],
+}
+
+struct State<F> {
+    connection: Option<Connection<()>>,
+    /// When the request was sent, if it has been.
+    asked: Option<Time>,
+    report: Option<F>,
+}
+
+#[pin_data]
+pub(crate) struct Probe<F> {
+    namespace: Arc<Namespace>,
+    task: Arc<Task>,
+    route: Route,
+    deadline: Time,
+    #[pin]
+    state: Mutex<State<F>>,
+}
+
+impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
+    /// Has `report` called within the route's timeout, with no lock held.
+    pub(crate) fn start(namespace: &Arc<Namespace>, route: Route, report: F) -> Result {
+        let task = Task::new(&QUEUE)?;
+        let init = pin_init!(Self {
+            namespace: namespace.clone(),
+            task,
+            route,
+            deadline: clock::now() + route.timeout,
+            state <- new_mutex!(State {
+                connection: None,
+                asked: None,
+                report: Some(report),
+            }),
+        });
+        let probe = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
+        probe.task.start(probe.clone());
+        probe.task.wake();
+        Ok(())
+    }
+
+    fn advance(&self, state: &mut State<F>) -> Result<Option<Answer>, Cause> {
+        let connection = match &mut state.connection {
+            Some(connection) => connection,
+            none => {
+                let resolve = |net| self.route.resolve(&net, self.task.clone());
+                none.insert(Connection::new(
+                    self.namespace.net().and_then(resolve).map_err(local)?,
+                ))
+            }
+        };
+        while let Some(event) = connection.event() {
+            match (event.kind, state.asked) {
+                (cm::REJECTED | sys::RDMA_CM_EVENT_ESTABLISHED, Some(asked)) => {
+                    return Ok(answer(connection, &event, asked));
+                }
+                (sys::RDMA_CM_EVENT_ADDR_RESOLVED, _) => {
+                    connection
+                        .resolve_route(self.route.timeout_ms())
+                        .map_err(local)?;
+                }
+                (sys::RDMA_CM_EVENT_ROUTE_RESOLVED, _) => {
+                    state.asked = Some(self.ask(connection).map_err(local)?);
+                }
+                _ => return Err(Cause::from_cm(event.kind, event.status, event.data())),
+            }
+        }
+        match state.asked {
+            _ if clock::now() < self.deadline => Ok(None),
+            Some(_) => Err(Cause::Timeout),
+            None => Err(local(EHOSTUNREACH)),
+        }
+    }
+
+    fn ask(&self, connection: &mut Connection<()>) -> Result<Time> {
+        let node = connection.id().numa_node();
+        connection.create_qp(1, Buffer::new(MIN_ORDER, node, Urgency::Needed, ())?)?;
+        let hello = Hello {
+            probe: true,
+            ..link::hello(self.namespace.node, 0)
+        };
+        let asked = clock::now();
+        connection.connect(&link::parameters(&hello.encode()))?;
+        Ok(asked)
+    }
+}
+
+fn answer(connection: &Connection<()>, event: &rdma::Event, asked: Time) -> Option<Answer> {
+    let id = connection.id();
+    Some(Answer {
+        listening: event.is_progress() || Rejection::decode(event.data()).is_some(),
+        round_trip: Time(event.time) - asked,
+        source: id.local()?.ip(),
+        device: id.device_port()?,
+        gid: id.gid()?,
+    })
+}
+
+impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Runnable for Probe<F> {
+    fn run(&self) {
+        knet::context::without_io(|| {
+            let mut state = self.state.lock();
+            let Some(result) = self.advance(&mut state).transpose() else {
+                return clock::wake_by(&self.task, clock::now(), Some(self.deadline));
+            };
+            let (report, connection) = (state.report.take(), state.connection.take());
+            drop(state);
+            report.into_iter().for_each(|report| report(result));
+            drop(connection);
+            self.task.stop();
+        });
+    }
+}

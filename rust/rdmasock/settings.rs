@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's parameters.
+
+use crate::module_parameters as parameters;
+use kernel::prelude::*;
+use proto::time::Span;
+use proto::tuning::{Setting, Tuning};
+
+/// The numbers that no protocol in the kernel has. It would not notice a clash.
+const FREE_PROTOCOLS: core::ops::RangeInclusive<u16> = 257..=261;
+
+/// Refuses parameters that are out of range, and says which.
+pub(crate) fn check() -> Result {
+    if !FREE_PROTOCOLS.contains(&protocol()) {
+        let (min, max) = FREE_PROTOCOLS.into_inner();
+        pr_err!("protocol must be {min} to {max}\n");
+        return Err(EINVAL);
+    }
+    let Err(setting) = chosen_tuning() else {
+        return Ok(());
+    };
+    let name = match setting {
+        Setting::Heartbeat => "heartbeat_ms",
+        Setting::Death => "death_ms",
+        _ => "connect_ms",
+    };
+    let (min, max) = setting.range().into_inner();
+    pr_err!("{name} must be {min} to {max}\n");
+    Err(EINVAL)
+}
+
+fn chosen_tuning() -> Result<Tuning, Setting> {
+    Tuning::default().with(|setting| match setting {
+        Setting::Heartbeat => Some(parameters::heartbeat_ms.value()),
+        Setting::Death => Some(parameters::death_ms.value()),
+        Setting::Connect => Some(parameters::connect_ms.value()),
+        _ => None,
+    })
+}
+
+/// The settings of an implicit peer, and those that a named one starts from.
+pub(crate) fn tuning() -> Tuning {
+    chosen_tuning().unwrap_or_default()
+}
+
+pub(crate) fn protocol() -> u16 {
+    parameters::protocol.value()
+}
+
+pub(crate) fn max_implicit_peers() -> usize {
+    parameters::max_implicit_peers.value().max(1) as usize
+}
+
+pub(crate) fn implicit_expiry() -> Span {
+    Span::from_millis(parameters::implicit_expiry_ms.value())
+}
+
+pub(crate) fn user_memory() -> usize {
+    (parameters::user_memory_mb.value() as usize).saturating_mul(1 << 20)
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sending and receiving.
+//!
+//! Each pass takes the lock for one buffer's worth, so that a long call keeps
+//! neither the other direction nor a teardown waiting.
+
+use super::stream::Phase;
+use super::timeout::Timeout;
+use super::{Inner, Locked, Socket};
+use crate::clock;
+use crate::link::Written;
+use kernel::prelude::*;
+use knet::socket::{MessageFlags, Queue, Sink, Source};
+use proto::time::Span;
+
+/// How long `MSG_MORE` and `TCP_CORK` hold data back, as on TCP.
+const CORK: Span = Span::from_millis(200);
+
+/// What one pass of a call has come to.
+enum Pass {
+    Moved(usize),
+    /// This many bytes of the caller's buffer must be faulted in.
+    Fault(usize),
+    Blocked,
+    Finished,
+}
+
+impl Inner {
+    fn send_pass(&mut self, socket: &Socket, source: &mut Source<'_>, more: bool) -> Result<Pass> {
+        let it = &mut self.connection;
+        if let Some(error) = it.stream.error() {
+            return Err(error);
+        } else if it.stream.is_connecting() {
+            return Ok(Pass::Blocked);
+        }
+        let open = it.stream.is_open() && !it.stream.send_shut;
+        let link = it.link.as_mut().filter(|_| open).ok_or(EPIPE)?;
+        let now = clock::now();
+        let pass = match source.remaining() {
+            0 => Pass::Finished,
+            _ => match link.write(now, source, self.options.send_buffer) {
+                Written::Bytes(len) => Pass::Moved(len),
+                Written::Fault(len) => Pass::Fault(len),
+                Written::Full => Pass::Blocked,
+            },
+        };
+        // The rest of this very write counts as more, unless it has to wait.
+        let hold = match pass {
+            Pass::Moved(_) => more || source.remaining() > 0,
+            Pass::Finished => more,
+            Pass::Fault(_) | Pass::Blocked => false,
+        };
+        let until = it.stream.corked.filter(|until| now < *until);
+        it.stream.corked = hold.then(|| until.unwrap_or(now + CORK));
+        let room = link.unacknowledged();
+        self.transfer(socket);
+        clock::wake_by(socket.task(), now, self.write_timers());
+        let link = self.connection.link.as_ref();
+        Ok(match pass {
+            // Completions that made room, or an error, will not wake anyone again.
+            Pass::Blocked if link.is_none_or(|link| link.unacknowledged() < room) => Pass::Moved(0),
+            pass => pass,
+        })
+    }
+
+    fn receive_pass(&mut self, socket: &Socket, call: &mut Receive<'_, '_>) -> Result<Pass> {
+        let skip = if call.flags.has(sys::MSG_PEEK) {
+            call.done
+        } else {
+            0
+        };
+        if self.connection.stream.inbound.len() <= skip {
+            self.transfer(socket);
+        }
+        let it = &mut self.connection;
+        let bytes = it.stream.inbound.peek(skip);
+        if bytes.is_empty() {
+            let stream = &it.stream;
+            return match stream.error() {
+                _ if call.done >= call.target || stream.ended || stream.inbound.is_full() => {
+                    Ok(Pass::Finished)
+                }
+                Some(error) => Err(error),
+                None if stream.receive_shut => Ok(Pass::Finished),
+                None if stream.phase == Phase::Unconnected => Err(ENOTCONN),
+                None => Ok(Pass::Blocked),
+            };
+        }
+        let bytes = &bytes[..bytes.len().min(call.wanted - call.done)];
+        let len = bytes.len();
+        if !call.flags.has(sys::MSG_TRUNC) && !call.sink.write(bytes) {
+            return Ok(Pass::Fault(len));
+        }
+        if call.flags.has(sys::MSG_PEEK) {
+            return Ok(Pass::Moved(len));
+        }
+        if let (Some(buffer), Some(link)) = (it.stream.inbound.consume(len), &mut it.link) {
+            let corked = it.stream.corked.is_some();
+            let result = link.release(buffer).and_then(|()| link.transmit(corked));
+            self.check(socket, result);
+        }
+        Ok(Pass::Moved(len))
+    }
+
+    /// Sends what `MSG_MORE` or `TCP_CORK` has held back.
+    pub(super) fn uncork(&mut self, socket: &Socket) {
+        self.connection.stream.corked = None;
+        self.transfer(socket);
+    }
+}
+
+/// A receive in progress.
+struct Receive<'a, 'b> {
+    sink: &'a mut Sink<'b>,
+    flags: MessageFlags,
+    /// The most to take, the least to wait for, and what has been taken.
+    wanted: usize,
+    target: usize,
+    done: usize,
+}
+
+/// As on TCP, bytes that have moved are reported, and the error comes next time.
+fn moved(done: usize, result: Result) -> Result<usize> {
+    result
+        .or_else(|error| (done > 0).then_some(()).ok_or(error))
+        .map(|()| done)
+}
+
+impl Socket {
+    pub(super) fn send(&self, source: &mut Source<'_>, flags: MessageFlags) -> Result<usize> {
+        if flags.has(sys::MSG_OOB | sys::MSG_FASTOPEN) {
+            return Err(EOPNOTSUPP);
+        }
+        let mut done = 0;
+        let result = self.send_all(source, flags, &mut done);
+        moved(done, result).inspect_err(|error| {
+            if *error == EPIPE && !flags.has(sys::MSG_NOSIGNAL) {
+                knet::context::raise_sigpipe();
+            }
+        })
+    }
+
+    fn send_all(&self, source: &mut Source<'_>, flags: MessageFlags, done: &mut usize) -> Result {
+        let mut inner = self.lock();
+        let serial = inner.connection.stream.serial;
+        let mut timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), inner.options.send_timeout);
+        loop {
+            let more = flags.has(sys::MSG_MORE) || inner.options.cork;
+            match inner.send_pass(self, source, more)? {
+                Pass::Moved(len) => {
+                    *done += len;
+                    if source.remaining() == 0 {
+                        return Ok(());
+                    }
+                    inner = inner.unlocked(|| Ok(()))?;
+                }
+                Pass::Fault(len) => inner = inner.unlocked(|| source.fault_in(len))?,
+                Pass::Blocked => inner.sleep(&self.writers, &mut timeout)?,
+                Pass::Finished => return Ok(()),
+            }
+            inner.same_stream(serial)?;
+        }
+    }
+
+    pub(super) fn receive(&self, sink: &mut Sink<'_>, flags: MessageFlags) -> Result<usize> {
+        if flags.has(sys::MSG_ERRQUEUE) {
+            return Err(EAGAIN);
+        }
+        let inner = self.lock();
+        if inner.listener.is_some() {
+            return Err(ENOTCONN);
+        } else if flags.has(sys::MSG_OOB) {
+            return Err(EINVAL);
+        }
+        let wanted = sink.remaining();
+        let target = if flags.has(sys::MSG_WAITALL) {
+            wanted
+        } else {
+            inner.options.low_water
+        };
+        let mut call = Receive {
+            sink,
+            flags,
+            wanted,
+            target: target.min(wanted).max(1),
+            done: 0,
+        };
+        let result = self.receive_all(inner, &mut call);
+        moved(call.done, result)
+    }
+
+    fn receive_all(&self, mut inner: Locked<'_>, call: &mut Receive<'_, '_>) -> Result {
+        let serial = inner.connection.stream.serial;
+        let nonblocking = call.flags.has(sys::MSG_DONTWAIT);
+        let mut timeout = Timeout::new(nonblocking, inner.options.receive_timeout);
+        loop {
+            match inner.receive_pass(self, call)? {
+                Pass::Moved(len) => {
+                    call.done += len;
+                    if call.done == call.wanted {
+                        return Ok(());
+                    }
+                    inner = inner.unlocked(|| Ok(()))?;
+                }
+                Pass::Fault(len) => inner = inner.unlocked(|| call.sink.fault_in(len))?,
+                Pass::Blocked => inner.sleep(&self.readers, &mut timeout)?,
+                Pass::Finished => return Ok(()),
+            }
+            inner.same_stream(serial)?;
+        }
+    }
+
+    pub(super) fn queued(&self, queue: Queue) -> Result<usize> {
+        let inner = self.lock();
+        let link = inner.connection.link.as_ref();
+        Ok(match queue {
+            _ if inner.listener.is_some() => return Err(EINVAL),
+            Queue::Unread => inner.connection.stream.inbound.len(),
+            Queue::Unacknowledged => link.map_or(0, |link| link.unacknowledged()),
+            Queue::Unsent => link.map_or(0, |link| link.unsent()),
+        })
+    }
+}

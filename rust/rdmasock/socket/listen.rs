@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Listening, and the connections that wait to be accepted.
+
+use super::binding::port_conflict;
+use super::stream::Phase;
+use super::timeout::Timeout;
+use super::{Inner, Socket};
+use crate::clock;
+use crate::link::{self, Link};
+use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Release};
+use kernel::sync::Arc;
+use proto::link::Event;
+use proto::time::{Span, Time};
+use proto::wire::{Hello, Rejection};
+use rdma::Request;
+
+/// How often a listener whose device has gone tries to get its address back.
+const REBIND_INTERVAL: Span = Span::from_millis(500);
+
+/// How far a listener's connection has come. It is kept outside the connection's
+/// lock, since no one holds two sockets' locks.
+pub(super) mod admission {
+    pub(in crate::socket) const PENDING: u32 = 0;
+    pub(super) const READY: u32 = 1;
+    pub(super) const FAILED: u32 = 2;
+}
+
+pub(super) struct Listener {
+    /// As on TCP, one more than this many connections may wait.
+    backlog: usize,
+    /// Those that are being made count too: InfiniBand and RoCE enforce nothing.
+    pub(super) children: KVVec<Arc<Socket>>,
+    pub(super) accepted: u64,
+}
+
+impl Listener {
+    pub(super) fn ready(&self) -> usize {
+        self.children
+            .iter()
+            .filter(|child| child.is(admission::READY))
+            .count()
+    }
+
+    /// Resets the connections that were never accepted. No lock may be held.
+    pub(super) fn close(self) {
+        for child in self.children {
+            child.close(true);
+        }
+    }
+}
+
+impl Inner {
+    pub(super) fn listen(&mut self, socket: &Socket, backlog: u32) -> Result {
+        if self.connection.stream.phase != Phase::Unconnected {
+            return Err(EINVAL);
+        }
+        if let Some(listener) = &mut self.listener {
+            listener.backlog = backlog as usize;
+            return Ok(());
+        }
+        if self.binding.is_none() {
+            self.bind(socket, socket.family.wildcard())?;
+        }
+        self.start_listening(socket)?;
+        self.listener = Some(Listener {
+            backlog: backlog as usize,
+            children: KVVec::new(),
+            accepted: 0,
+        });
+        Ok(())
+    }
+
+    fn start_listening(&mut self, socket: &Socket) -> Result {
+        let id = self.binding.as_mut().ok_or(EINVAL)?.hold(socket)?;
+        id.listen(0).map_err(port_conflict)
+    }
+
+    /// The caller must [`Listener::close`] the result once it has unlocked.
+    pub(super) fn stop_listening(&mut self) -> Option<Listener> {
+        let listener = self.listener.take()?;
+        self.binding
+            .iter_mut()
+            .for_each(|binding| binding.id = None);
+        Some(listener)
+    }
+
+    /// Keeps the address held, and says when to try again if it cannot be.
+    pub(super) fn tend_binding(&mut self, socket: &Socket) -> Option<Time> {
+        let binding = self.binding.as_mut()?;
+        binding.check_device();
+        (self.listener.as_mut()?.children).retain(|child| !child.is(admission::FAILED));
+        if binding.id.is_some() || self.start_listening(socket).is_ok() {
+            return None;
+        }
+        self.binding.as_mut()?.id = None;
+        Some(clock::now() + REBIND_INTERVAL)
+    }
+
+    fn vet(&mut self, request: &Request) -> Result<Hello, Option<Rejection>> {
+        let interface = self.options.interface;
+        if interface != 0 && request.id.interface() != Some(interface) {
+            return Err(None);
+        }
+        let hello = Hello::decode(request.event.data()).map_err(|_| Rejection::Unacceptable)?;
+        let listener = self.listener.as_mut().ok_or(None)?;
+        listener
+            .children
+            .retain(|child| !child.is(admission::FAILED));
+        if hello.probe {
+            Err(Some(Rejection::Listening))
+        } else if listener.children.len() > listener.backlog {
+            Err(Some(Rejection::Busy))
+        } else {
+            Ok(hello)
+        }
+    }
+}
+
+impl Socket {
+    fn is(&self, admission: u32) -> bool {
+        self.admission.load(Acquire) == admission
+    }
+
+    /// Takes one request, if one waits. Only the listener's task calls this.
+    pub(super) fn admit(&self) -> Option<()> {
+        let mut inner = self.lock();
+        let mut request = inner.binding.as_mut()?.id.as_mut()?.request()?;
+        let (vetted, options) = (inner.vet(&request), inner.options);
+        drop(inner);
+        let child = vetted.and_then(|hello| {
+            let owner = self.meter.owner.clone();
+            let child = Self::new(self.namespace.clone(), owner, self.family, options);
+            Ok((child.map_err(|_| Rejection::Busy)?, hello))
+        });
+        match child {
+            Ok((child, hello)) => self.adopt(child, request, hello),
+            Err(Some(rejection)) => request.id.reject(&rejection.encode()),
+            Err(None) => {}
+        }
+        Some(())
+    }
+
+    fn adopt(&self, child: Arc<Self>, Request { mut id, .. }: Request, theirs: Hello) {
+        let queued = (self.lock().listener.as_mut())
+            .is_some_and(|it| it.children.push(child.clone(), GFP_KERNEL_ACCOUNT).is_ok());
+        let mut inner = child.lock();
+        if !queued || inner.closed {
+            drop(inner);
+            id.reject(&Rejection::Busy.encode());
+            return child.close(true);
+        }
+        id.hand_to(child.task().clone());
+        inner.parent = Some(self.task().clone());
+        let it = &mut inner.connection;
+        (it.stream.local, it.stream.remote) = (id.local(), id.remote());
+        it.stream.phase = Phase::Connecting;
+        let ours = link::hello(self.namespace.node, theirs.patience);
+        it.link = Some(Link::new(id, child.meter.clone(), ours, clock::now()));
+        it.request = Some(theirs);
+        inner.handle(&child, Event::Incoming);
+        child.task().wake();
+    }
+
+    /// Tells the listener once its connection has been made, or has failed to be.
+    pub(super) fn tell_listener(&self, inner: &mut Inner) {
+        if inner.connection.stream.is_connecting() {
+            return;
+        }
+        let Some(parent) = inner.parent.take() else {
+            return;
+        };
+        let made = inner.connection.stream.phase != Phase::Connecting;
+        inner.closed |= !made;
+        let admission = if made {
+            admission::READY
+        } else {
+            admission::FAILED
+        };
+        self.admission.store(admission, Release);
+        parent.wake();
+    }
+
+    pub(super) fn accept(&self, nonblocking: bool) -> Result<Arc<Self>> {
+        let mut inner = self.lock();
+        let mut timeout = Timeout::new(nonblocking, inner.options.receive_timeout);
+        loop {
+            let listener = inner.listener.as_mut().ok_or(EINVAL)?;
+            if let Some(index) = listener
+                .children
+                .iter()
+                .position(|it| it.is(admission::READY))
+            {
+                listener.accepted += 1;
+                return Ok(listener.children.remove(index)?);
+            }
+            inner.sleep(&self.readers, &mut timeout)?;
+        }
+    }
+}

@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sockets.
+//!
+//! One lock guards all of a socket. System calls take it to move data; the
+//! socket's task takes it for everything that happens unasked.
+
+mod binding;
+mod connect;
+mod connection;
+mod io;
+mod listen;
+mod operations;
+mod options;
+mod readiness;
+mod stream;
+mod summary;
+mod timeout;
+mod upkeep;
+
+use crate::memory::{Meter, Owner};
+use crate::namespace::Namespace;
+use crate::peer::Signals;
+use crate::{clock, QUEUE};
+use binding::Binding;
+use connection::Connection;
+use core::net::SocketAddr;
+use core::ops::{Deref, DerefMut};
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::{new_condvar, new_mutex, Arc, CondVar, Mutex, MutexGuard};
+use knet::address::Family;
+use knet::socket::Sock;
+use knet::work::{Runnable, Task};
+use listen::Listener;
+use options::Options;
+use proto::link::{Event, News, State};
+use proto::time::earliest;
+use readiness::Readiness;
+use timeout::Timeout;
+
+/// How many requests a listener's task takes before it lets others run.
+const REQUESTS_PER_RUN: usize = 16;
+
+struct Inner {
+    /// There is none before an accept or after a close.
+    sock: Option<Sock>,
+    options: Options,
+    binding: Option<Binding>,
+    listener: Option<Listener>,
+    /// The task of the listener that waits to hear how this connection turns out.
+    parent: Option<Arc<Task>>,
+    connection: Connection,
+    published: Readiness,
+    /// No caller is left. The socket goes when its link has.
+    closed: bool,
+    /// The module is being unloaded.
+    hurried: bool,
+}
+
+impl Inner {
+    fn local_address(&self) -> Option<SocketAddr> {
+        (self.connection.stream.local).or(self.binding.as_ref().map(|binding| binding.address))
+    }
+}
+
+#[pin_data]
+pub(crate) struct Socket {
+    pub(crate) id: u64,
+    pub(crate) meter: Arc<Meter>,
+    family: Family,
+    namespace: Arc<Namespace>,
+    signals: Arc<Signals>,
+    /// What `poll` returns, since it must not sleep.
+    poll_bits: Atomic<u32>,
+    /// See [`listen::admission`].
+    admission: Atomic<u32>,
+    #[pin]
+    readers: CondVar,
+    #[pin]
+    writers: CondVar,
+    #[pin]
+    inner: Mutex<Inner>,
+}
+
+impl Socket {
+    fn new(
+        namespace: Arc<Namespace>,
+        owner: Arc<Owner>,
+        family: Family,
+        options: Options,
+    ) -> Result<Arc<Self>> {
+        static LAST_ID: Atomic<u64> = Atomic::new(0);
+
+        let (meter, signals) = (Meter::new(owner)?, Signals::new(Task::new(&QUEUE)?)?);
+        let init = pin_init!(Self {
+            id: LAST_ID.fetch_add(1, Relaxed) + 1,
+            meter,
+            family,
+            namespace,
+            signals,
+            poll_bits: Atomic::new(Readiness::UNCONNECTED.poll_bits()),
+            admission: Atomic::new(listen::admission::PENDING),
+            readers <- new_condvar!(),
+            writers <- new_condvar!(),
+            inner <- new_mutex!(Inner {
+                sock: None,
+                options,
+                binding: None,
+                listener: None,
+                parent: None,
+                connection: Connection::new(),
+                published: Readiness::UNCONNECTED,
+                closed: false,
+                hurried: false,
+            }),
+        });
+        let socket = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
+        socket.namespace.add_socket(socket.id, socket.clone())?;
+        socket.task().start(socket.clone());
+        Ok(socket)
+    }
+
+    fn task(&self) -> &Arc<Task> {
+        &self.signals.task
+    }
+
+    fn lock(&self) -> Locked<'_> {
+        let mut guard = self.inner.lock();
+        let inner = &mut *guard;
+        inner
+            .sock
+            .iter()
+            .for_each(|sock| inner.options.refresh(sock));
+        Locked {
+            socket: self,
+            guard,
+        }
+    }
+
+    fn work(&self) {
+        let mut inner = self.lock();
+        inner.step(self);
+        let timers = [inner.tend(self), inner.tend_binding(self)];
+        if let Some(remains) = inner.connection.remains.take() {
+            // Callers hear of the error first: a destroy can take a while.
+            drop(inner);
+            let epoch = remains.epoch;
+            drop(remains);
+            inner = self.lock();
+            inner.handle(self, Event::Link(epoch, News::TornDown));
+            self.task().wake();
+        }
+        let it = &mut inner.connection;
+        if let Some(mut qp) = it
+            .link
+            .as_mut()
+            .filter(|it| it.flow.is_some())
+            .and_then(|it| it.rdma.qp_mut())
+        {
+            qp.arm();
+        }
+        clock::wake_by(
+            self.task(),
+            clock::now(),
+            earliest([earliest(timers), it.machine.deadline()]),
+        );
+        let linkless = matches!(it.machine.state(), State::Idle | State::Closed);
+        self.publish(&mut inner);
+        if inner.closed {
+            // A close that lingers waits for the last acknowledgement.
+            self.writers.notify_all();
+        }
+        let (finished, listening) = (inner.closed && linkless, inner.listener.is_some());
+        drop(inner);
+        if finished {
+            self.namespace.remove_socket(self.id);
+            self.task().stop();
+        } else if listening && (0..REQUESTS_PER_RUN).all(|_| self.admit().is_some()) {
+            self.task().wake();
+        }
+    }
+}
+
+impl Runnable for Socket {
+    fn run(&self) {
+        self.meter.owner.act(|| self.work());
+    }
+}
+
+/// A socket's lock. Whatever has changed is published before it is let go.
+struct Locked<'a> {
+    socket: &'a Socket,
+    guard: MutexGuard<'a, Inner>,
+}
+
+impl Locked<'_> {
+    fn sleep(&mut self, queue: &CondVar, timeout: &mut Timeout) -> Result {
+        self.socket.publish(&mut self.guard);
+        timeout.sleep(queue, &mut self.guard)
+    }
+
+    /// Runs `f` without the lock.
+    fn unlocked(self, f: impl FnOnce() -> Result) -> Result<Self> {
+        let socket = self.socket;
+        drop(self);
+        f().map(|()| socket.lock())
+    }
+
+    /// Fails if the socket has been connected anew since the stream was `serial`.
+    fn same_stream(&self, serial: u64) -> Result {
+        (self.connection.stream.serial == serial)
+            .then_some(())
+            .ok_or(ECONNRESET)
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = Inner;
+
+    fn deref(&self) -> &Inner {
+        &self.guard
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Inner {
+        &mut self.guard
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.socket.publish(&mut self.guard);
+    }
+}

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Socket options.
+
+use super::stream::Phase;
+use super::{Inner, Socket};
+use kernel::prelude::*;
+use kernel::time::Jiffies;
+use knet::address::Family;
+use knet::socket::{OptionValue, Sock};
+use proto::time::Span;
+use proto::watch::Limits;
+use proto::window::BULK_ORDER;
+use proto::wire::Header;
+use sys::{IPPROTO_IP as IP, IPPROTO_IPV6 as IPV6, IPPROTO_TCP as TCP};
+
+/// The most payload in one message.
+const SEGMENT: i32 = (1 << BULK_ORDER) - Header::LEN as i32;
+const ECN_BITS: i32 = 3;
+
+#[derive(Clone, Copy)]
+pub(super) struct Options {
+    // Copies of `SOL_SOCKET` options, which a link may need after its socket has
+    // gone, or before it has one.
+    pub(super) reuse_address: bool,
+    pub(super) interface: u32,
+    pub(super) keepalive: bool,
+    pub(super) low_water: usize,
+    pub(super) send_buffer: usize,
+    pub(super) receive_buffer: Option<usize>,
+    pub(super) send_timeout: Jiffies,
+    pub(super) receive_timeout: Jiffies,
+
+    pub(super) v6_only: bool,
+    pub(super) tos: u8,
+    pub(super) cork: bool,
+    user_timeout_ms: i32,
+    keep_idle: u16,
+    keep_interval: u16,
+    keep_count: u16,
+
+    // These are only remembered: no write ever waits for an acknowledgement.
+    no_delay: bool,
+    quick_ack: bool,
+    defer_accept: i32,
+}
+
+impl Options {
+    pub(super) fn new(sock: &Sock) -> Self {
+        let mut options = Self {
+            reuse_address: false,
+            interface: 0,
+            keepalive: false,
+            low_water: 1,
+            send_buffer: 1,
+            receive_buffer: None,
+            send_timeout: 0,
+            receive_timeout: 0,
+            v6_only: sock.family() == Family::Inet6 && sock.v6_only(),
+            tos: 0,
+            cork: false,
+            user_timeout_ms: 0,
+            keep_idle: 7200,
+            keep_interval: 75,
+            keep_count: 9,
+            no_delay: false,
+            quick_ack: true,
+            defer_accept: 0,
+        };
+        options.refresh(sock);
+        options
+    }
+
+    pub(super) fn refresh(&mut self, sock: &Sock) {
+        self.reuse_address = sock.reuse_address();
+        self.interface = sock.bound_interface();
+        self.keepalive = sock.keepalive();
+        self.low_water = sock.low_water();
+        self.send_buffer = sock.send_buffer();
+        self.receive_buffer = sock.receive_buffer();
+        self.send_timeout = sock.send_timeout();
+        self.receive_timeout = sock.receive_timeout();
+    }
+
+    pub(super) fn user_timeout(&self) -> Option<Span> {
+        (self.user_timeout_ms > 0).then(|| Span::from_millis(self.user_timeout_ms as u32))
+    }
+
+    /// A link's own check, made stricter by keepalive if that asks for more.
+    pub(super) fn limits(&self, usual: Limits) -> Limits {
+        if !self.keepalive {
+            return usual;
+        }
+        let probes = Span::from_secs(self.keep_interval) * u64::from(self.keep_count);
+        Limits {
+            idle: usual.idle.min(Span::from_secs(self.keep_idle)),
+            patience: usual.patience.min(probes),
+        }
+    }
+}
+
+fn within<T: TryFrom<i32>>(value: Result<i32>, min: i32, max: i32) -> Result<T> {
+    let value = Some(value?).filter(|value| (min..=max).contains(value));
+    value.and_then(|value| value.try_into().ok()).ok_or(EINVAL)
+}
+
+impl Inner {
+    pub(super) fn set_option(
+        &mut self,
+        socket: &Socket,
+        key: (u32, u32),
+        value: Result<i32>,
+    ) -> Result {
+        let options = &mut self.options;
+        let unbound = self.binding.is_none() && self.connection.stream.phase == Phase::Unconnected;
+        match key {
+            (IPV6, _) if socket.family == Family::Inet => return Err(ENOPROTOOPT),
+            (IPV6, sys::IPV6_V6ONLY) if unbound => options.v6_only = value? != 0,
+            (IPV6, sys::IPV6_V6ONLY) => return Err(EINVAL),
+            (IPV6, sys::IPV6_TCLASS) => {
+                options.tos = (within::<i32>(value, -1, 255)?.max(0) & !ECN_BITS) as u8;
+            }
+            (IP, sys::IP_TOS) => options.tos = (value? & !ECN_BITS) as u8,
+            (TCP, sys::TCP_NODELAY) => options.no_delay = value? != 0,
+            (TCP, sys::TCP_CORK) => options.cork = value? != 0,
+            (TCP, sys::TCP_USER_TIMEOUT) => options.user_timeout_ms = within(value, 0, i32::MAX)?,
+            (TCP, sys::TCP_KEEPIDLE) => options.keep_idle = within(value, 1, 32767)?,
+            (TCP, sys::TCP_KEEPINTVL) => options.keep_interval = within(value, 1, 32767)?,
+            (TCP, sys::TCP_KEEPCNT) => options.keep_count = within(value, 1, 127)?,
+            (TCP, sys::TCP_QUICKACK) => options.quick_ack = value? != 0,
+            (TCP, sys::TCP_DEFER_ACCEPT) => options.defer_accept = value?.max(0),
+            (TCP, sys::TCP_MAXSEG) if value == Ok(0) => {}
+            (TCP, sys::TCP_MAXSEG) => drop(within::<i32>(value, 88, 32767)?),
+            _ => return Err(ENOPROTOOPT),
+        }
+        if matches!(
+            (key, value),
+            ((TCP, sys::TCP_CORK), Ok(0)) | ((TCP, sys::TCP_NODELAY), Ok(1..))
+        ) {
+            self.uncork(socket);
+        }
+        // The task has the timers.
+        socket.task().wake();
+        Ok(())
+    }
+
+    pub(super) fn option(&self, socket: &Socket, key: (u32, u32)) -> Result<OptionValue> {
+        let options = &self.options;
+        Ok(OptionValue::Int(match key {
+            (IPV6, _) if socket.family == Family::Inet => return Err(EOPNOTSUPP),
+            (IPV6, sys::IPV6_V6ONLY) => options.v6_only.into(),
+            (IPV6, sys::IPV6_TCLASS) | (IP, sys::IP_TOS) => options.tos.into(),
+            (TCP, sys::TCP_NODELAY) => options.no_delay.into(),
+            (TCP, sys::TCP_CORK) => options.cork.into(),
+            (TCP, sys::TCP_USER_TIMEOUT) => options.user_timeout_ms,
+            (TCP, sys::TCP_KEEPIDLE) => options.keep_idle.into(),
+            (TCP, sys::TCP_KEEPINTVL) => options.keep_interval.into(),
+            (TCP, sys::TCP_KEEPCNT) => options.keep_count.into(),
+            (TCP, sys::TCP_QUICKACK) => options.quick_ack.into(),
+            (TCP, sys::TCP_DEFER_ACCEPT) => options.defer_accept,
+            (TCP, sys::TCP_MAXSEG) => SEGMENT,
+            (TCP, sys::TCP_CONGESTION) => {
+                return Ok(OptionValue::Name(b"rdmasock\0\0\0\0\0\0\0\0"))
+            }
+            (TCP, sys::TCP_INFO) => return self.tcp_info(),
+            (IP | IPV6 | TCP, _) => return Err(ENOPROTOOPT),
+            _ if socket.family == Family::Inet => return Err(EOPNOTSUPP),
+            _ => return Err(ENOPROTOOPT),
+        }))
+    }
+
+    /// The fields of `struct tcp_info` that mean something here.
+    fn tcp_info(&self) -> Result<OptionValue> {
+        let it = &self.connection;
+        let state = if self.listener.is_some() {
+            sys::TCP_LISTEN
+        } else {
+            it.stream.tcp_state()
+        };
+        let flow = it.link.as_ref().and_then(|link| link.flow.as_ref());
+        let info = sys::tcp_info {
+            tcpi_state: state as u8,
+            tcpi_snd_mss: SEGMENT as u32,
+            tcpi_rcv_mss: SEGMENT as u32,
+            tcpi_snd_cwnd: flow.map_or(0, |flow| flow.credits().0.into()),
+            tcpi_bytes_acked: it.stream.counters.bytes_sent,
+            tcpi_bytes_received: it.stream.counters.bytes_received,
+            tcpi_notsent_bytes: it.link.as_ref().map_or(0, |link| link.unsent() as u32),
+            ..Default::default()
+        };
+        Ok(OptionValue::TcpInfo(KBox::new(info, GFP_NOWAIT)?))
+    }
+}

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A socket as an operator sees it.
+
+use super::Socket;
+use crate::link::Counters;
+use core::net::SocketAddr;
+use proto::cause::Cause;
+use proto::peer::Name;
+
+pub(crate) struct Summary {
+    pub(crate) inode: Option<usize>,
+    /// An `enum rdmasock_socket_state`.
+    pub(crate) state: u32,
+    pub(crate) local: Option<SocketAddr>,
+    /// The address in use, which may be a fallback.
+    pub(crate) remote: Option<SocketAddr>,
+    pub(crate) peer: Option<Name>,
+    pub(crate) device: Option<[u8; 64]>,
+    /// The data credits that each end holds, ours first, once the link is up.
+    pub(crate) credits: Option<(u8, u8)>,
+    pub(crate) send_queue: usize,
+    pub(crate) receive_queue: usize,
+    pub(crate) counters: Counters,
+    pub(crate) failure: Option<Cause>,
+}
+
+impl Socket {
+    pub(crate) fn summary(&self) -> Summary {
+        let inner = self.lock();
+        let it = &inner.connection;
+        let link = it.link.as_ref();
+        let id = link.map(|link| link.rdma.id());
+        let bound_id = inner
+            .binding
+            .as_ref()
+            .and_then(|binding| binding.id.as_ref());
+        Summary {
+            inode: inner
+                .sock
+                .as_ref()
+                .map(|sock| sock.inode())
+                .filter(|inode| *inode != 0),
+            state: match inner.listener {
+                Some(_) => sys::RDMASOCK_SOCKET_STATE_LISTENING,
+                None => it.state_number(),
+            },
+            local: inner.local_address(),
+            remote: id.and_then(|id| id.remote()).or(it.stream.remote),
+            peer: it.seat.as_ref().map(|seat| seat.peer_name()),
+            device: id.or(bound_id).and_then(|id| Some(id.device_port()?.0)),
+            credits: link.and_then(|link| Some(link.flow.as_ref()?.credits())),
+            send_queue: link.map_or(0, |link| link.unacknowledged()),
+            receive_queue: (inner.listener.as_ref())
+                .map_or(it.stream.inbound.len(), |it| it.ready()),
+            counters: it.stream.counters,
+            failure: it.stream.failure,
+        }
+    }
+}

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How long a call may sleep.
+
+use kernel::prelude::*;
+use kernel::sync::{CondVar, CondVarTimeoutResult, MutexGuard};
+use kernel::task::MAX_SCHEDULE_TIMEOUT;
+use kernel::time::Jiffies;
+
+/// What is left of `SO_SNDTIMEO` or `SO_RCVTIMEO`.
+pub(super) struct Timeout(Jiffies);
+
+impl Timeout {
+    pub(super) fn new(nonblocking: bool, limit: Jiffies) -> Self {
+        Self(if nonblocking { 0 } else { limit })
+    }
+
+    /// Sleeps until woken. Gives `EAGAIN` once the time is up, and for a signal
+    /// what TCP gives: a call with a timeout is not restarted.
+    pub(super) fn sleep<T>(&mut self, queue: &CondVar, guard: &mut MutexGuard<'_, T>) -> Result {
+        let forever = self.0 == MAX_SCHEDULE_TIMEOUT as Jiffies;
+        if self.0 == 0 {
+            return Err(EAGAIN);
+        }
+        self.0 = match queue.wait_interruptible_timeout(guard, self.0) {
+            CondVarTimeoutResult::Timeout => 0,
+            CondVarTimeoutResult::Woken { jiffies } => jiffies,
+            CondVarTimeoutResult::Signal { .. } if forever => return Err(ERESTARTSYS),
+            CondVarTimeoutResult::Signal { .. } => return Err(EINTR),
+        };
+        Ok(())
+    }
+}

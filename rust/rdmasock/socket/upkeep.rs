@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeping an established link going: completions, timers, and its end.
+
+use super::{Inner, Socket};
+use crate::clock;
+use proto::cause::Cause;
+use proto::flow::Flow;
+use proto::link::{Event, News, State};
+use proto::time::{earliest, Span, Time};
+use proto::tuning::Setting;
+use proto::watch::{Finding, Limits};
+
+/// How long a closed socket waits for its data to move, or for the other end to
+/// close too.
+const ORPHAN: Span = Span::from_secs(120);
+/// How long it waits for a reset to be acknowledged, or for anything at all once
+/// the module is being unloaded.
+const LAST_WORDS: Span = Span::from_secs(2);
+
+impl Inner {
+    /// Takes the link's completions, and posts what is due.
+    pub(super) fn transfer(&mut self, socket: &Socket) {
+        let it = &mut self.connection;
+        // Before the reply, the only completions are flushes that hide a rejection.
+        let Some(link) = it.link.as_mut().filter(|link| link.flow.is_some()) else {
+            return;
+        };
+        let (before, stream) = (it.stream.counters, &mut it.stream);
+        let limit = self.options.receive_buffer;
+        let mut result = link.reap(
+            clock::now(),
+            &mut stream.inbound,
+            &mut stream.counters,
+            limit,
+        );
+        stream.ended |= link.flow.as_ref().is_some_and(Flow::ended);
+        let after = stream.counters;
+        socket.signals.set_heard(link.heard);
+        if result.is_ok() {
+            result = link.transmit(stream.corked.is_some());
+        }
+        let (spent, unwanted) = (link.is_spent(), stream.receive_shut && stream.send_shut);
+        if after.messages_received > 0 && matches!(it.machine.state(), State::Accepting(_)) {
+            link.rdma.message_arrived();
+            self.open(socket);
+        }
+        self.check(socket, result);
+        if spent {
+            self.learn(socket, News::Spent);
+        } else if unwanted && after.bytes_received > before.bytes_received {
+            self.reset(socket);
+        } else if after.bytes_sent > before.bytes_sent && self.closed && !self.hurried {
+            self.linger(socket);
+        }
+    }
+
+    /// Has the link say something that is not data.
+    pub(super) fn signal(&mut self, socket: &Socket, say: fn(&mut Flow)) {
+        let it = &mut self.connection;
+        let Some(link) = &mut it.link else { return };
+        link.flow.iter_mut().for_each(say);
+        let result = link.transmit(it.stream.corked.is_some());
+        self.check(socket, result);
+    }
+
+    /// Gives the connection up. The reset follows the data that has been posted.
+    pub(super) fn reset(&mut self, socket: &Socket) {
+        if self.connection.stream.is_open() {
+            self.connection.stream.fail(Cause::Reset);
+            self.handle(socket, Event::Close(clock::now() + LAST_WORDS));
+            self.signal(socket, Flow::reset);
+        }
+    }
+
+    /// Starts, or renews, the time that a closed socket's link has left.
+    pub(super) fn linger(&mut self, socket: &Socket) {
+        let flushed = (self.connection.link.as_ref()).is_some_and(|link| link.is_flushed());
+        let time = match (self.hurried, flushed) {
+            _ if !self.connection.stream.is_open() => return,
+            (false, _) => ORPHAN,
+            (true, false) => LAST_WORDS,
+            (true, true) => Span::ZERO,
+        };
+        self.handle(socket, Event::Close(clock::now() + time));
+    }
+
+    /// Runs the link's timers, and says when the next is due.
+    pub(super) fn tend(&mut self, socket: &Socket) -> Option<Time> {
+        if !self.connection.stream.is_open() {
+            return None;
+        }
+        let now = clock::now();
+        let it = &mut self.connection;
+        it.stream.corked = it.stream.corked.filter(|until| now < *until);
+        let link = it.link.as_mut()?;
+        let trim = link.trim(now);
+        let limits = self.options.limits(Limits::new(link.patience()));
+        let watched = it.seat.is_none()
+            || self.options.keepalive
+            || it.tuning.enabled(Setting::Heartbeat).is_some();
+        let finding = watched.then(|| link.watch.poll(now, link.heard, limits));
+        let (watch, say): (_, fn(&mut Flow)) = match finding {
+            Some(Finding::Ping(next)) => (Some(next), Flow::ping),
+            Some(Finding::Wait(next)) => (Some(next), |_| ()),
+            Some(Finding::Stalled) | None => (None, |_| ()),
+        };
+        if finding == Some(Finding::Stalled) || self.send_deadline().is_some_and(|at| now >= at) {
+            self.check(socket, Err(Cause::Stalled));
+        }
+        self.signal(socket, say);
+        earliest([trim, watch, self.write_timers()])
+    }
+
+    /// The timers that a write can start.
+    pub(super) fn write_timers(&self) -> Option<Time> {
+        let it = &self.connection;
+        let held = it.link.as_ref().is_some_and(|link| link.unsent() > 0);
+        earliest([it.stream.corked.filter(|_| held), self.send_deadline()])
+    }
+
+    /// When `TCP_USER_TIMEOUT` runs out.
+    fn send_deadline(&self) -> Option<Time> {
+        let link = (self.connection.link.as_ref()).filter(|link| link.unacknowledged() > 0)?;
+        Some(link.advanced + self.options.user_timeout()?)
+    }
+}

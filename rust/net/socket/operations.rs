@@ -179,7 +179,7 @@ impl<T: Stream> Operations<T> {
                 (Self::of(socket).accept(nonblocking)).inspect_err(|_| sys::sk_free(sk))?;
 
             let layout = sk.cast::<Layout<T>>();
-            sys::sock_init_data(new, sk);
+            sys::sock_init_data(core::ptr::null_mut(), sk);
             if u32::from(family) == sys::AF_INET6 {
                 (*layout).inet.pinet6 = &raw mut (*layout).inet6;
             }

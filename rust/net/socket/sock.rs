@@ -193,6 +193,7 @@ impl Sock {
 
     /// Takes from `listener` the options that an accepted socket inherits.
     pub(super) fn inherit(&self, listener: &Self) {
+        write_once!(self, sk_type, read_once!(listener, sk_type));
         write_once!(self, sk_protocol, read_once!(listener, sk_protocol));
         write_once!(self, sk_destruct, read_once!(listener, sk_destruct));
         write_once!(self, sk_allocation, read_once!(listener, sk_allocation));

@@ -112,7 +112,7 @@ impl Peer {
         let tuning = *state.rules.tuning();
         drop(guard);
         if let Some(address) = check {
-            self.check(Route::new(address.into(), &tuning));
+            knet::context::without_io(|| self.check(Route::new(address.into(), &tuning)));
         }
         result
     }

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What Documentation/tcp-differences.md lists, with the result on each protocol."""
+
+import errno
+import select
+import socket
+from errno import ECONNRESET, EINVAL, ENODEV, ENOPROTOOPT, EOPNOTSUPP, EPIPE
+from socket import IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET
+
+import raw_calls
+from rsock import poll
+
+from .bench import deliver, same, talk, wait_for
+
+SO_PEEK_OFF, SO_ZEROCOPY = 42, 60
+
+
+def _errno(function, *arguments):
+    try:
+        function(*arguments)
+    except OSError as error:
+        return error.errno
+    return 0
+
+
+def _reset_socket(t, unread=b""):
+    client, server = t.pair()
+    deliver(server, client, unread)
+    raw_calls.reset(server)
+    wait_for(client, select.POLLERR)
+    return client
+
+
+def an_error_is_sticky(t):
+    client = _reset_socket(t)
+    errors = [_errno(client.recv, 1), _errno(client.recv, 1), _errno(client.send, b"x")]
+    same(errors, t.differs([ECONNRESET, 0, EPIPE], [ECONNRESET] * 3))
+    same(poll(client) & select.POLLERR, t.differs(0, select.POLLERR))
+
+
+def connect_is_allowed_after_a_failure(t):
+    client, listener = _reset_socket(t, b"stale"), t.listen()
+    error = client.connect_ex(listener.getsockname())
+    same(error, t.differs(errno.EISCONN, 0))
+    if not error:
+        talk(client, t.accept(listener))
+
+
+def loopback_has_no_device(t):
+    for address in "127.0.0.1", "::1":
+        same(_errno(t.new(address).bind, (address, 0)), t.differs(0, ENODEV))
+    port = t.listen("::").getsockname()[1]
+    for address in "127.0.0.1", "::1", "0.0.0.0", "::":
+        same(t.new(address).connect_ex((address, port)), t.differs(0, ENODEV))
+
+
+def there_is_no_urgent_data(t):
+    client, server = t.pair()
+    same(_errno(server.recv, 1, socket.MSG_OOB), EINVAL)
+    same(raw_calls.ioctl(server, raw_calls.SIOCATMARK), 0)
+    same(_errno(client.send, b"x", socket.MSG_OOB), t.differs(0, EOPNOTSUPP))
+
+
+def there_is_no_fast_open(t):
+    error = _errno(t.new().sendto, b"x", socket.MSG_FASTOPEN, t.listen().getsockname())
+    same(error, t.differs(0, EOPNOTSUPP))
+
+
+def reuseport_makes_no_group(t):
+    first, second = t.new(), t.new()
+    for sock in first, second:
+        sock.setsockopt(SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    first.bind((t.address, 0))
+    first.listen()
+    same(_errno(second.bind, first.getsockname()), t.differs(0, errno.EADDRINUSE))
+
+
+def a_port_is_free_once_its_listener_has_closed(t):
+    listener, client = t.listen(), t.new()
+    address = t.join(client, listener).getsockname()
+    listener.close()
+    same(_errno(t.new().bind, address), t.differs(errno.EADDRINUSE, 0))
+
+
+def ports_are_not_shared_with_tcp(t):
+    with socket.create_server((t.address, 0)) as tcp:
+        same(_errno(t.new().bind, tcp.getsockname()), t.differs(errno.EADDRINUSE, 0))
+
+
+def options_of_packets_are_unsupported(t):
+    for level, name, value, error in (
+        (IPPROTO_IP, socket.IP_TTL, 9, ENOPROTOOPT),
+        (IPPROTO_IP, socket.IP_BIND_ADDRESS_NO_PORT, 1, ENOPROTOOPT),
+        (IPPROTO_IPV6, socket.IPV6_UNICAST_HOPS, 9, ENOPROTOOPT),
+        (IPPROTO_TCP, socket.TCP_CONGESTION, b"reno", ENOPROTOOPT),
+        (IPPROTO_TCP, socket.TCP_FASTOPEN, 1, ENOPROTOOPT),
+        (IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 1, ENOPROTOOPT),
+        (IPPROTO_TCP, socket.TCP_SYNCNT, 1, ENOPROTOOPT),
+        (SOL_SOCKET, SO_PEEK_OFF, 0, EOPNOTSUPP),
+        (SOL_SOCKET, SO_ZEROCOPY, 1, EOPNOTSUPP),
+    ):
+        got = _errno(t.new("::").setsockopt, level, name, value)
+        same((level, name, got), (level, name, t.differs(0, error)))
+
+
+def tuning_options_are_accepted(t):
+    sock = t.new()
+    for name in socket.TCP_QUICKACK, socket.TCP_DEFER_ACCEPT, socket.TCP_MAXSEG:
+        sock.setsockopt(IPPROTO_TCP, name, 1000)
+    name = sock.getsockopt(IPPROTO_TCP, socket.TCP_CONGESTION, 16).rstrip(b"\0")
+    same(name == b"rdmasock", t.differs(False, True))

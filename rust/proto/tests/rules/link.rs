@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One socket's state machine under random events.
+
+use crate::for_all;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proto::cause::{cm, Cause};
+use proto::link::{Action, Ending, Epoch, Event, Machine, News, State};
+use proto::time::{Span, Time};
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::mem::discriminant;
+
+const EVENT_7: Cause = Cause::Cm {
+    event: cm::UNREACHABLE,
+    status: -110,
+};
+const STEP: Span = Span::from_secs(2);
+const CONNECT: Span = Span::from_secs(30);
+
+fn causes() -> impl Strategy<Value = Cause> {
+    prop_oneof![
+        Just(EVENT_7),
+        (1u32..22).prop_map(Cause::Completion),
+        (0u32..20, -120..30).prop_map(|(event, status)| Cause::Cm { event, status }),
+        Just(Cause::Heartbeat),
+        Just(Cause::Stalled),
+        Just(Cause::Local(-12)),
+    ]
+}
+
+fn news() -> impl Strategy<Value = News> {
+    prop_oneof![
+        4 => Just(News::AddrResolved),
+        4 => Just(News::RouteResolved),
+        4 => Just(News::Established),
+        4 => Just(News::TornDown),
+        1 => Just(News::Spent),
+        1 => causes().prop_map(News::Fault),
+    ]
+}
+
+/// Events and the pauses before them. [`Run::apply`] fills in times and epochs.
+fn histories() -> impl Strategy<Value = Vec<(u32, Event)>> {
+    let events = prop_oneof![
+        4 => Just(Event::Connect(Time(0))),
+        4 => Just(Event::Go(STEP)),
+        20 => news().prop_map(|news| Event::Link(Epoch(0), news)),
+        1 => Just(Event::Abandon),
+        1 => Just(Event::Incoming),
+        1 => Just(Event::Close(Time(0))),
+        1 => causes().prop_map(Event::Kill),
+        2 => Just(Event::Tick),
+    ];
+    vec(
+        (prop_oneof![9 => 0u32..50, 1 => 0u32..20_000], events),
+        0..80,
+    )
+}
+
+#[derive(Clone, Default)]
+struct Run {
+    machine: Machine,
+    now: Time,
+    /// A link has been made and not torn down.
+    link: bool,
+}
+
+impl Run {
+    fn of(history: Vec<(u32, Event)>) -> Self {
+        let mut run = Self::default();
+        for (pause, event) in history {
+            run.now = run.now + Span::from_millis(pause);
+            run.apply(event);
+        }
+        run
+    }
+
+    /// Every history is checked here: each link is torn down once, before the next.
+    fn apply(&mut self, event: Event) -> Option<Action> {
+        let epoch = self.machine.epoch();
+        let event = match event {
+            Event::Connect(_) => Event::Connect(self.now + CONNECT),
+            Event::Close(_) => Event::Close(self.now + CONNECT),
+            Event::Link(_, news) => Event::Link(epoch, news),
+            other => other,
+        };
+        let action = self.machine.handle(self.now, event);
+        match action {
+            Some(Action::ResolveAddr | Action::Accept) => {
+                assert!(!self.link && self.machine.epoch() != epoch);
+                self.link = true;
+            }
+            Some(Action::TearDown(_)) => assert!(std::mem::take(&mut self.link)),
+            Some(Action::GiveUp(_)) => assert!(!self.link),
+            Some(_) => assert!(self.link),
+            None => {}
+        }
+        let linkless = matches!(
+            self.machine.state(),
+            State::Idle | State::Backoff(_) | State::TearingDown(_) | State::Closed
+        );
+        assert_eq!(self.link, !linkless);
+        action
+    }
+
+    fn learn(&mut self, news: News) -> Option<Action> {
+        self.apply(Event::Link(Epoch(0), news))
+    }
+}
+
+#[test]
+fn every_error_in_every_state_forces_teardown_and_a_fresh_resolve() {
+    let seen = RefCell::new(HashSet::new());
+    for_all(4000, (histories(), causes()), |(history, cause)| {
+        let mut run = Run::of(history);
+        let (had_link, old) = (run.link, run.machine.epoch());
+        seen.borrow_mut().insert(discriminant(&run.machine.state()));
+        let action = run.learn(News::Fault(cause));
+        let torn_down = [Ending::Retry(cause), Ending::Failed(cause)].map(Action::TearDown);
+        assert_eq!(action.is_some_and(|it| torn_down.contains(&it)), had_link);
+
+        run.learn(News::TornDown);
+        run.apply(Event::Connect(Time(0)));
+        assert_eq!(run.apply(Event::Go(STEP)), Some(Action::ResolveAddr));
+        assert_ne!(run.machine.epoch(), old);
+    });
+    assert_eq!(seen.borrow().len(), 10, "some state was never reached");
+}
+
+#[test]
+fn a_failed_stream_gets_no_new_link_until_the_caller_connects() {
+    for_all(
+        2000,
+        (histories(), causes(), histories()),
+        |(before, cause, after)| {
+            let mut run = Run::of(before);
+            if run.machine.state() != State::Established {
+                return;
+            }
+            let action = run.learn(News::Fault(cause));
+            assert_eq!(action, Some(Action::TearDown(Ending::Failed(cause))));
+            for (_, event) in after {
+                if !matches!(event, Event::Connect(_)) {
+                    assert_eq!(run.apply(event), None, "the first error must win");
+                }
+            }
+        },
+    );
+}
+
+#[test]
+fn news_of_an_old_epoch_changes_nothing() {
+    for_all(
+        2000,
+        (histories(), news(), 1u64..4),
+        |(history, news, age)| {
+            let Run {
+                mut machine, now, ..
+            } = Run::of(history);
+            let before = machine;
+            let old = Epoch(machine.epoch().0.wrapping_sub(age));
+            assert_eq!(machine.handle(now, Event::Link(old, news)), None);
+            assert_eq!(machine, before);
+        },
+    );
+}
+
+#[test]
+fn with_no_answer_every_wait_ends_by_the_deadline_of_the_connect() {
+    for_all(2000, histories(), |history| {
+        let mut run = Run::of(history);
+        let limit = run.now + CONNECT;
+        run.learn(News::TornDown);
+        while !matches!(
+            run.machine.state(),
+            State::Idle | State::Established | State::Closed
+        ) {
+            let deadline = run.machine.deadline().expect("a wait has no deadline");
+            assert!(deadline <= limit);
+            if deadline > run.now {
+                assert_eq!(
+                    run.clone().apply(Event::Tick),
+                    None,
+                    "a deadline came early"
+                );
+                run.now = deadline;
+            }
+            assert!(run.apply(Event::Tick).is_some(), "a deadline did nothing");
+            run.learn(News::TornDown);
+            run.apply(Event::Go(STEP));
+        }
+    });
+}
+
+#[test]
+fn a_kill_ends_a_connect_in_any_state() {
+    for_all(2000, histories(), |history| {
+        let mut run = Run::of(history);
+        run.apply(Event::Kill(Cause::Abort));
+        run.learn(News::TornDown);
+        assert!(matches!(run.machine.state(), State::Idle | State::Closed));
+    });
+}

@@ -1,0 +1,386 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Peers, against simulated servers. Ports below `PORT` are never served.
+
+mod world;
+
+use crate::for_all;
+use crate::timing::tuned;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proto::cause::{wc, Cause};
+use proto::peer::{Addresses, Change, Health, JoinError};
+use proto::time::Span;
+use proto::tuning::{Setting, Tuning};
+use world::{address, server, Server, Status, World, EVENT_7, PORT};
+
+fn linked(status: Status) -> bool {
+    matches!(status, Status::Linked(..))
+}
+
+fn trying(status: Status) -> bool {
+    matches!(status, Status::Trying(..))
+}
+
+fn refusing(number: u8) -> Option<Server> {
+    let listening = false;
+    Some(Server { number, listening })
+}
+
+/// A world whose `links` sockets have been up for a while.
+fn established(servers: &[Option<Server>], tuning: Tuning, links: usize) -> World {
+    let mut world = World::new(servers, tuning);
+    for _ in 0..links {
+        world.connect(PORT).unwrap();
+    }
+    world.run(5000);
+    assert_eq!(world.count(linked), links);
+    world.changes.clear();
+    world
+}
+
+fn simple(links: usize) -> World {
+    established(&[server(1)], Tuning::default(), links)
+}
+
+/// A world whose only server has died, and been given up.
+fn bereaved() -> World {
+    let mut world = simple(1);
+    world.servers[0] = None;
+    world.run(3000);
+    assert_eq!(world.sockets[0].status, Status::Failed(Cause::Heartbeat));
+    world
+}
+
+fn connect_and_run(world: &mut World, port: u16, millis: u32) -> Status {
+    let index = world.connect(port).unwrap();
+    world.run(millis);
+    world.sockets[index].status
+}
+
+#[test]
+fn a_silent_death_fails_every_link_at_once_within_three_seconds() {
+    for_all(20, 0u32..500, |phase| {
+        let mut world = simple(20);
+        world.run(phase);
+        world.servers[0] = None;
+        world.watch(
+            2900,
+            |world| assert!([0, 20].contains(&world.count(linked))),
+        );
+        assert_eq!(world.count(|it| it == Status::Failed(Cause::Heartbeat)), 20);
+        let expected = [Change::Down(Cause::Heartbeat), Change::TornDown];
+        assert_eq!(world.changes, expected.map(|change| (change, address(0))));
+        assert_eq!(world.forgotten, 1);
+    });
+}
+
+#[test]
+fn a_cut_shorter_than_the_death_timeout_fails_nothing() {
+    for_all(20, 0u32..500, |phase| {
+        let mut world = simple(3);
+        world.run(phase);
+        world.servers[0] = None;
+        world.run(2000);
+        world.servers[0] = server(1);
+        world.run(5000);
+        assert_eq!((world.count(linked), world.changes.len()), (3, 0));
+    });
+}
+
+#[test]
+fn one_mute_link_does_not_condemn_its_server() {
+    for mute in 0..3 {
+        let mut world = simple(3);
+        world.sockets[mute].mute = true;
+        world.run(20_000);
+        assert_eq!(world.count(linked), 3);
+    }
+}
+
+#[test]
+fn a_client_that_was_frozen_does_not_blame_its_server() {
+    let mut world = simple(1);
+    world.sockets[0].mute = true;
+    world.run(600);
+    world.now = world.now + Span::from_secs(30);
+    world.drive(|_, _| ());
+    world.sockets[0].mute = false;
+    world.run(5000);
+    assert_eq!((world.count(linked), world.peer.health()), (1, Health::Up));
+}
+
+#[test]
+fn evidence_about_one_link_fails_that_link_alone() {
+    for cause in [Cause::Reset, EVENT_7, Cause::Completion(wc::RETRY_EXCEEDED)] {
+        let mut world = simple(3);
+        world.fail(0, cause);
+        world.run(5000);
+        assert_eq!((world.count(linked), world.changes.len()), (2, 0));
+    }
+}
+
+#[test]
+fn event_7_with_another_hardware_address_fails_every_link() {
+    let mut world = simple(3);
+    world.servers[0] = server(2);
+    world.fail(0, EVENT_7);
+    world.run(5);
+    assert_eq!(world.count(|it| it == Status::Failed(EVENT_7)), 3);
+    assert_eq!(connect_and_run(&mut world, PORT, 20), Status::Linked(0, 2));
+}
+
+#[test]
+fn a_changed_neighbour_fails_the_links_that_no_event_will() {
+    let mut world = World::new(&[server(1)], Tuning::default());
+    world.roce = false;
+    connect_and_run(&mut world, PORT, 100);
+    world.servers[0] = server(2);
+    world.announce(0);
+    world.run(5);
+    assert_eq!(world.sockets[0].status, Status::Failed(Cause::Neighbour));
+}
+
+#[test]
+fn a_new_server_at_the_address_ends_the_old_links() {
+    let mut world = simple(2);
+    world.servers[0] = server(2);
+    assert_eq!(connect_and_run(&mut world, PORT, 30), Status::Linked(0, 2));
+    assert_eq!(world.count(|it| it == Status::Failed(Cause::Replaced)), 2);
+    assert_eq!(world.peer.health(), Health::Up);
+}
+
+#[test]
+fn without_heartbeats_exhausted_retries_lose_the_server() {
+    let mut world = established(&[server(1)], tuned(&[(Setting::Heartbeat, 0)]).unwrap(), 2);
+    world.servers[0] = None;
+    world.run(60_000);
+    assert_eq!(world.count(linked), 2);
+    world.fail(0, Cause::Completion(wc::RETRY_EXCEEDED));
+    world.run(5);
+    assert_eq!(world.count(linked), 0);
+}
+
+#[test]
+fn a_thousand_waiters_make_one_probe_at_a_time_and_return_spread_out() {
+    let mut world = bereaved();
+    for _ in 0..1000 {
+        world.connect(PORT).unwrap();
+    }
+    world.watch(10_000, |world| assert!(world.count(trying) <= 1));
+    assert!(world.peer.record().attempts < 10);
+    world.servers[0] = server(2);
+    world.announce(0);
+    world.run(500);
+    assert!((400..600).contains(&world.count(linked)));
+    world.run(700);
+    assert_eq!(world.count(linked), 1000);
+    let kinds: Vec<_> = world.changes.iter().map(|(change, _)| *change).collect();
+    assert!(matches!(
+        kinds[..],
+        [Change::Down(_), Change::TornDown, Change::Up(Some(_))]
+    ));
+}
+
+#[test]
+fn news_cuts_any_backoff_short() {
+    for_all(30, 0u32..20_000, |outage| {
+        let mut world = bereaved();
+        connect_and_run(&mut world, PORT, outage);
+        world.servers[0] = server(2);
+        world.announce(0);
+        world.run(30);
+        assert_eq!(world.sockets[1].status, Status::Linked(0, 2));
+    });
+}
+
+#[test]
+fn a_refusal_is_waited_out_only_on_a_port_that_had_a_link() {
+    let mut world = bereaved();
+    world.servers[0] = refusing(2);
+    assert!(!matches!(
+        connect_and_run(&mut world, PORT, 10_000),
+        Status::Failed(_)
+    ));
+    assert!(world.peer.record().attempts < 30);
+    assert_eq!(
+        connect_and_run(&mut world, 9, 20),
+        Status::Failed(Cause::Refused)
+    );
+    world.servers[0] = server(2);
+    world.run(1050);
+    assert_eq!(world.sockets[1].status, Status::Linked(0, 2));
+    world.servers[0] = refusing(2);
+    assert_eq!(
+        connect_and_run(&mut world, PORT, 20),
+        Status::Failed(Cause::Refused)
+    );
+}
+
+#[test]
+fn a_service_that_never_returns_is_refused_promptly_in_the_end() {
+    let mut world = bereaved();
+    world.servers[0] = refusing(2);
+    assert_eq!(
+        connect_and_run(&mut world, PORT, 31_000),
+        Status::Failed(Cause::Timeout)
+    );
+    assert_eq!(
+        connect_and_run(&mut world, PORT, 20),
+        Status::Failed(Cause::Refused)
+    );
+}
+
+#[test]
+fn a_refusing_address_is_passed_over_at_once() {
+    let mut world = World::new(&[refusing(1), refusing(2), server(3)], Tuning::default());
+    assert_eq!(connect_and_run(&mut world, PORT, 50), Status::Linked(2, 3));
+    assert_eq!(
+        connect_and_run(&mut world, 9, 50),
+        Status::Failed(Cause::Refused)
+    );
+    assert_eq!(world.peer.record().losses, 0);
+}
+
+#[test]
+fn impatient_callers_still_get_past_a_dead_address() {
+    let mut world = World::new(
+        &[None, server(2)],
+        tuned(&[(Setting::Connect, 500)]).unwrap(),
+    );
+    let results = [(); 6].map(|()| connect_and_run(&mut world, PORT, 510));
+    assert_eq!(results[5], Status::Linked(1, 2));
+}
+
+#[test]
+fn failback_waits_for_steady_health_and_moves_only_new_connects() {
+    for (failback, expected) in [(0, Status::Linked(1, 2)), (3000, Status::Linked(0, 1))] {
+        let tuning = tuned(&[(Setting::Failback, failback)]).unwrap();
+        let mut world = established(&[None, server(2)], tuning, 1);
+        for flapping in [server(1), refusing(1), server(1), None, server(1)] {
+            world.servers[0] = flapping;
+            world.run(2500);
+            assert_eq!(world.peer.current(), address(1));
+        }
+        world.run(2500);
+        assert_eq!(connect_and_run(&mut world, PORT, 20), expected);
+        assert_eq!(world.sockets[0].status, Status::Linked(1, 2));
+    }
+}
+
+#[test]
+fn an_operator_can_fail_over_abort_and_resume() {
+    let mut world = established(&[server(1), server(2)], Tuning::default(), 1);
+    world.drive(|peer, cx| peer.failover(cx));
+    assert_eq!(connect_and_run(&mut world, PORT, 20), Status::Linked(1, 2));
+    assert_eq!(world.sockets[0].status, Status::Failed(Cause::Failover));
+    world.connect(PORT).unwrap();
+    world.drive(|peer, cx| peer.abort(cx));
+    world.run(5);
+    assert_eq!(world.count(|it| it == Status::Failed(Cause::Abort)), 2);
+    assert_eq!(world.connect(PORT), Err(JoinError::Aborted));
+    world.drive(|peer, cx| peer.resume(cx));
+    assert!(linked(connect_and_run(&mut world, PORT, 20)));
+}
+
+#[test]
+fn a_link_to_a_removed_address_stays_and_is_still_watched() {
+    let mut world = established(&[server(1), server(2)], Tuning::default(), 1);
+    let addresses = Addresses::new(address(1)).unwrap();
+    world.drive(|peer, cx| peer.configure(cx, addresses, Tuning::default()));
+    assert_eq!(
+        connect_and_run(&mut world, PORT, 5000),
+        Status::Linked(1, 2)
+    );
+    assert_eq!(world.count(linked), 2);
+    world.servers[0] = None;
+    world.run(3000);
+    assert_eq!((world.count(linked), world.peer.health()), (1, Health::Up));
+}
+
+#[test]
+fn backoff_keeps_growing_while_links_connect_but_carry_nothing() {
+    let mut world = simple(1);
+    world.sockets[0].mute = true;
+    let waits = [(); 9].map(|()| {
+        while world.count(linked) > 0 {
+            world.run(5);
+        }
+        let (index, start) = (world.connect(PORT).unwrap(), world.now);
+        world.sockets[index].mute = true;
+        world.run(1100);
+        (world.sockets[index].changed - start).as_millis()
+    });
+    assert!(waits[0] < 30 && waits[8] >= 500, "{waits:?}");
+}
+
+#[derive(Clone, Debug)]
+enum Upset {
+    Connect(u16),
+    Break(usize, Cause),
+    Replace(usize, Option<Server>),
+    Announce(usize),
+    Failover,
+    AbortAndResume,
+}
+
+fn upsets() -> impl Strategy<Value = (Upset, u32)> {
+    let servers = prop_oneof![
+        Just(None),
+        (1u8..4).prop_map(server),
+        (1u8..4).prop_map(refusing)
+    ];
+    let causes = prop_oneof![Just(Cause::Reset), Just(EVENT_7), Just(Cause::Stalled)];
+    let upsets = prop_oneof![
+        6 => (PORT - 1..PORT + 2).prop_map(Upset::Connect),
+        2 => (any::<usize>(), causes).prop_map(|(index, cause)| Upset::Break(index, cause)),
+        4 => (0usize..3, servers).prop_map(|(at, server)| Upset::Replace(at, server)),
+        2 => (0usize..3).prop_map(Upset::Announce),
+        1 => Just(Upset::Failover),
+        1 => Just(Upset::AbortAndResume),
+    ];
+    (upsets, prop_oneof![0u32..20, 0u32..4000])
+}
+
+#[test]
+fn after_any_upsets_the_one_live_server_is_found_and_no_dead_link_remains() {
+    for_all(
+        150,
+        (vec(upsets(), 0..40), 0usize..3),
+        |(upsets, survivor)| {
+            let mut world = World::new(&[server(1), server(2), server(3)], Tuning::default());
+            let (start, count) = (world.now, upsets.len() as u64);
+            for (upset, pause) in upsets {
+                match upset {
+                    Upset::Connect(port) => drop(world.connect(port)),
+                    Upset::Break(_, _) if world.sockets.is_empty() => {}
+                    Upset::Break(index, cause) => world.fail(index % world.sockets.len(), cause),
+                    Upset::Replace(at, server) => world.servers[at] = server,
+                    Upset::Announce(at) => world.announce(at),
+                    Upset::Failover => world.drive(|peer, cx| peer.failover(cx)),
+                    Upset::AbortAndResume => world.drive(|peer, cx| {
+                        peer.abort(cx);
+                        peer.resume(cx);
+                    }),
+                }
+                world.run(pause);
+            }
+            world.servers = vec![None; 3];
+            world.servers[survivor] = server(9);
+            assert_eq!(
+                connect_and_run(&mut world, PORT, 30_000),
+                Status::Linked(survivor, 9)
+            );
+            let settled = |it| matches!(it, Status::Failed(_)) || it == Status::Linked(survivor, 9);
+            assert_eq!(world.count(settled), world.sockets.len());
+
+            let seconds = (world.now - start).as_millis() / 1000;
+            assert!(world.peer.record().attempts <= 30 * count + 6 * seconds);
+            let edges = world.changes.iter().filter(|it| it.0 != Change::TornDown);
+            let downs: Vec<_> = edges.map(|it| matches!(it.0, Change::Down(_))).collect();
+            assert!(!downs.windows(2).any(|pair| pair == [true, true]));
+            (0..world.sockets.len()).for_each(|index| world.fail(index, Cause::Reset));
+            assert!(world.peer.deserted());
+        },
+    );
+}

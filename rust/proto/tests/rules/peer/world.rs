@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A peer, its sockets and its servers, in simulated time.
+
+use proto::cause::{cm, Cause};
+use proto::peer::*;
+use proto::time::{Span, Time};
+use proto::tuning::{Setting, Tuning};
+use std::cell::Cell;
+use std::net::{IpAddr, Ipv4Addr};
+use std::rc::Rc;
+
+pub const PORT: u16 = 7000;
+pub const EVENT_7: Cause = Cause::Cm {
+    event: cm::UNREACHABLE,
+    status: -110,
+};
+const TICK: Span = Span::from_millis(5);
+
+pub fn address(index: usize) -> IpAddr {
+    Ipv4Addr::new(192, 0, 2, index as u8 + 1).into()
+}
+
+#[derive(Clone, Default)]
+pub struct Heard(Rc<Cell<Time>>);
+
+impl Handle for Heard {
+    fn heard(&self) -> Time {
+        self.0.get()
+    }
+}
+
+pub struct List(Vec<Member<Heard>>);
+
+impl Roster for List {
+    type Handle = Heard;
+
+    fn all(&self) -> &[Member<Heard>] {
+        &self.0
+    }
+
+    fn all_mut(&mut self) -> &mut [Member<Heard>] {
+        &mut self.0
+    }
+
+    fn push(&mut self, member: Member<Heard>) -> bool {
+        self.0.push(member);
+        true
+    }
+
+    fn remove(&mut self, index: usize) {
+        self.0.remove(index);
+    }
+}
+
+/// Whoever has an address. Its number is its hardware address and its node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Server {
+    pub number: u8,
+    pub listening: bool,
+}
+
+pub fn server(number: u8) -> Option<Server> {
+    let listening = true;
+    Some(Server { number, listening })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    Waiting,
+    /// The address, whoever had it at the start, and when the attempt ends.
+    Trying(usize, Option<Server>, Time),
+    /// The address and the server's number.
+    Linked(usize, u8),
+    Failed(Cause),
+}
+
+pub struct Socket {
+    id: MemberId,
+    port: u16,
+    heard: Heard,
+    deadline: Time,
+    pinged: bool,
+    /// This link is broken, though its server lives.
+    pub mute: bool,
+    pub status: Status,
+    pub changed: Time,
+}
+
+pub struct World {
+    pub peer: Peer<List>,
+    pub now: Time,
+    pub servers: Vec<Option<Server>>,
+    pub sockets: Vec<Socket>,
+    pub changes: Vec<(Change, IpAddr)>,
+    pub forgotten: usize,
+    /// Whether links have the connection manager's watch on their neighbour.
+    pub roce: bool,
+    wake: Option<Time>,
+    check: bool,
+}
+
+impl World {
+    pub fn new(servers: &[Option<Server>], tuning: Tuning) -> Self {
+        let mut addresses = Addresses::new(address(0)).unwrap();
+        (1..servers.len()).for_each(|index| addresses.push(address(index)).unwrap());
+        Self {
+            peer: Peer::new(List(Vec::new()), addresses, tuning, 1),
+            now: Time(0) + Span::from_secs(100),
+            servers: servers.to_vec(),
+            sockets: Vec::new(),
+            changes: Vec::new(),
+            forgotten: 0,
+            roce: true,
+            wake: None,
+            check: false,
+        }
+    }
+
+    /// As in the module, the peer runs after each call and when it asks to.
+    pub fn drive(&mut self, f: impl FnOnce(&mut Peer<List>, &mut Context<'_, Heard>)) {
+        let out = &mut |action: Action<'_, Heard>| match action {
+            Action::Report(change, ip) => self.changes.push((change, ip)),
+            Action::Forget(..) => self.forgotten += 1,
+            Action::Check(..) => self.check = true,
+            Action::Wake(_) | Action::Solicit(..) => {}
+        };
+        let cx = &mut Context { now: self.now, out };
+        f(&mut self.peer, cx);
+        self.wake = self.peer.poll(cx);
+        assert!(
+            self.wake.is_none_or(|wake| wake > self.now),
+            "the peer would spin"
+        );
+    }
+
+    pub fn connect(&mut self, port: u16) -> Result<usize, JoinError> {
+        let heard = Heard::default();
+        self.sockets.push(Socket {
+            id: self.peer.join(self.now, heard.clone(), port)?,
+            port,
+            heard,
+            deadline: self.now + self.peer.tuning().span(Setting::Connect),
+            pinged: false,
+            mute: false,
+            status: Status::Waiting,
+            changed: self.now,
+        });
+        self.drive(|_, _| ());
+        Ok(self.sockets.len() - 1)
+    }
+
+    /// Fails one socket's link or connect, for a reason of its own.
+    pub fn fail(&mut self, index: usize, cause: Cause) {
+        let id = self.sockets[index].id;
+        match self.sockets[index].status {
+            Status::Failed(_) => return,
+            Status::Linked(at, _) => {
+                let mac = self.servers[at].map(|server| [server.number; 32]);
+                self.drive(|peer, cx| peer.link_failed(cx, id, cause, mac));
+            }
+            _ => {}
+        }
+        self.set(index, Status::Failed(cause));
+        self.drive(|peer, cx| peer.leave(cx, id));
+    }
+
+    /// The gratuitous ARP of whoever has the address.
+    pub fn announce(&mut self, at: usize) {
+        let Some(Server { number, .. }) = self.servers[at] else {
+            return;
+        };
+        self.drive(|peer, cx| peer.neighbour(cx, address(at), 2, [number; 32]));
+        for index in 0..self.sockets.len() {
+            let status = self.sockets[index].status;
+            if self.roce && matches!(status, Status::Linked(a, old) if a == at && old != number) {
+                self.fail(index, EVENT_7);
+            }
+        }
+    }
+
+    pub fn count(&self, wanted: impl Fn(Status) -> bool) -> usize {
+        self.sockets.iter().filter(|it| wanted(it.status)).count()
+    }
+
+    pub fn run(&mut self, millis: u32) {
+        self.watch(millis, |_| ());
+    }
+
+    pub fn watch(&mut self, millis: u32, mut each: impl FnMut(&Self)) {
+        let end = self.now + Span::from_millis(millis);
+        while self.now < end {
+            self.now = self.now + TICK;
+            if self.wake.is_some_and(|wake| wake <= self.now) {
+                self.drive(|_, _| ());
+            }
+            if std::mem::take(&mut self.check) {
+                let listening = self.servers[0].is_some_and(|server| server.listening);
+                self.drive(|peer, cx| peer.checked(cx, listening));
+            }
+            (0..self.sockets.len()).for_each(|index| self.step(index));
+            each(self);
+        }
+    }
+
+    fn set(&mut self, index: usize, status: Status) {
+        (self.sockets[index].status, self.sockets[index].changed) = (status, self.now);
+    }
+
+    fn step(&mut self, index: usize) {
+        let Socket { id, deadline, .. } = self.sockets[index];
+        match self.peer.take_order(id) {
+            Some(Order::Attempt(ip)) => self.attempt(index, ip),
+            Some(Order::Abandon) => self.attempt_failed(index, None),
+            Some(Order::Ping) => self.sockets[index].pinged = true,
+            Some(Order::Fail(cause)) => self.fail(index, cause),
+            None => {}
+        }
+        let socket = &mut self.sockets[index];
+        match socket.status {
+            Status::Waiting | Status::Trying(..) if self.now >= deadline => {
+                self.fail(index, Cause::Timeout);
+            }
+            // Address resolution ends as soon as anyone answers.
+            Status::Trying(at, None, _) if self.servers[at].is_some() => self.resolve(index, at),
+            Status::Trying(at, asked, end) if self.now >= end => self.conclude(index, at, asked),
+            Status::Linked(at, number) if socket.pinged && !socket.mute => {
+                if self.servers[at].is_some_and(|server| server.number == number) {
+                    socket.heard.0.set(self.now);
+                    socket.pinged = false;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn attempt(&mut self, index: usize, ip: IpAddr) {
+        assert_eq!(self.sockets[index].status, Status::Waiting);
+        let at = (0..self.servers.len())
+            .find(|at| address(*at) == ip)
+            .unwrap();
+        let end = self.now + self.peer.tuning().attempt_timeout();
+        self.set(index, Status::Trying(at, None, end));
+    }
+
+    fn resolve(&mut self, index: usize, at: usize) {
+        let path = Path {
+            ip: address(at),
+            interface: 2,
+            mac: self.servers[at].map(|server| [server.number; 32]),
+            watched: self.roce,
+        };
+        self.set(index, Status::Trying(at, self.servers[at], self.now + TICK));
+        let id = self.sockets[index].id;
+        self.drive(|peer, cx| peer.resolved(cx, id, path));
+    }
+
+    fn conclude(&mut self, index: usize, at: usize, asked: Option<Server>) {
+        let Socket { id, port, .. } = self.sockets[index];
+        match asked.filter(|_| asked == self.servers[at]) {
+            None => self.attempt_failed(index, Some(Cause::Timeout)),
+            Some(Server {
+                number,
+                listening: true,
+            }) if port >= PORT => {
+                self.set(index, Status::Linked(at, number));
+                self.drive(|peer, cx| peer.linked(cx, id, number.into()));
+            }
+            Some(_) => self.attempt_failed(index, Some(Cause::Refused)),
+        }
+    }
+
+    fn attempt_failed(&mut self, index: usize, cause: Option<Cause>) {
+        self.set(index, Status::Waiting);
+        let id = self.sockets[index].id;
+        self.drive(|peer, cx| peer.attempt_failed(cx, id, cause));
+    }
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::for_all;
+use proptest::prelude::*;
+use proto::backoff::{Backoff, Jitter};
+use proto::time::{Span, Time};
+use proto::tuning::{ack_timeout, Setting, Tuning, RETRIES};
+use proto::watch::{Finding, Limits, Watch};
+
+pub fn tuned(changes: &[(Setting, u32)]) -> Result<Tuning, Setting> {
+    Tuning::default().with(|setting| Some(changes.iter().find(|it| it.0 == setting)?.1))
+}
+
+#[test]
+fn the_verdict_falls_between_the_death_timeout_and_the_last_retry() {
+    for_all(
+        2000,
+        prop_oneof![300u32..5000, Setting::Death.range()],
+        |death| {
+            let tuning = tuned(&[(Setting::Death, death)]).unwrap();
+            assert!(tuning.verdict() > Span::from_millis(death));
+            assert!(tuning.verdict() < Span::from_millis(death) * 3 / 2);
+            assert!(tuning.verdict() < ack_timeout(tuning.ack_exponent()) * u64::from(RETRIES));
+            assert!(Span::from_secs(tuning.patience()) > tuning.verdict());
+        },
+    );
+}
+
+#[test]
+fn a_setting_out_of_range_is_named() {
+    use Setting::*;
+    for (setting, value) in [(Heartbeat, 49), (Death, 0), (Death, 299), (Failback, 99)] {
+        assert_eq!(tuned(&[(setting, value)]), Err(setting));
+    }
+    assert_eq!(tuned(&[(BackoffMin, 1001)]), Err(BackoffMin));
+    assert_eq!(tuned(&[(BackoffMax, 19)]), Err(BackoffMax));
+    assert_eq!(tuned(&[(Heartbeat, 0)]).unwrap().enabled(Heartbeat), None);
+}
+
+#[test]
+fn backoff_doubles_to_its_cap_with_jitter() {
+    for_all(200, any::<u64>(), |seed| {
+        let (mut backoff, mut jitter) = (Backoff::default(), Jitter(seed));
+        let (min, max) = (Span::from_millis(20), Span::from_millis(1000));
+        let pauses = [0, 20, 40, 80, 160, 320, 640, 1000, 1000].map(|ceiling| {
+            let (pause, ceiling) = (
+                backoff.pause(min, max, &mut jitter),
+                Span::from_millis(ceiling),
+            );
+            assert!(ceiling / 2 <= pause && pause <= ceiling);
+            pause
+        });
+        assert_ne!(pauses[7], pauses[8]);
+    });
+}
+
+#[test]
+fn a_link_is_stalled_only_if_its_own_heartbeat_goes_unanswered() {
+    let at = |secs| Time(0) + Span::from_secs(secs);
+    let (mut watch, limits) = (Watch::default(), Limits::new(0));
+    assert_eq!(watch.poll(at(9), at(0), limits), Finding::Wait(at(10)));
+    // However late the look, the link first gets its chance.
+    assert_eq!(watch.poll(at(60), at(0), limits), Finding::Ping(at(70)));
+    assert_eq!(watch.poll(at(70), at(61), limits), Finding::Wait(at(71)));
+    assert_eq!(watch.poll(at(71), at(61), limits), Finding::Ping(at(81)));
+    assert_eq!(watch.poll(at(81), at(61), limits), Finding::Stalled);
+}

@@ -166,7 +166,7 @@ impl CmId {
         from_storage(&self.addresses()?.dst_addr)
     }
 
-    /// The index of the local interface, once the address is resolved.
+    /// The index of the local interface, once the id has a source address.
     pub fn interface(&self) -> Option<u32> {
         Some(self.addresses()?.dev_addr.bound_dev_if.unsigned_abs())
     }

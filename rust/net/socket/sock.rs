@@ -197,6 +197,7 @@ impl Sock {
         write_once!(self, sk_protocol, read_once!(listener, sk_protocol));
         write_once!(self, sk_destruct, read_once!(listener, sk_destruct));
         write_once!(self, sk_allocation, read_once!(listener, sk_allocation));
+        write_once!(self, sk_mark, read_once!(listener, sk_mark));
         write_once!(self, sk_sndbuf, read_once!(listener, sk_sndbuf));
         write_once!(self, sk_rcvbuf, read_once!(listener, sk_rcvbuf));
         write_once!(self, sk_userlocks, read_once!(listener, sk_userlocks));
@@ -215,7 +216,7 @@ impl Sock {
             sys::sock_common::set_skc_reuse_raw(self.0.as_ptr().cast(), reuse);
             sys::security_sk_clone(listener.0.as_ptr(), self.0.as_ptr());
         }
-        for flag in [sys::SOCK_KEEPOPEN, sys::SOCK_LINGER] {
+        for flag in [sys::SOCK_KEEPOPEN, sys::SOCK_LINGER, sys::SOCK_URGINLINE] {
             if listener.flag(flag) {
                 // SAFETY: As above.
                 unsafe { sys::rsk_sock_set_flag(self.0.as_ptr(), flag) };

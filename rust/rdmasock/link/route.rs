@@ -52,6 +52,9 @@ impl Route {
             self.bound.is_some_and(|(_, reuse)| reuse),
             false,
         )?;
+        if self.interface != 0 && id.interface() != Some(self.interface) {
+            return Err(ENODEV);
+        }
         id.resolve_addr(self.destination, self.timeout_ms())?;
         Ok(id)
     }

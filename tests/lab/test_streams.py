@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Streams arrive byte for byte, and no message is sent without a receive to take it."""
+
+from administration import has, peer
+from common import PORT, program, wait_until
+
+CPUS = 2
+COUNTERS = "/sys/class/infiniband/rxe0/ports/1/hw_counters"
+RNR = "rcvd_rnr_err", "send_rnr_err", "retry_rnr_exceeded_err"
+
+
+def scenario(lab):
+    server = lab.oss2.start(program("streams", "listen", lab.vip, PORT))
+    server.wait_for("listening")
+    client = lab.client.start(program("streams", "connect", lab.vip, PORT))
+    wait_until(lambda: not (server.running and client.running), "an end to finish", timeout=300)
+    # If one has failed, it is the first to finish that knows why.
+    for end in sorted((server, client), key=lambda end: end.running):
+        end.wait()
+    print(client.stdout, end="")
+
+    for node, end in (lab.oss2, server), (lab.client, client):
+        assert counter(node, "sent_bytes") >= int(end.stdout.split()[-1]) > 0
+        assert {name: counter(node, name) for name in RNR} == dict.fromkeys(RNR, 0), node.name
+    has(peer(lab.client, lab.vip), state="up", losses=0)
+
+
+def counter(node, name):
+    return int(node.read(f"{COUNTERS}/{name}"))

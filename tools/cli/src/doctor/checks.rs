@@ -110,6 +110,19 @@ fn addresses(ports: &[&Port], addresses: &[Address]) -> Vec<Finding> {
     findings
 }
 
+/// A ping gets its answer even so, since the connection manager takes it from any device.
+pub fn detour(ping: &Ping, own: &str, severity: Status) -> Finding {
+    let Ping {
+        address, device, ..
+    } = ping;
+    let message = format!(
+        "no RDMA route to {address}: connects leave by {device}, but their data comes back to {own}"
+    );
+    let advice = "The kernel picks the oldest device that has the address, and a parent's rxe has its macvlans' too. \
+                  Delete the parent's (`rdma link delete DEVICE`) and add it again after theirs.";
+    Finding::problem("route", severity, message, advice)
+}
+
 pub fn route(address: IpAddr, result: Result<Ping, netlink::Error>, severity: Status) -> Finding {
     let error = match result {
         Ok(ping) => return Finding::ok("route", ping.to_string()),

@@ -84,6 +84,23 @@ pub fn ports(sysfs: &Path) -> io::Result<Vec<Port>> {
     Ok(ports)
 }
 
+/// The soft-RoCE device that takes in `interface`'s packets, if that is not `used`, another such.
+///
+/// A device is matched by its GUID, which is made from its interface's hardware address. Names
+/// will not do: a container's macvlan and its parent are often both `eth0`.
+pub fn bypassed_device(sysfs: &Path, interface: &str, used: &str) -> Option<String> {
+    let digits = |path| u64::from_str_radix(&text(path).replace(':', ""), 16).ok();
+    let mac = digits(sysfs.join("class/net").join(interface).join("address"))?;
+    let guid = ((mac >> 24 << 40) | (0xfffe << 24) | (mac & 0xff_ffff)) ^ (1 << 57);
+    let devices = entries(&sysfs.join("class/infiniband")).ok()?;
+    let (own, others): (Vec<_>, Vec<_>) = devices
+        .into_iter()
+        .filter(|(_, path)| path.join("parent").is_file())
+        .partition(|(_, path)| digits(path.join("node_guid")) == Some(guid));
+    let is_bypassed = others.iter().any(|(name, _)| name == used);
+    own.into_iter().map(|(name, _)| name).find(|_| is_bypassed)
+}
+
 /// The table may have holes anywhere, and entries of other namespaces.
 fn gids(port: &Path) -> io::Result<Vec<Address>> {
     let gids = entries(&port.join("gids"))?

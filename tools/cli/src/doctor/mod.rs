@@ -107,11 +107,16 @@ fn examine(address: Option<IpAddr>, report: &mut dyn FnMut(Finding)) -> Result<(
             None => peer_addresses(client)?,
         };
         for (address, severity) in targets {
-            report(checks::route(
-                address,
-                client.ping(address, None, None),
-                severity,
-            ));
+            let result = client.ping(address, None, None);
+            let detour = result.as_ref().ok().and_then(|ping| {
+                let source = host
+                    .addresses
+                    .iter()
+                    .find(|it| Some(it.ip) == ping.source)?;
+                let own = host::bypassed_device(sysfs, &source.interface, &ping.device)?;
+                Some(checks::detour(ping, &own, severity))
+            });
+            report(detour.unwrap_or_else(|| checks::route(address, result, severity)));
         }
     }
     Ok(())

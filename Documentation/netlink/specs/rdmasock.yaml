@@ -690,7 +690,6 @@ operations:
         reply:
           attributes:
             - address
-            - port
             - source
             - device
             - device-port

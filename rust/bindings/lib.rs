@@ -21,7 +21,7 @@
 type __kernel_size_t = usize;
 type __kernel_ssize_t = isize;
 
-// SAFETY: These match `helpers.h`. They take plain numbers, in any context.
+// Sound because these match `helpers.h`, and take plain numbers in any context.
 unsafe extern "C" {
     pub safe fn rsk_trace_transition(socket: u64, epoch: u64, from: u32, to: u32);
     pub safe fn rsk_trace_cm_event(socket: u64, epoch: u64, event: u32, status: i32);

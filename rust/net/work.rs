@@ -34,6 +34,14 @@ impl Drop for RawQueue {
     }
 }
 
+/// What a [`Queue`] is for.
+pub enum Kind {
+    /// Short runs: they have high priority, on the waker's CPU.
+    Prompt,
+    /// Runs that sleep for long, at most this many at once.
+    Slow(i32),
+}
+
 /// Where tasks run, while it is open.
 pub struct Queue {
     raw: Published<RawQueue>,
@@ -50,10 +58,12 @@ impl Queue {
         }
     }
 
-    /// Opens the queue. It runs at high priority, on the waker's CPU, and makes
-    /// progress under memory pressure.
-    pub fn open(&'static self, name: &CStr, max_active: i32) -> Result<OpenQueue> {
-        let flags = sys::WQ_MEM_RECLAIM | sys::WQ_HIGHPRI | sys::WQ_PERCPU;
+    /// Opens the queue. It makes progress under memory pressure.
+    pub fn open(&'static self, name: &CStr, kind: Kind) -> Result<OpenQueue> {
+        let (flags, max_active) = match kind {
+            Kind::Prompt => (sys::WQ_MEM_RECLAIM | sys::WQ_HIGHPRI | sys::WQ_PERCPU, 0),
+            Kind::Slow(threads) => (sys::WQ_MEM_RECLAIM | sys::WQ_UNBOUND, threads),
+        };
         // SAFETY: `name` is a C string, and is copied.
         let raw = unsafe { sys::rsk_alloc_workqueue(name.as_char_ptr(), flags, max_active) };
         // INVARIANT: The queue was just made.
@@ -143,26 +153,29 @@ impl Task {
 
     /// Has the task run soon. Any context may call this.
     pub fn wake(&self) {
-        // SAFETY: A published queue is alive, and `drop` cancels the work.
-        let enqueue =
-            |raw: &RawQueue| unsafe { sys::rsk_queue_work(raw.0.as_ptr(), self.work.get()) };
-        self.queue.raw.with(enqueue);
+        self.queue.raw.with(|raw| {
+            // SAFETY: A published queue is alive, and `drop` cancels the work.
+            unsafe { sys::rsk_queue_work(raw.0.as_ptr(), self.work.get()) }
+        });
     }
 
     /// Has the task run within `nanos`, give or take the timer's granularity.
     /// It may run sooner, so it must look at the clock and ask again.
     pub fn wake_within(&self, nanos: u64) {
+        // The timer wheel is late by up to an eighth of the delay, so a long one is
+        // cut short by as much, and the rest is a second, finer step.
+        let nanos = if nanos > 1_000_000_000 {
+            nanos - nanos / 8
+        } else {
+            nanos
+        };
         // SAFETY: `jiffies` is read as C reads it, and `drop` cancels the timer.
         unsafe {
             let now = (&raw const sys::jiffies).read_volatile();
-            let delay = sys::nsecs_to_jiffies(nanos.min(Self::LONGEST_SLEEP)) + 1;
+            let delay = sys::nsecs_to_jiffies(nanos) + 1;
             sys::timer_reduce(self.timer.get(), now.wrapping_add(delay));
         }
     }
-
-    /// The timer wheel is late by up to an eighth of the delay. Long delays are
-    /// taken in steps, which keeps that small.
-    const LONGEST_SLEEP: u64 = 2_000_000_000;
 
     /// # Safety
     ///

@@ -118,7 +118,9 @@ impl Cause {
         match self {
             Self::Timeout => Outcome::Silence,
             Self::Cm { event, status } => match event {
-                cm::UNREACHABLE | cm::ROUTE_ERROR => Outcome::Silence,
+                // Not event 7: our deadline is shorter than the connection manager's,
+                // so that event can only be about the neighbour.
+                cm::ROUTE_ERROR => Outcome::Silence,
                 cm::ADDR_ERROR => Self::Local(status).outcome(),
                 _ => Outcome::Again,
             },

@@ -227,9 +227,10 @@ impl CmId {
     }
 
     fn addresses(&self) -> Option<&sys::rdma_addr> {
-        // SAFETY: The id is alive, and nothing is resolving its address.
-        self.settled
-            .then(|| unsafe { &(*self.as_ptr()).route.addr })
+        self.settled.then(|| {
+            // SAFETY: The id is alive, and nothing is resolving its address.
+            unsafe { &(*self.as_ptr()).route.addr }
+        })
     }
 }
 

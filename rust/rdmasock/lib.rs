@@ -75,23 +75,27 @@ module! {
 /// Runs the work of every socket and peer.
 static QUEUE: work::Queue = work::Queue::closed();
 
-/// Bounds the threads that a thousand teardowns at once can occupy on one CPU.
-const MAX_ACTIVE: i32 = 64;
+/// Destroys links. A thousand of those at once must not hold up a heartbeat.
+static TEARDOWN_QUEUE: work::Queue = work::Queue::closed();
+const TEARDOWN_THREADS: i32 = 32;
 
 /// The fields are dropped in this order: first what starts new work, then what
-/// ends the work in progress, then the queue, which waits for it to end.
+/// ends the work in progress, then the queues, which wait for it to end.
 struct Rdmasock {
     _protocol: knet::socket::Registration,
     _netlink: genetlink::Registration,
     _news: notifier::Registration,
     _namespaces: knet::namespace::Registration,
-    _queue: work::OpenQueue,
+    _queues: [work::OpenQueue; 2],
 }
 
 impl kernel::Module for Rdmasock {
     fn init(module: &'static ThisModule) -> Result<Self> {
         settings::check()?;
-        let _queue = QUEUE.open(c"rdmasock", MAX_ACTIVE)?;
+        let _queues = [
+            QUEUE.open(c"rdmasock", work::Kind::Prompt)?,
+            TEARDOWN_QUEUE.open(c"rdmasock_teardown", work::Kind::Slow(TEARDOWN_THREADS))?,
+        ];
         let _namespaces = knet::namespace::Registry::<namespace::Namespace>::register()?;
         let _news = notifier::Registration::new::<peer::News>()?;
         let _netlink = netlink::register(module)?;
@@ -105,7 +109,7 @@ impl kernel::Module for Rdmasock {
             _netlink,
             _news,
             _namespaces,
-            _queue,
+            _queues,
         })
     }
 }

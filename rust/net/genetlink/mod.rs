@@ -32,6 +32,9 @@ pub enum Rule {
     Binary(i16, i16),
 }
 
+/// Handles a request. It may sleep, and run beside other requests.
+pub type Handler = fn(&Request<'_>) -> Result<(), Failure>;
+
 /// One command of a family.
 pub struct Command {
     /// Its number.
@@ -40,8 +43,8 @@ pub struct Command {
     pub admin: bool,
     /// The attributes that `run` takes. Any other is refused, as all are by `dump`.
     pub policy: &'static [(u32, Rule)],
-    /// Handles a request. It may sleep, and run beside other requests.
-    pub run: Option<fn(&Request<'_>) -> Result<(), Failure>>,
+    /// Answers a single request.
+    pub run: Option<Handler>,
     /// Adds to a dump until that is full or complete.
     pub dump: Option<fn(&mut Dump<'_>) -> Result>,
 }

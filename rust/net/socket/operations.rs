@@ -147,7 +147,19 @@ impl<T: Stream> Operations<T> {
     ) -> c_int {
         // SAFETY: The core has copied the address into the kernel.
         let (stream, address) = unsafe { (Self::of(socket), bytes(address, len)) };
-        status(stream.connect(address, flags as u32 & sys::O_NONBLOCK != 0))
+        let result = stream.connect(address, flags as u32 & sys::O_NONBLOCK != 0);
+        let state = match result {
+            Ok(()) if crate::address::is_unspec(address) => sys::SS_UNCONNECTED,
+            Ok(()) => sys::SS_CONNECTED,
+            Err(error) if error == EISCONN => return status(result),
+            Err(error) if [EINPROGRESS, EALREADY, EINTR, ERESTARTSYS].contains(&error) => {
+                sys::SS_CONNECTING
+            }
+            Err(_) => sys::SS_UNCONNECTED,
+        };
+        // SAFETY: The socket is open. Only kernel callers read this, as a hint.
+        unsafe { (&raw mut (*socket).state).write_volatile(state) };
+        status(result)
     }
 
     unsafe extern "C" fn listen(socket: *mut sys::socket, backlog: c_int) -> c_int {

@@ -52,12 +52,16 @@ impl<R: Roster> Peer<R> {
         if waiters().any(|(_, member)| member.trying().is_some()) {
             return None;
         }
-        let turn = |port: u16| port.wrapping_sub(self.port).wrapping_sub(1);
-        let (index, member) = waiters().min_by_key(|(_, it)| (it.tried == 0, turn(it.port)))?;
+        // A round that has begun is finished. Otherwise ports take turns, and so do
+        // members, since one may keep failing for a reason of its own.
+        let (index, member) = waiters().min_by_key(|(_, it)| {
+            let port = it.port.wrapping_sub(self.port).wrapping_sub(1);
+            (it.tried == 0, port, it.id.0 <= self.prober.0)
+        })?;
         if cx.now < self.next_probe {
             return Some(self.next_probe);
         }
-        self.port = member.port;
+        (self.port, self.prober) = (member.port, member.id);
         self.start(cx, index);
         None
     }

@@ -127,6 +127,8 @@ pub struct Peer<R> {
     next_probe: Time,
     /// The port of the last probe, or of the last link.
     port: u16,
+    /// The member that made the last probe.
+    prober: MemberId,
     next_solicit: Time,
     /// When the heartbeats expected to run next.
     next_beat: Option<Time>,
@@ -151,6 +153,7 @@ impl<R: Roster> Peer<R> {
             backoff: Backoff::default(),
             next_probe: Time::default(),
             port: 0,
+            prober: MemberId(0),
             next_solicit: Time::default(),
             next_beat: None,
             tearing_down: None,

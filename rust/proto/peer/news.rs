@@ -12,7 +12,7 @@ use core::net::IpAddr;
 
 /// How often the link is asked who has a lost address. An unannounced move is
 /// found by this, at the cost of one small broadcast.
-const SOLICIT_INTERVAL: Span = Span::from_millis(250);
+const SOLICIT_INTERVAL: Span = Span::from_millis(500);
 
 impl<R: Roster> Peer<R> {
     /// A valid neighbour entry says that `ip` on `interface` has `mac`.

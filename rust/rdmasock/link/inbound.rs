@@ -14,6 +14,8 @@ pub(crate) struct Inbound {
     /// How much of the first one's payload has been read.
     offset: usize,
     len: usize,
+    /// No reader wants what arrives from now on.
+    pub(crate) closed: bool,
 }
 
 fn payload(message: &Buffer) -> &[u8] {
@@ -26,6 +28,7 @@ impl Inbound {
         messages: Ring::EMPTY,
         offset: 0,
         len: 0,
+        closed: false,
     };
 
     pub(crate) fn new() -> Result<Self> {
@@ -50,6 +53,9 @@ impl Inbound {
     /// When the reader is far behind, a payload that fits is copied after the one
     /// before it. The window thus counts bytes, not messages.
     pub(super) fn push(&mut self, message: Buffer) -> Result<Option<Buffer>> {
+        if self.closed {
+            return Ok(Some(message));
+        }
         let bytes = payload(&message);
         let len = bytes.len();
         let crowded = self.messages.len() >= usize::from(DATA_CREDITS / 2);

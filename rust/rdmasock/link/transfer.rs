@@ -11,7 +11,7 @@ use proto::cause::Cause;
 use proto::flow::Backlog;
 use proto::time::{Span, Time};
 use proto::window::{BULK_ORDER, RECEIVES};
-use proto::wire::MIN_ORDER;
+use proto::wire::{Header, MIN_ORDER};
 use rdma::{Completion, SendQueue, Urgency};
 
 /// All the completions that can be waiting when a pass starts. A pass that
@@ -60,11 +60,10 @@ impl Link {
                     }
                 }
                 Some(Completion::Received(message)) => {
-                    let unread = inbound.len();
-                    let result = self.received(now, message, inbound, limit);
+                    let len = message.filled().len().saturating_sub(Header::LEN);
+                    self.received(now, message, inbound, limit)?;
                     counters.messages_received += 1;
-                    counters.bytes_received += (inbound.len() - unread) as u64;
-                    result?;
+                    counters.bytes_received += len as u64;
                 }
             }
         }

@@ -13,15 +13,13 @@ use crate::settings;
 use core::net::IpAddr;
 use kernel::prelude::*;
 use knet::genetlink::{Attribute, Channel, Command, Failure, Family, Message};
-use knet::genetlink::{Registration, Request, Rule};
+use knet::genetlink::{Handler, Registration, Request, Rule};
 use knet::namespace::Net;
 use proto::cause::Cause;
 
 static CHANNEL: Channel = Channel::closed();
 
 const ADDRESS: Rule = Rule::Binary(4, 16);
-
-type Handler = fn(&Request<'_>) -> Result<(), Failure>;
 
 const fn query(id: u32, policy: &'static [(u32, Rule)], run: Handler) -> Command {
     Command {

@@ -106,6 +106,8 @@ impl Socket {
 
     pub(super) fn shutdown(&self, receive: bool, send: bool) -> Result {
         let mut inner = self.lock();
+        // What has arrived by now stays readable.
+        inner.transfer(self);
         if inner.listener.is_some() {
             let listener = receive.then(|| inner.stop_listening()).flatten();
             drop(inner);

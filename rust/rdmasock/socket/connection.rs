@@ -159,7 +159,7 @@ impl Inner {
             _seat: seat,
             epoch: it.machine.epoch(),
         });
-        socket.task().wake();
+        socket.reaper.wake();
     }
 
     /// Does all that is due. Only the socket's task calls this.
@@ -178,7 +178,8 @@ impl Inner {
         }
         self.transfer(socket);
         // An order to make an attempt must find the last link gone.
-        if self.connection.remains.is_none() && socket.signals.take_summons() {
+        let busy = matches!(self.connection.machine.state(), State::TearingDown(_));
+        if !busy && socket.signals.take_summons() {
             self.obey(socket);
         }
         self.handle(socket, Event::Tick);

@@ -21,7 +21,7 @@ mod upkeep;
 use crate::memory::{Meter, Owner};
 use crate::namespace::Namespace;
 use crate::peer::Signals;
-use crate::{clock, QUEUE};
+use crate::{clock, QUEUE, TEARDOWN_QUEUE};
 use binding::Binding;
 use connection::Connection;
 use core::net::SocketAddr;
@@ -71,6 +71,8 @@ pub(crate) struct Socket {
     family: Family,
     namespace: Arc<Namespace>,
     signals: Arc<Signals>,
+    /// Runs a [`Reaper`].
+    reaper: Arc<Task>,
     /// What `poll` returns, since it must not sleep.
     poll_bits: Atomic<u32>,
     /// See [`listen::admission`].
@@ -93,12 +95,14 @@ impl Socket {
         static LAST_ID: Atomic<u64> = Atomic::new(0);
 
         let (meter, signals) = (Meter::new(owner)?, Signals::new(Task::new(&QUEUE)?)?);
+        let reaper = Task::new(&TEARDOWN_QUEUE)?;
         let init = pin_init!(Self {
             id: LAST_ID.fetch_add(1, Relaxed) + 1,
             meter,
             family,
             namespace,
             signals,
+            reaper,
             poll_bits: Atomic::new(Readiness::UNCONNECTED.poll_bits()),
             admission: Atomic::new(listen::admission::PENDING),
             readers <- new_condvar!(),
@@ -116,7 +120,9 @@ impl Socket {
             }),
         });
         let socket = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
+        let reaper = Arc::new(Reaper(socket.clone()), GFP_KERNEL_ACCOUNT)?;
         socket.namespace.add_socket(socket.id, socket.clone())?;
+        socket.reaper.start(reaper);
         socket.task().start(socket.clone());
         Ok(socket)
     }
@@ -142,15 +148,6 @@ impl Socket {
         let mut inner = self.lock();
         inner.step(self);
         let timers = [inner.tend(self), inner.tend_binding(self)];
-        if let Some(remains) = inner.connection.remains.take() {
-            // Callers hear of the error first: a destroy can take a while.
-            drop(inner);
-            let epoch = remains.epoch;
-            drop(remains);
-            inner = self.lock();
-            inner.handle(self, Event::Link(epoch, News::TornDown));
-            self.task().wake();
-        }
         let it = &mut inner.connection;
         if let Some(mut qp) = it
             .link
@@ -175,6 +172,7 @@ impl Socket {
         drop(inner);
         if finished {
             self.namespace.remove_socket(self.id);
+            self.reaper.stop();
             self.task().stop();
         } else if listening && (0..REQUESTS_PER_RUN).all(|_| self.admit().is_some()) {
             self.task().wake();
@@ -185,6 +183,24 @@ impl Socket {
 impl Runnable for Socket {
     fn run(&self) {
         self.meter.owner.act(|| self.work());
+    }
+}
+
+/// Destroys a socket's failed links, while its callers hear of the error and go on.
+struct Reaper(Arc<Socket>);
+
+impl Runnable for Reaper {
+    fn run(&self) {
+        let socket = &*self.0;
+        let Some(remains) = socket.lock().connection.remains.take() else {
+            return;
+        };
+        let epoch = remains.epoch;
+        knet::context::without_io(|| drop(remains));
+        socket
+            .lock()
+            .handle(socket, Event::Link(epoch, News::TornDown));
+        socket.task().wake();
     }
 }
 

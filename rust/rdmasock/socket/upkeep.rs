@@ -28,6 +28,7 @@ impl Inner {
         };
         let (before, stream) = (it.stream.counters, &mut it.stream);
         let limit = self.options.receive_buffer;
+        stream.inbound.closed = stream.receive_shut && stream.send_shut;
         let mut result = link.reap(
             clock::now(),
             &mut stream.inbound,
@@ -40,7 +41,7 @@ impl Inner {
         if result.is_ok() {
             result = link.transmit(stream.corked.is_some());
         }
-        let (spent, unwanted) = (link.is_spent(), stream.receive_shut && stream.send_shut);
+        let (spent, unwanted) = (link.is_spent(), stream.inbound.closed);
         if after.messages_received > 0 && matches!(it.machine.state(), State::Accepting(_)) {
             link.rdma.message_arrived();
             self.open(socket);

@@ -183,6 +183,15 @@ fn a_thousand_waiters_make_one_probe_at_a_time_and_return_spread_out() {
 }
 
 #[test]
+fn a_waiter_that_cannot_connect_does_not_keep_the_probe() {
+    let mut world = bereaved();
+    let stuck = world.connect(PORT).unwrap();
+    world.sockets[stuck].handicap = Some(Cause::Local(-19));
+    world.servers[0] = server(2);
+    assert_eq!(connect_and_run(&mut world, PORT, 100), Status::Linked(0, 2));
+}
+
+#[test]
 fn news_cuts_any_backoff_short() {
     for_all(30, 0u32..20_000, |outage| {
         let mut world = bereaved();

@@ -83,6 +83,8 @@ pub struct Socket {
     pinged: bool,
     /// This link is broken, though its server lives.
     pub mute: bool,
+    /// Its attempts fail on this node, with this cause.
+    pub handicap: Option<Cause>,
     pub status: Status,
     pub changed: Time,
 }
@@ -143,6 +145,7 @@ impl World {
             deadline: self.now + self.peer.tuning().span(Setting::Connect),
             pinged: false,
             mute: false,
+            handicap: None,
             status: Status::Waiting,
             changed: self.now,
         });
@@ -236,6 +239,9 @@ impl World {
 
     fn attempt(&mut self, index: usize, ip: IpAddr) {
         assert_eq!(self.sockets[index].status, Status::Waiting);
+        if let Some(cause) = self.sockets[index].handicap {
+            return self.attempt_failed(index, Some(cause));
+        }
         let at = (0..self.servers.len())
             .find(|at| address(*at) == ip)
             .unwrap();

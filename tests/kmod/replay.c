@@ -81,7 +81,7 @@ static void poller_enqueue(struct file *file, wait_queue_head_t *queue,
 	add_wait_queue(queue, &poller->entry);
 }
 
-/* Like poll(2), this also ends on POLLERR or POLLHUP. Returns 0 on a hang. */
+/* Like poll(2), this also ends on POLLERR or POLLHUP. Returns 0 if it gave up. */
 static __poll_t poll_socket(struct socket *sock, __poll_t events)
 {
 	struct poller poller = {};
@@ -96,8 +96,8 @@ static __poll_t poll_socket(struct socket *sock, __poll_t events)
 		ready &= events | EPOLLERR | EPOLLHUP;
 		poller.table._qproc = NULL;
 		if (!ready)
-			left = wait_woken(&poller.entry, TASK_IDLE, left);
-	} while (!ready && left);
+			left = wait_woken(&poller.entry, TASK_INTERRUPTIBLE, left);
+	} while (!ready && left && !signal_pending(current));
 	if (poller.queue)
 		remove_wait_queue(poller.queue, &poller.entry);
 	return ready;

@@ -19,6 +19,11 @@ use knet::work::Task;
 /// unanswered, and their senders repeat them.
 const MAX_REQUESTS: usize = 256;
 
+/// `rdma_resolve_ip` asks for the neighbour before it starts to wait. It misses an
+/// answer that comes in between, until its timeout has it look again. So the first
+/// timeout is this short, and the rest of the caller's follows unseen.
+const FIRST_LOOK_MS: usize = 25;
+
 /// What the handler has noted for the owner of an id.
 struct Inbox {
     task: Arc<Task>,
@@ -50,6 +55,8 @@ pub struct CmId {
     inbox: Arc<Mutex<Inbox>>,
     /// An event or a call has shown that the id's addresses no longer change.
     settled: bool,
+    /// The destination and the timeout for a second look, if the first finds nothing.
+    second_look: Option<(SocketAddr, usize)>,
 }
 
 // SAFETY: An id can be used and destroyed from any thread.
@@ -74,6 +81,7 @@ impl CmId {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             inbox,
             settled: false,
+            second_look: None,
         })
     }
 
@@ -87,7 +95,16 @@ impl CmId {
     pub fn event(&mut self) -> Option<Event> {
         let mut inbox = self.inbox.lock();
         self.settled |= inbox.progress.is_some();
-        inbox.progress.take().or_else(|| inbox.ending.take())
+        let event = inbox.progress.take().or_else(|| inbox.ending.take())?;
+        drop(inbox);
+        let timed_out =
+            event.kind == sys::RDMA_CM_EVENT_ADDR_ERROR && event.status == ETIMEDOUT.to_errno();
+        match self.second_look.take() {
+            Some((destination, timeout_ms)) if timed_out => {
+                self.look_up(destination, timeout_ms).err().map(|_| event)
+            }
+            _ => Some(event),
+        }
     }
 
     /// Takes the oldest request that a listener has received.
@@ -135,6 +152,11 @@ impl CmId {
 
     /// Starts to look for the neighbour. An event follows.
     pub fn resolve_addr(&mut self, destination: SocketAddr, timeout_ms: usize) -> Result {
+        self.second_look = Some((destination, timeout_ms.saturating_sub(FIRST_LOOK_MS)));
+        self.look_up(destination, FIRST_LOOK_MS)
+    }
+
+    fn look_up(&mut self, destination: SocketAddr, timeout_ms: usize) -> Result {
         let mut destination = RawAddress::new(destination);
         let (source, destination) = (core::ptr::null_mut(), destination.as_mut_ptr());
         self.settled = false;
@@ -292,11 +314,11 @@ unsafe fn adopt(listener: &mut Inbox, id: *mut sys::rdma_cm_id, event: Event) ->
     );
     // SAFETY: The id's events wait for this handler, so none reads the context.
     unsafe { (*id).context = Arc::as_ptr(&inbox).cast_mut().cast() };
-    let settled = true;
     let id = CmId {
         raw,
         inbox,
-        settled,
+        settled: true,
+        second_look: None,
     };
     Ok(listener
         .requests

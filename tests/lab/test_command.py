@@ -59,6 +59,12 @@ def the_views_follow_a_failover(lab, caller):
     shows(lab.oss1, "sockets", rf"listening 0 0 \[::\]:{PORT} .* {owner} -")
     for line in f"oss down at {vip}: {cause}", "oss torn-down", f"oss up at {fallback} after ":
         watch.wait_for(line)
+    client.run("rdmasock peer abort oss")
+    shows(client, "", rf"oss aborted .* 1 last \S+: {cause}")
+    client.run("rdmasock peer resume oss")
+    caller.expect("ECONNABORTED", "read", "link")
+    caller.reach(lab.oss1, "link", vip)
+    caller.expect(True, "echo", "link", 1000)
     watch.kill()
 
 
@@ -83,6 +89,7 @@ def metrics_satisfy_promtool(lab, _):
         'peer_address_index{peer="oss"} 1',
         'peer_losses_total{peer="oss"} 1',
         'sockets{state="established"} 1',
+        'peer_links{peer="oss"} 1',
         "sockets_received_bytes 1005",
     ]:
         assert f"rdmasock_{sample}" in lines, (sample, lines)
@@ -118,6 +125,17 @@ def ping_reports_the_path(lab, _):
     shows(client, f"ping {server.address} --port {PORT} --timeout 5s", answer)
     closed = query(client, f"ping {server.address6} --port {PORT + 1} --timeout 5s")
     has(closed, gid=client.address6, source=client.address6, listening=False)
+
+
+def a_cold_neighbour_is_always_resolved(lab, _):
+    """The connection manager misses a neighbour's reply that comes very quickly."""
+    lab.client.run(f"""set -e
+        for round in {{1..25}}; do
+            ip neighbour flush all
+            for address in {lab.oss1.address6} {lab.oss2.address6} {lab.vip}; do
+                rdmasock ping $address --timeout 5s
+            done
+        done""")
 
 
 def diagnosis(node, address=""):
@@ -167,6 +185,7 @@ def scenario(lab):
         metrics_satisfy_promtool,
         apply_makes_the_kernel_match_a_file,
         ping_reports_the_path,
+        a_cold_neighbour_is_always_resolved,
         doctor_finds_each_fault,
     ]
     run_checks(checks, lab, caller)

@@ -47,7 +47,7 @@ pub fn outage(peer: &Peer) -> Option<String> {
         .outage_ms
         .filter(|&length| length != 0)
         .map(|length| match peer.state {
-            PeerState::Down | PeerState::Aborted => format!("{} so far", Milliseconds(length)),
+            PeerState::Down => format!("{} so far", Milliseconds(length)),
             _ => format!("last {}", Milliseconds(length)),
         });
     match (length, &peer.cause) {

@@ -59,9 +59,8 @@ def a_user_is_held_to_the_limit(lab, root):
 
     # Root's link shows that this traffic makes a link grow if it can.
     root.reach(server, "free", server.address)
-    before = pinned(client)
     root.expect(True, "echo", "free", BULK)
-    assert pinned(client) > before
+    assert max(it["memory"] for it in query(client, "sockets")) > used / len(names)
     user.expect(True, "echo", names[0], BULK)
     assert pinned(client, 65534) <= used
 

@@ -60,7 +60,7 @@ def each_peer_has_its_own_death_timeout(lab, caller, watch, _):
 def many_sockets_share_one_fate(lab, caller, watch, server):
     client, address = lab.client, lab.oss1.address
     names = [f"shared{number}" for number in range(50)]
-    client.run(f"rdmasock peer add shared {address} --connect-timeout 2min")
+    client.run(f"dmesg --clear; rdmasock peer add shared {address} --connect-timeout 2min")
     accepted = server.accepted()
     caller.expect(["oss1"] * len(names), "connect_all", names, address, PORT)
 
@@ -82,11 +82,10 @@ def many_sockets_share_one_fate(lab, caller, watch, server):
     server.expect(accepted + 2 * len(names), "accepted")
     up = await_events(watch, "shared", ["up", "down", "torn-down", "up"])[-1]
     log = client.run("dmesg --notime").splitlines()
-    assert [line for line in log if "peer shared" in line] == [
+    assert [line for line in log if "rdmasock" in line] == [
         f"rdmasock: peer shared ({address}) is down: no answer to a heartbeat",
         f"rdmasock: peer shared ({address}) is back after {up['outage_ms']} ms",
-    ], log[-10:]
-    assert log[-2].startswith("rdmasock: peer shared"), log[-10:]
+    ], log
     caller.close(*names)
     client.run("rdmasock peer del shared")
 

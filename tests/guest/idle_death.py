@@ -50,7 +50,7 @@ def pause(where):
 
 
 def cpu_seconds():
-    """How long all tasks have run, by the scheduler's own count."""
+    """How long all other tasks have run, by the scheduler's own count."""
     files = Path("/proc").glob("[0-9]*/task/*/schedstat")
     others = (it for it in files if it.parts[2] != str(os.getpid()))
     total = 0
@@ -78,7 +78,7 @@ class Callers:
         self.write_page.wait_for_fault()
 
         self.sleeping_read = background(self.idle.recv, 1)
-        self.sleeping_write = background(self.full.sendall, bytes(1 << 22))
+        self.sleeping_write = background(self.full.sendall, bytes(1 << 26))
         self.poll_in = background(rsock.poll, self.idle, POLLIN, rsock.PATIENCE)
         self.poll_nothing = background(rsock.poll, self.full, 0, rsock.PATIENCE)
         time.sleep(0.5)

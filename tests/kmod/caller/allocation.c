@@ -14,7 +14,7 @@
 struct watch {
 	struct task_struct *caller;
 	struct module *protocol;
-	atomic_t seen, with_io;
+	atomic_t by_caller, by_work, with_io;
 };
 
 static bool watched(struct watch *watch)
@@ -33,7 +33,7 @@ static void judge(struct watch *watch, gfp_t gfp, unsigned long site)
 {
 	if (!watched(watch))
 		return;
-	atomic_inc(&watch->seen);
+	atomic_inc(current == watch->caller ? &watch->by_caller : &watch->by_work);
 	gfp = current_gfp_context(gfp);
 	if (gfpflags_allow_blocking(gfp) && (gfp & __GFP_IO) &&
 	    atomic_inc_return(&watch->with_io) == 1)
@@ -128,7 +128,8 @@ static bool starts_no_io(struct pair *pair, gfp_t allocation, unsigned int scope
 	for_each_kernel_tracepoint(detach, &watch);
 	tracepoint_synchronize_unregister();
 
-	ASSERT(atomic_read(&watch.seen));
+	ASSERT(atomic_read(&watch.by_caller));
+	ASSERT(atomic_read(&watch.by_work) || !watch.protocol);
 	ASSERT_EQ(atomic_read(&watch.with_io), 0);
 	return passed;
 }

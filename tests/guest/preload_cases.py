@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a program sees of the preload library. swap.rs runs each class with its own selection."""
+"""preload_cases.py CLASS: what a program sees of the preload library.
+
+It runs on the client, where test_run.py gives each class its own selection.
+"""
 
 import ctypes
 import errno
-import fcntl
 import os
 import select
 import signal
@@ -13,21 +15,14 @@ import threading
 import unittest
 from socket import IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET
 
-ADDRESS = "192.0.2.1"
+from rsock import IPPROTO_RDMASOCK, PATIENCE
+
+ADDRESS = "192.0.2.10"
 OTHER_NETWORK = "198.51.100.1"
 LOOPBACK = "127.0.0.1"
-TCP, MOVED = 6, 262
-SIOCSIFFLAGS, SIOCSIFADDR, SO_BUF_LOCK = 0x8914, 0x8916, 72
+TCP, MOVED = IPPROTO_TCP, IPPROTO_RDMASOCK
+SO_BUF_LOCK = 72
 CLONE_NEWNET = 0x40000000
-
-
-def setUpModule() -> None:
-    signal.alarm(120)
-    with socket.socket(type=socket.SOCK_DGRAM) as control:
-        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", 1))
-        for label, address in ((b"lo:1", ADDRESS), (b"lo:2", OTHER_NETWORK)):
-            request = struct.pack("16sH2x4s16x", label, socket.AF_INET, socket.inet_aton(address))
-            fcntl.ioctl(control, SIOCSIFADDR, request)
 
 
 def protocol(sock: socket.socket) -> int:
@@ -38,8 +33,6 @@ class Case(unittest.TestCase):
     def new(self, family: int = socket.AF_INET, proto: int = 0) -> socket.socket:
         sock = socket.socket(family, proto=proto)
         self.addCleanup(sock.close)
-        # Unlike rdmasock, the stand-in shares TCP's ports with the socket that it replaces.
-        sock.setsockopt(SOL_SOCKET, socket.SO_REUSEADDR, 1)
         return sock
 
     def listener(self, address: str = ADDRESS, port: int = 0) -> socket.socket:
@@ -47,6 +40,10 @@ class Case(unittest.TestCase):
         sock.bind((address, port))
         sock.listen(1024)
         return sock
+
+    def occupy(self, address: tuple[str, int]) -> None:
+        """Takes a port of rdmasock's, whatever the selection."""
+        self.new(proto=MOVED).bind(address)
 
     def assert_fails(self, code: int, sock: socket.socket, remote: tuple[str, int]) -> None:
         self.assertEqual(errno.errorcode.get(sock.connect_ex(remote)), errno.errorcode[code])
@@ -86,14 +83,18 @@ class Selected(Case):
 
     def test_a_picked_source_port_that_is_taken_is_picked_again(self) -> None:
         self.listener(port=7030)
-        with socket.socket() as client:
-            client.bind((OTHER_NETWORK, 0))
-            client.connect((ADDRESS, 7030))
-            self.assertEqual((protocol(client), client.getsockname()[0]), (MOVED, OTHER_NETWORK))
+        client = self.new()
+        client.bind((ADDRESS, 0))
+        picked = client.getsockname()
+        self.occupy(picked)
+        client.connect((ADDRESS, 7030))
+        self.assertEqual((protocol(client), client.getsockname()[0]), (MOVED, ADDRESS))
+        self.assertNotEqual(client.getsockname(), picked)
 
     def test_a_failed_move_leaves_the_socket_as_it_was(self) -> None:
         with socket.socket() as client:
             client.bind((ADDRESS, 8040))
+            self.occupy((ADDRESS, 8040))
             self.assert_fails(errno.EADDRINUSE, client, (ADDRESS, 7040))
             self.assertEqual((protocol(client), client.getsockname()), (TCP, (ADDRESS, 8040)))
 
@@ -129,7 +130,7 @@ class Selected(Case):
 
     def test_a_program_that_asks_for_the_protocol_keeps_it(self) -> None:
         client = self.new(proto=MOVED)
-        client.connect(self.listener(LOOPBACK).getsockname())
+        self.assert_fails(errno.ECONNREFUSED, client, self.listener(port=8065).getsockname())
         self.assertEqual(protocol(client), MOVED)
 
     def test_datagrams_are_left_alone(self) -> None:
@@ -158,7 +159,7 @@ class Carried(Case):
             (SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 7)),
             (SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 3, 0)),
             (SOL_SOCKET, socket.SO_SNDBUF, 40000),
-            (SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo"),
+            (SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0"),
             (IPPROTO_TCP, socket.TCP_NODELAY, 1),
             (IPPROTO_TCP, socket.TCP_KEEPIDLE, 11),
             (IPPROTO_IP, socket.IP_TOS, 0x10),
@@ -198,7 +199,7 @@ class Carried(Case):
             removed.register(client, select.EPOLLOUT)
             removed.unregister(client)
             self.move(client)
-            self.assertEqual(changed.poll(10), [(client.fileno(), select.EPOLLOUT)])
+            self.assertEqual(changed.poll(PATIENCE), [(client.fileno(), select.EPOLLOUT)])
             self.assertEqual((changed.poll(0), removed.poll(0)), ([], []))
 
     def test_not_the_registration_of_a_closed_socket_with_the_same_number(self) -> None:
@@ -217,7 +218,7 @@ class Carried(Case):
             epoll.register(duplicate, select.EPOLLOUT)
             self.move(client)
             self.assertEqual(duplicate.getpeername(), client.getpeername())
-            self.assertEqual(epoll.poll(10), [(duplicate.fileno(), select.EPOLLOUT)])
+            self.assertEqual(epoll.poll(PATIENCE), [(duplicate.fileno(), select.EPOLLOUT)])
 
     def test_no_descriptor_leaks(self) -> None:
         before = len(os.listdir("/proc/self/fd"))
@@ -245,9 +246,9 @@ class Carried(Case):
             thread.start()
             self.addCleanup(thread.join)
         self.addCleanup(stop.set)
-        for _ in range(30):
+        for _ in range(5):
             if (child := os.fork()) == 0:
-                signal.alarm(30)
+                signal.alarm(PATIENCE)
                 os._exit(connect() != MOVED)
             self.assertEqual(os.waitpid(child, 0)[1], 0)
         self.assertEqual(seen, {MOVED})

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Each feature of the socket behaves as it does on TCP, on the same guest."""
 
-from common import program
+from common import PORT, program, reload
 
 CPUS = 2
 GROUPS = (
@@ -10,7 +10,7 @@ GROUPS = (
 )
 
 
-def scenario(lab):
+def directed_checks_pass_on_both_protocols(lab):
     jobs = []
     for node, groups in zip(lab.nodes, GROUPS, strict=False):
         # A device that no connection uses, for SO_BINDTODEVICE.
@@ -19,3 +19,17 @@ def scenario(lab):
     for job in jobs:
         print(job.wait(900, check=False), job.stderr, sep="", end="")
     assert [job.status for job in jobs] == [0] * len(jobs)
+
+
+def keepalive_notices_a_dead_server_without_heartbeats(client, server):
+    reload(client, "heartbeat_ms=0")
+    server.start(program("keepalive", "listen", server.address, PORT)).wait_for("listening")
+    job = client.start(program("keepalive", "connect", server.address, PORT))
+    job.wait_for("connected")
+    server.power_off()
+    job.wait()
+
+
+def scenario(lab):
+    directed_checks_pass_on_both_protocols(lab)
+    keepalive_notices_a_dead_server_without_heartbeats(lab.oss2, lab.oss1)

@@ -46,6 +46,22 @@ def connect_is_allowed_after_a_failure(t):
         talk(client, t.accept(listener))
 
 
+def a_shutdown_that_is_refused_changes_nothing(t):
+    sock = t.new()
+    same(_errno(sock.shutdown, socket.SHUT_RD), errno.ENOTCONN)
+    same(_errno(sock.recv, 1), t.differs(0, errno.ENOTCONN))
+
+
+def a_shutdown_during_a_connect_is_a_failure_like_any_other(t):
+    client = t.new()
+    client.setblocking(False)
+    same(client.connect_ex(t.full_listener().getsockname()), errno.EINPROGRESS)
+    client.shutdown(socket.SHUT_RDWR)
+    same(poll(client) & select.POLLIN, t.differs(0, select.POLLIN))
+    same(raw_calls.take_error(client), ECONNRESET)
+    same(_errno(client.listen), t.differs(0, EINVAL))
+
+
 def loopback_has_no_device(t):
     for address in "127.0.0.1", "::1":
         same(_errno(t.new(address).bind, (address, 0)), t.differs(0, ENODEV))

@@ -133,9 +133,9 @@ impl<T> SendQueue<T> {
         !self.sends.is_full()
     }
 
-    /// Whether every message has completed.
-    pub fn is_idle(&self) -> bool {
-        self.sends.is_empty()
+    /// How many messages have not completed.
+    pub fn in_flight(&self) -> usize {
+        self.sends.len()
     }
 
     pub(crate) fn post(&mut self, header: &[u8], len: usize) -> Result {

@@ -16,7 +16,7 @@ pub struct MemberId(pub u64);
 
 /// The peer's view of the socket behind a member.
 pub trait Handle {
-    /// When the link's last message arrived.
+    /// When the link last gave a sign of life.
     fn heard(&self) -> Time;
 }
 

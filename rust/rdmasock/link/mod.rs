@@ -40,8 +40,10 @@ pub(crate) struct Link {
     pub(crate) flow: Option<Flow>,
     window: Window,
     pub(crate) watch: Watch,
-    /// When a message last arrived.
+    /// When the other end last gave a sign of life.
     pub(crate) heard: Time,
+    /// How many sends the last heartbeat still has to wait behind.
+    ahead: usize,
     /// When data last moved, unless the buffers have been trimmed since.
     busy: Option<Time>,
     /// When the bytes to send last made progress, or began to wait.
@@ -83,6 +85,7 @@ impl Link {
             window: Window::default(),
             watch: Watch::default(),
             heard: now,
+            ahead: 0,
             busy: None,
             advanced: now,
             starved: false,

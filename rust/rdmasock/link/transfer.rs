@@ -8,7 +8,7 @@ use crate::memory::Buffer;
 use kernel::prelude::*;
 use knet::socket::Source;
 use proto::cause::Cause;
-use proto::flow::Backlog;
+use proto::flow::{Backlog, Flow};
 use proto::time::{Span, Time};
 use proto::window::{BULK_ORDER, RECEIVES};
 use proto::wire::{Header, MIN_ORDER};
@@ -53,6 +53,9 @@ impl Link {
                 None => break,
                 Some(Completion::Failed(status)) => return Err(Cause::Completion(status)),
                 Some(Completion::Sent(len)) => {
+                    if let Some(ahead) = self.ahead.checked_sub(1) {
+                        (self.ahead, self.heard) = (ahead, now);
+                    }
                     counters.messages_sent += 1;
                     counters.bytes_sent += len as u64;
                     if len > 0 {
@@ -117,6 +120,24 @@ impl Link {
             .meter
             .buffer(order, self.rdma.id().numa_node(), Urgency::Optional))
         .ok()
+    }
+
+    /// Asks for a sign of life. Until the question has got through, the progress of
+    /// the sends ahead of it counts as one. After that only a message does: an
+    /// adapter goes on acknowledging for a kernel that hangs.
+    pub(crate) fn ping(&mut self) {
+        self.ahead = self.sends().map_or(0, SendQueue::in_flight);
+        self.flow.iter_mut().for_each(Flow::ping);
+    }
+
+    /// Ends our direction, after the data that is queued.
+    pub(crate) fn finish(&mut self) {
+        self.flow.iter_mut().for_each(Flow::finish);
+    }
+
+    /// Gives the connection up.
+    pub(crate) fn reset(&mut self) {
+        self.flow.iter_mut().for_each(Flow::reset);
     }
 
     /// Posts every message that is due and allowed.
@@ -207,7 +228,7 @@ impl Link {
     }
 
     fn is_quiet(&self) -> bool {
-        self.sends().is_none_or(SendQueue::is_idle)
+        self.sends().is_none_or(|sends| sends.in_flight() == 0)
     }
 
     /// Gives back the memory of a link that has gone idle. Says when to call again.
@@ -226,7 +247,7 @@ impl Link {
     fn draw_answer(&mut self) {
         let largest = self.rdma.qp().and_then(|qp| qp.receive().orders().max());
         if largest.is_some_and(|largest| self.window.draw(largest)) {
-            self.flow.iter_mut().for_each(|flow| flow.ping());
+            self.ping();
         }
     }
 }

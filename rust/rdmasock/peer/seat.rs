@@ -15,7 +15,7 @@ use proto::tuning::Tuning;
 /// off the data path.
 pub(crate) struct Signals {
     pub(crate) task: Arc<Task>,
-    /// When the link's last message arrived.
+    /// When the link last gave a sign of life.
     heard: Atomic<u64>,
     /// The peer has an order or new settings.
     summoned: Atomic<u32>,

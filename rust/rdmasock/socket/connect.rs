@@ -7,10 +7,11 @@ use super::stream::Phase;
 use super::timeout::Timeout;
 use super::{Inner, Socket};
 use crate::clock;
+use crate::link::Link;
 use core::net::{IpAddr, SocketAddr};
 use kernel::prelude::*;
 use proto::cause::Cause;
-use proto::flow::Flow;
+
 use proto::link::Event;
 use proto::tuning::Setting;
 
@@ -53,7 +54,7 @@ impl Inner {
     /// Sends the end of the stream after the data that is queued.
     fn finish(&mut self, socket: &Socket) {
         self.connection.stream.send_shut = true;
-        self.signal(socket, Flow::finish);
+        self.signal(socket, Link::finish);
     }
 }
 

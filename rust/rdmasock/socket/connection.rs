@@ -263,7 +263,7 @@ impl Inner {
             }
             Some(Order::Abandon) => drop(self.handle(socket, Event::Abandon)),
             Some(Order::Fail(cause)) => drop(self.handle(socket, Event::Kill(cause))),
-            Some(Order::Ping) => self.signal(socket, proto::flow::Flow::ping),
+            Some(Order::Ping) => self.signal(socket, Link::ping),
             None => {}
         }
     }

@@ -4,6 +4,7 @@
 
 use super::{Inner, Socket};
 use crate::clock;
+use crate::link::Link;
 use proto::cause::Cause;
 use proto::flow::Flow;
 use proto::link::{Event, News, State};
@@ -57,10 +58,10 @@ impl Inner {
     }
 
     /// Has the link say something that is not data.
-    pub(super) fn signal(&mut self, socket: &Socket, say: fn(&mut Flow)) {
+    pub(super) fn signal(&mut self, socket: &Socket, say: fn(&mut Link)) {
         let it = &mut self.connection;
         let Some(link) = &mut it.link else { return };
-        link.flow.iter_mut().for_each(say);
+        say(link);
         let result = link.transmit(it.stream.corked.is_some());
         self.check(socket, result);
     }
@@ -70,7 +71,7 @@ impl Inner {
         if self.connection.stream.is_open() {
             self.connection.stream.fail(Cause::Reset);
             self.handle(socket, Event::Close(clock::now() + LAST_WORDS));
-            self.signal(socket, Flow::reset);
+            self.signal(socket, Link::reset);
         }
     }
 
@@ -101,8 +102,8 @@ impl Inner {
             || self.options.keepalive
             || it.tuning.enabled(Setting::Heartbeat).is_some();
         let finding = watched.then(|| link.watch.poll(now, link.heard, limits));
-        let (watch, say): (_, fn(&mut Flow)) = match finding {
-            Some(Finding::Ping(next)) => (Some(next), Flow::ping),
+        let (watch, say): (_, fn(&mut Link)) = match finding {
+            Some(Finding::Ping(next)) => (Some(next), Link::ping),
             Some(Finding::Wait(next)) => (Some(next), |_| ()),
             Some(Finding::Stalled) | None => (None, |_| ()),
         };

@@ -8,7 +8,7 @@ use crate::address::{from_in6, to_in6};
 use crate::context::NoSoftirqs;
 use crate::namespace::Net;
 use core::net::{IpAddr, Ipv4Addr};
-use core::ptr::{null, null_mut};
+use core::ptr::{null, null_mut, NonNull};
 use kernel::sync::rcu;
 use kernel::types::Opaque;
 
@@ -37,8 +37,8 @@ impl Neighbour {
         // SAFETY: RCU keeps the device, and the key has the table's length. The
         // lookup takes the reference that is released below.
         unsafe {
-            let device = sys::dev_get_by_index_rcu(net.as_ptr(), interface as i32).as_mut()?;
-            let entry = sys::neigh_lookup(table, key.cast(), device);
+            let device = NonNull::new(sys::dev_get_by_index_rcu(net.as_ptr(), interface as i32))?;
+            let entry = sys::neigh_lookup(table, key.cast(), device.as_ptr());
             let result = f(entry.cast::<Self>().as_ref()?);
             sys::rsk_neigh_release(entry);
             Some(result)
@@ -97,7 +97,7 @@ impl Neighbour {
         self.solicit();
     }
 
-    /// Asks the link now, if the entry is not valid.
+    /// Uses the entry, which keeps it, and asks the link now if it is not valid.
     pub fn solicit(&self) {
         let entry = self.0.get();
         if u32::from(self.state()) == sys::NUD_INCOMPLETE {
@@ -108,7 +108,7 @@ impl Neighbour {
                     solicit(entry, null_mut());
                 }
             }
-        } else if self.state() & sys::RSK_NUD_VALID == 0 {
+        } else {
             // SAFETY: The entry is valid.
             unsafe { sys::rsk_neigh_event_send(entry) };
         }

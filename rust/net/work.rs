@@ -36,9 +36,11 @@ impl Drop for RawQueue {
 
 /// What a [`Queue`] is for.
 pub enum Kind {
-    /// Short runs: they have high priority, on the waker's CPU.
+    /// Short runs: they have high priority, on the waker's CPU, and go on under
+    /// memory pressure.
     Prompt,
-    /// Runs that sleep for long, at most this many at once.
+    /// Runs that sleep for long, at most this many at once. They may wait for
+    /// other workqueues, as some drivers do.
     Slow(i32),
 }
 
@@ -58,11 +60,11 @@ impl Queue {
         }
     }
 
-    /// Opens the queue. It makes progress under memory pressure.
+    /// Opens the queue.
     pub fn open(&'static self, name: &CStr, kind: Kind) -> Result<OpenQueue> {
         let (flags, max_active) = match kind {
             Kind::Prompt => (sys::WQ_MEM_RECLAIM | sys::WQ_HIGHPRI | sys::WQ_PERCPU, 0),
-            Kind::Slow(threads) => (sys::WQ_MEM_RECLAIM | sys::WQ_UNBOUND, threads),
+            Kind::Slow(threads) => (sys::WQ_UNBOUND, threads),
         };
         // SAFETY: `name` is a C string, and is copied.
         let raw = unsafe { sys::rsk_alloc_workqueue(name.as_char_ptr(), flags, max_active) };

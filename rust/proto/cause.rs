@@ -41,8 +41,9 @@ pub mod wc {
 const IB_REJECT_INVALID_SERVICE: i32 = 8;
 const IB_REJECT_CONSUMER: i32 = 28;
 
-// These four have the same value on every architecture that has Rust.
+// These are the generic values, which x86 and arm64 have.
 const ENOMEM: i32 = 12;
+const ECONNRESET: i32 = 104;
 const ETIMEDOUT: i32 = 110;
 const ECONNREFUSED: i32 = 111;
 const EHOSTUNREACH: i32 = 113;
@@ -102,7 +103,10 @@ impl Cause {
     pub fn from_cm(event: u32, status: i32, data: &[u8]) -> Self {
         match (event, status) {
             (cm::REJECTED, IB_REJECT_INVALID_SERVICE) => Self::Refused,
-            (cm::REJECTED, _) if status == IB_REJECT_CONSUMER || status == -ECONNREFUSED => {
+            // The two errnos are iWARP's.
+            (cm::REJECTED, _)
+                if [IB_REJECT_CONSUMER, -ECONNREFUSED, -ECONNRESET].contains(&status) =>
+            {
                 match Rejection::decode(data) {
                     Some(Rejection::Busy) => Self::Busy,
                     Some(Rejection::Unacceptable) => Self::Protocol(Violation::HelloRejected),

@@ -198,6 +198,12 @@ impl CmId {
         Some(self.addresses()?.dev_addr.dst_dev_addr)
     }
 
+    /// Whether the next hop is an IP router, once the address is resolved.
+    pub fn is_routed(&self) -> bool {
+        self.addresses()
+            .is_some_and(|it| it.dev_addr.network != sys::RDMA_NETWORK_IB)
+    }
+
     /// The local GID, once the route is resolved.
     pub fn gid(&self) -> Option<[u8; 16]> {
         self.device()?;

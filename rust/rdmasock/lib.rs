@@ -75,9 +75,9 @@ module! {
 /// Runs the work of every socket and peer.
 static QUEUE: work::Queue = work::Queue::closed();
 
-/// Destroys links. A thousand of those at once must not hold up a heartbeat.
-static TEARDOWN_QUEUE: work::Queue = work::Queue::closed();
-const TEARDOWN_THREADS: i32 = 32;
+/// Destroys links and runs probes. A thousand at once must not hold up a heartbeat.
+static SLOW_QUEUE: work::Queue = work::Queue::closed();
+const SLOW_THREADS: i32 = 32;
 
 /// The fields are dropped in this order: first what starts new work, then what
 /// ends the work in progress, then the queues, which wait for it to end.
@@ -94,7 +94,7 @@ impl kernel::Module for Rdmasock {
         settings::check()?;
         let _queues = [
             QUEUE.open(c"rdmasock", work::Kind::Prompt)?,
-            TEARDOWN_QUEUE.open(c"rdmasock_teardown", work::Kind::Slow(TEARDOWN_THREADS))?,
+            SLOW_QUEUE.open(c"rdmasock_slow", work::Kind::Slow(SLOW_THREADS))?,
         ];
         let _namespaces = knet::namespace::Registry::<namespace::Namespace>::register()?;
         let _news = notifier::Registration::new::<peer::News>()?;

@@ -8,9 +8,10 @@
 use crate::explain::local;
 use crate::link::{self, Route};
 use crate::namespace::Namespace;
-use crate::{clock, QUEUE};
+use crate::{clock, SLOW_QUEUE};
 use core::net::IpAddr;
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::work::{Runnable, Task};
 use proto::cause::{cm, Cause};
@@ -28,6 +29,26 @@ pub(crate) struct Answer {
     pub(crate) gid: [u8; 16],
 }
 
+/// A probe's queue pair is charged to no one, so their number is bounded.
+const MAX_PROBES: u32 = 256;
+static PROBES: Atomic<u32> = Atomic::new(0);
+
+/// One of [`MAX_PROBES`].
+struct Ticket;
+
+impl Ticket {
+    fn take() -> Result<Self> {
+        let (ticket, others) = (Self, PROBES.fetch_add(1, Relaxed));
+        (others < MAX_PROBES).then_some(ticket).ok_or(EBUSY)
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        PROBES.fetch_sub(1, Relaxed);
+    }
+}
+
 struct State<F> {
     connection: Option<Connection<()>>,
     /// When the request was sent, if it has been.
@@ -38,6 +59,7 @@ struct State<F> {
 #[pin_data]
 pub(crate) struct Probe<F> {
     namespace: Arc<Namespace>,
+    _ticket: Ticket,
     task: Arc<Task>,
     route: Route,
     deadline: Time,
@@ -48,9 +70,10 @@ pub(crate) struct Probe<F> {
 impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
     /// Has `report` called within the route's timeout, with no lock held.
     pub(crate) fn start(namespace: &Arc<Namespace>, route: Route, report: F) -> Result {
-        let task = Task::new(&QUEUE)?;
+        let (_ticket, task) = (Ticket::take()?, Task::new(&SLOW_QUEUE)?);
         let init = pin_init!(Self {
             namespace: namespace.clone(),
+            _ticket,
             task,
             route,
             deadline: clock::now() + route.timeout,

@@ -53,6 +53,7 @@ def the_module_agrees_with_spec_and_header(ynl):
     assert groups == list(ynl.mcast_groups) == [defines["RDMASOCK_MCGRP_EVENTS"]]
 
     words = {"cmd-cap-do": "do", "cmd-cap-dump": "dump", "uns-admin-perm": "CAP_NET_ADMIN"}
+    words["admin-perm"] = "global CAP_NET_ADMIN"
     in_module = {
         op["id"]: {words[flag] for flag in op["flags"] - {"cmd-cap-haspol"}}
         for op in entries(running["ops"])

@@ -109,7 +109,10 @@ def an_unprivileged_user_only_reads(lab, *_):
     client.run(f"{own_users} --net rdmasock peer add guarded 192.0.2.52")
 
     assert json.loads(client.run(f"{NOBODY} rdmasock peer show guarded --json")) == [before]
-    client.run(f"{NOBODY} sh -ec 'rdmasock sockets; rdmasock ping {lab.oss1.address}'")
+    client.run(f"{NOBODY} rdmasock sockets")
+    ping = f"rdmasock ping {lab.oss1.address}"
+    assert "need CAP_NET_ADMIN" in refused(client, f"{own_users} --net {ping}")
+    assert "was not tested" in client.run(f"{NOBODY} rdmasock doctor {lab.oss1.address}")
     watch = client.start(f"{NOBODY} rdmasock monitor")
     watch.wait_for("listening for events")
     client.run("rdmasock peer abort guarded")

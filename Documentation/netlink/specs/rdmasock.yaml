@@ -681,6 +681,7 @@ operations:
         ENETUNREACH if there is no route; EHOSTUNREACH if the address does not
         resolve; ETIMEDOUT if no answer comes.
       attribute-set: ping
+      flags: [admin-perm]
       do:
         request:
           attributes:

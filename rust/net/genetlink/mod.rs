@@ -35,12 +35,23 @@ pub enum Rule {
 /// Handles a request. It may sleep, and run beside other requests.
 pub type Handler = fn(&Request<'_>) -> Result<(), Failure>;
 
+/// Who may give a command.
+#[derive(Clone, Copy)]
+pub enum Access {
+    /// Anyone.
+    Anyone,
+    /// Those with `CAP_NET_ADMIN` over the namespace.
+    NamespaceAdmin,
+    /// Those with `CAP_NET_ADMIN` over the whole machine.
+    Admin,
+}
+
 /// One command of a family.
 pub struct Command {
     /// Its number.
     pub id: u32,
-    /// Whether it needs `CAP_NET_ADMIN` over the namespace.
-    pub admin: bool,
+    /// Who may give it.
+    pub access: Access,
     /// The attributes that `run` takes. Any other is refused, as all are by `dump`.
     pub policy: &'static [(u32, Rule)],
     /// Answers a single request.

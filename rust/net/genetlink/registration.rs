@@ -3,7 +3,7 @@
 //! Registering a family, and multicasting as it.
 
 use super::message::{Envelope, Message, Packet};
-use super::{request, Command, Family, Rule};
+use super::{request, Access, Command, Family, Rule};
 use crate::namespace::Net;
 use crate::published::{Publication, Published};
 use kernel::error::to_result;
@@ -77,10 +77,10 @@ impl Registered {
     fn new<F: Family>(module: &'static ThisModule) -> Result<Self> {
         let (mut operations, mut policies) = (KVec::new(), KVec::new());
         for command in F::COMMANDS {
-            let admin = if command.admin {
-                sys::GENL_UNS_ADMIN_PERM
-            } else {
-                0
+            let admin = match command.access {
+                Access::Anyone => 0,
+                Access::NamespaceAdmin => sys::GENL_UNS_ADMIN_PERM,
+                Access::Admin => sys::GENL_ADMIN_PERM,
             };
             let operation = |kind: u32| sys::genl_split_ops {
                 cmd: command.id as u8,

@@ -52,8 +52,8 @@ pub enum Queue {
 
 /// The protocol's half of one socket.
 ///
-/// The functions are the system calls of the same names. All but `poll` may
-/// sleep, and they may be called at the same time.
+/// The functions are the system calls of the same names. They may sleep unless
+/// they say otherwise, and may be called at the same time.
 pub trait Stream: Send + Sync + Sized + 'static {
     /// Makes the state for a new socket.
     fn create(sock: Sock) -> Result<Arc<Self>>;
@@ -106,6 +106,6 @@ pub trait Stream: Send + Sync + Sized + 'static {
     /// Reads an option outside `SOL_SOCKET`.
     fn option(&self, level: u32, name: u32) -> Result<OptionValue>;
 
-    /// `SO_RCVLOWAT` or `SO_KEEPALIVE` has changed.
+    /// `SO_RCVLOWAT` or `SO_KEEPALIVE` has changed. Must not sleep: BPF sets them too.
     fn options_changed(&self);
 }

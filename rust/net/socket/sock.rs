@@ -172,8 +172,10 @@ impl Sock {
         to_result(unsafe { sys::rsk_sock_error(self.0.as_ptr()) })
     }
 
-    /// Calls a callback, in the context that TCP would.
+    /// Calls a callback, under RCU and with softirqs off as TCP does, but without
+    /// the socket lock.
     pub fn wake(&self, wake: Wake) {
+        let (_rcu, _softirqs) = (rcu::read_lock(), NoSoftirqs::new());
         let callback = match wake {
             Wake::State => read_once!(self, sk_state_change),
             Wake::Data => read_once!(self, sk_data_ready),
@@ -181,7 +183,6 @@ impl Sock {
             Wake::Error => read_once!(self, sk_error_report),
         };
         let Some(callback) = callback else { return };
-        let (_rcu, _softirqs) = (rcu::read_lock(), NoSoftirqs::new());
         // SAFETY: The socket is alive, and this is the callbacks' usual context.
         unsafe {
             if matches!(wake, Wake::Space) {

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A peer's ordered addresses, and what is known of each.
+//! A peer's ordered addresses.
 
-use super::Mac;
-use crate::time::Span;
 use core::net::{IpAddr, Ipv4Addr};
 
 /// Why an address cannot join a list.
@@ -17,32 +15,10 @@ pub enum AddressError {
     TooMany,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Address {
-    pub(super) ip: IpAddr,
-    /// The interface and hardware address that it was last seen with.
-    pub(super) neighbour: Option<(u32, Mac)>,
-    /// The last attempt found no neighbour, so any sign of one is news.
-    pub(super) unresolved: bool,
-    /// How long callers have waited for it in vain before they gave up.
-    pub(super) unanswered: Span,
-}
-
-impl Address {
-    const fn new(ip: IpAddr) -> Self {
-        Self {
-            ip,
-            neighbour: None,
-            unresolved: false,
-            unanswered: Span::ZERO,
-        }
-    }
-}
-
 /// One to [`Addresses::MAX`] distinct addresses, the preferred one first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Addresses {
-    slots: [Address; Self::MAX],
+    slots: [IpAddr; Self::MAX],
     len: usize,
 }
 
@@ -53,7 +29,7 @@ impl Addresses {
     /// The list of an implicit peer: whatever a caller connected to.
     pub fn implicit(ip: IpAddr) -> Self {
         Self {
-            slots: [Address::new(ip); Self::MAX],
+            slots: [ip; Self::MAX],
             len: 1,
         }
     }
@@ -69,7 +45,7 @@ impl Addresses {
         if self.position(ip).is_some() {
             return Err(AddressError::Repeated);
         }
-        *self.slots.get_mut(self.len).ok_or(AddressError::TooMany)? = Address::new(ip);
+        *self.slots.get_mut(self.len).ok_or(AddressError::TooMany)? = ip;
         self.len += 1;
         Ok(())
     }
@@ -89,24 +65,16 @@ impl Addresses {
 
     /// The address that callers connect to.
     pub fn first(&self) -> IpAddr {
-        self.slots[0].ip
+        self.slots[0]
     }
 
     /// The addresses, in order.
     pub fn iter(&self) -> impl Iterator<Item = IpAddr> + '_ {
-        self.slots.iter().take(self.len).map(|address| address.ip)
+        self.slots.iter().take(self.len).copied()
     }
 
     pub(super) fn position(&self, ip: IpAddr) -> Option<usize> {
         self.iter().position(|address| address == ip)
-    }
-
-    pub(super) fn get_mut(&mut self, ip: IpAddr) -> Option<&mut Address> {
-        self.iter_mut().find(|address| address.ip == ip)
-    }
-
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Address> {
-        self.slots.iter_mut().take(self.len)
     }
 
     /// Every address once, starting from `ip`.

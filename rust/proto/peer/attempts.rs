@@ -152,7 +152,7 @@ impl<R: Roster> Peer<R> {
 
     /// An address that has no link did not answer an attempt.
     fn silence(&mut self, cx: &mut Cx<'_, R>, trying: &Trying, cause: Cause) {
-        if let Some(address) = self.addresses.get_mut(trying.ip) {
+        if let Some(address) = self.sightings.get_mut(trying.ip) {
             address.unresolved = trying.path.is_none();
             address.unanswered = Span::ZERO;
         }
@@ -173,7 +173,7 @@ impl<R: Roster> Peer<R> {
         if trying.stale || !alone || self.has_link(trying.ip) {
             return;
         }
-        let Some(address) = self.addresses.get_mut(trying.ip) else {
+        let Some(address) = self.sightings.get_mut(trying.ip) else {
             return;
         };
         address.unanswered = address.unanswered + (cx.now - trying.since);
@@ -183,12 +183,17 @@ impl<R: Roster> Peer<R> {
     }
 
     /// A member's attempt has made a link, to the server that calls itself `node`.
-    pub fn linked(&mut self, cx: &mut Cx<'_, R>, id: MemberId, node: u64) {
+    /// Returns false if the attempt has been called off, and must be abandoned.
+    pub fn linked(&mut self, cx: &mut Cx<'_, R>, id: MemberId, node: u64) -> bool {
         let Some(member) = self.member(id) else {
-            return;
+            return false;
         };
-        let Some(path) = member.trying().and_then(|trying| trying.path) else {
-            return;
+        let Some(path) = member
+            .trying()
+            .filter(|it| !it.stale)
+            .and_then(|it| it.path)
+        else {
+            return false;
         };
         let port = member.port;
         member.order = None;
@@ -209,6 +214,7 @@ impl<R: Roster> Peer<R> {
         if self.health != Health::Up {
             self.go_up(cx, path.ip);
         }
+        true
     }
 
     /// Lets go the waiters that a link to `port` speaks for, a few at a time.
@@ -248,7 +254,7 @@ impl<R: Roster> Peer<R> {
     }
 
     fn answered(&mut self, ip: IpAddr) {
-        if let Some(address) = self.addresses.get_mut(ip) {
+        if let Some(address) = self.sightings.get_mut(ip) {
             address.unanswered = Span::ZERO;
         }
     }

@@ -15,6 +15,7 @@ mod liveness;
 mod member;
 mod name;
 mod news;
+mod sightings;
 
 pub use addresses::{AddressError, Addresses};
 pub use member::{Handle, Mac, Member, MemberId, Order, Path, Roster};
@@ -28,6 +29,7 @@ use awaited::Awaited;
 use core::net::IpAddr;
 use failback::Failback;
 use member::Seat;
+use sightings::Sightings;
 
 /// What is known of the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,7 +75,7 @@ pub enum Action<'a, H> {
     Report(Change, IpAddr),
     /// Stop trusting the neighbour entry for this address and interface.
     Forget(IpAddr, u32),
-    /// Ask who has this address, if no neighbour entry says.
+    /// Use the neighbour entry for this address, and ask the link if it is not valid.
     Solicit(IpAddr, u32),
     /// Find out whether this address and port listen, for [`Peer::checked`].
     Check(IpAddr, u16),
@@ -118,6 +120,7 @@ pub struct Peer<R> {
     next_id: u64,
     tuning: Tuning,
     addresses: Addresses,
+    sightings: Sightings,
     /// Where new connects start. Always one of `addresses`.
     current: IpAddr,
     health: Health,
@@ -129,7 +132,7 @@ pub struct Peer<R> {
     port: u16,
     /// The member that made the last probe.
     prober: MemberId,
-    next_solicit: Time,
+    solicited: Time,
     /// When the heartbeats expected to run next.
     next_beat: Option<Time>,
     /// The lost address whose links are being destroyed.
@@ -142,11 +145,14 @@ pub struct Peer<R> {
 impl<R: Roster> Peer<R> {
     /// A peer with no members. `roster` must be empty.
     pub fn new(roster: R, addresses: Addresses, tuning: Tuning, seed: u64) -> Self {
+        let mut sightings = Sightings::default();
+        sightings.track(&addresses);
         Self {
             roster,
             next_id: 0,
             tuning,
             addresses,
+            sightings,
             current: addresses.first(),
             health: Health::Unknown,
             awaited: Awaited::NONE,
@@ -154,7 +160,7 @@ impl<R: Roster> Peer<R> {
             next_probe: Time::default(),
             port: 0,
             prober: MemberId(0),
-            next_solicit: Time::default(),
+            solicited: Time::default(),
             next_beat: None,
             tearing_down: None,
             failback: Failback::default(),
@@ -207,16 +213,17 @@ impl<R: Roster> Peer<R> {
         self.report_teardown(cx);
     }
 
-    /// What a member that was woken must do.
-    pub fn take_order(&mut self, id: MemberId) -> Option<Order> {
-        self.member(id)?.order.take()
+    /// What a member that was woken must do. An order to make an attempt waits
+    /// until it `can_attempt`, which is once its last link is gone.
+    pub fn take_order(&mut self, id: MemberId, can_attempt: bool) -> Option<Order> {
+        self.member(id)?
+            .order
+            .take_if(|order| can_attempt || !matches!(order, Order::Attempt(_)))
     }
 
     /// Changes the addresses and the settings. No link is dropped.
-    pub fn configure(&mut self, cx: &mut Cx<'_, R>, mut addresses: Addresses, tuning: Tuning) {
-        for address in addresses.iter_mut() {
-            *address = *self.addresses.get_mut(address.ip).unwrap_or(address);
-        }
+    pub fn configure(&mut self, cx: &mut Cx<'_, R>, addresses: Addresses, tuning: Tuning) {
+        self.sightings.track(&addresses);
         if addresses.position(self.current).is_none() {
             self.current = addresses.first();
         }

@@ -12,7 +12,11 @@ use core::net::IpAddr;
 
 /// How often the link is asked who has a lost address. An unannounced move is
 /// found by this, at the cost of one small broadcast.
-const SOLICIT_INTERVAL: Span = Span::from_millis(500);
+const SEARCH_INTERVAL: Span = Span::from_millis(500);
+
+/// How often the neighbour entries of a peer with links are used. An adapter's own
+/// traffic does not keep them, and without one an announcement is ignored.
+const KEEP_INTERVAL: Span = Span::from_secs(10);
 
 impl<R: Roster> Peer<R> {
     /// A valid neighbour entry says that `ip` on `interface` has `mac`.
@@ -28,7 +32,7 @@ impl<R: Roster> Peer<R> {
         self.abandon(cx, |trying| {
             (trying.path).is_some_and(|path| path.server() == server && path.moved(&mac))
         });
-        let Some(address) = self.addresses.get_mut(ip) else {
+        let Some(address) = self.sightings.get_mut(ip) else {
             return;
         };
         // Our own questions draw answers too, and those must not end a backoff.
@@ -62,30 +66,30 @@ impl<R: Roster> Peer<R> {
     /// Address resolution trusts a stale neighbour entry, and an adapter's own
     /// traffic never makes the kernel doubt it.
     pub(super) fn forget(&mut self, cx: &mut Cx<'_, R>, ip: IpAddr) {
-        if let Some((interface, _)) = self.addresses.get_mut(ip).and_then(|it| it.neighbour) {
+        if let Some((interface, _)) = self.sightings.get_mut(ip).and_then(|it| it.neighbour) {
             (cx.out)(Action::Forget(ip, interface));
         }
     }
 
     pub(super) fn poll_neighbours(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
-        let Health::Down {
-            since,
-            refusing: false,
-        } = self.health
-        else {
-            return None;
+        let interval = match self.health {
+            Health::Down {
+                since,
+                refusing: false,
+            } if self.waiters() > 0 || cx.now < since + self.tuning.span(Setting::Connect) => {
+                SEARCH_INTERVAL
+            }
+            _ if self.links() > 0 => KEEP_INTERVAL,
+            _ => return None,
         };
-        if self.waiters() == 0 && cx.now >= since + self.tuning.span(Setting::Connect) {
-            return None;
-        }
-        if cx.now >= self.next_solicit {
-            self.next_solicit = cx.now + SOLICIT_INTERVAL;
-            for address in self.addresses.iter_mut() {
+        if cx.now >= self.solicited + interval {
+            self.solicited = cx.now;
+            for address in self.sightings.iter_mut() {
                 if let Some((interface, _)) = address.neighbour {
                     (cx.out)(Action::Solicit(address.ip, interface));
                 }
             }
         }
-        Some(self.next_solicit)
+        Some(self.solicited + interval)
     }
 }

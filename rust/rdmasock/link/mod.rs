@@ -143,8 +143,8 @@ impl Link {
     pub(crate) fn path(&self, net: &Net) -> Option<Path> {
         let (id, mac) = (self.rdma.id(), self.neighbour(net));
         let ip = id.remote()?.ip();
-        // An entry for an address that has moved to this node is left over.
-        let mac = mac.filter(|_| !knet::route::is_local(net, ip));
+        // An entry for an address that is now here, or behind a router, is left over.
+        let mac = mac.filter(|_| !id.is_routed() && !knet::route::is_local(net, ip));
         (mac.is_none() || mac == id.next_hop()).then_some(Path {
             ip,
             interface: id.interface()?,

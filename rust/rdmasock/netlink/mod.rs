@@ -12,7 +12,7 @@ use crate::peer::Event;
 use crate::settings;
 use core::net::IpAddr;
 use kernel::prelude::*;
-use knet::genetlink::{Attribute, Channel, Command, Failure, Family, Message};
+use knet::genetlink::{Access, Attribute, Channel, Command, Failure, Family, Message};
 use knet::genetlink::{Handler, Registration, Request, Rule};
 use knet::namespace::Net;
 use proto::cause::Cause;
@@ -24,7 +24,7 @@ const ADDRESS: Rule = Rule::Binary(4, 16);
 const fn query(id: u32, policy: &'static [(u32, Rule)], run: Handler) -> Command {
     Command {
         id,
-        admin: false,
+        access: Access::Anyone,
         policy,
         run: Some(run),
         dump: None,
@@ -33,7 +33,7 @@ const fn query(id: u32, policy: &'static [(u32, Rule)], run: Handler) -> Command
 
 const fn change(id: u32, policy: &'static [(u32, Rule)], run: Handler) -> Command {
     Command {
-        admin: true,
+        access: Access::NamespaceAdmin,
         ..query(id, policy, run)
     }
 }
@@ -62,12 +62,16 @@ impl Family for Rdmasock {
         change(sys::RDMASOCK_CMD_PEER_RESUME, peers::NAME, peers::resume),
         Command {
             id: sys::RDMASOCK_CMD_SOCKET_GET,
-            admin: false,
+            access: Access::Anyone,
             policy: &[],
             run: None,
             dump: Some(sockets::dump),
         },
-        query(sys::RDMASOCK_CMD_PING, ping::POLICY, ping::run),
+        // It sleeps, and so holds up whoever adds or removes a netlink family.
+        Command {
+            access: Access::Admin,
+            ..query(sys::RDMASOCK_CMD_PING, ping::POLICY, ping::run)
+        },
     ];
 }
 

@@ -63,6 +63,7 @@ pub(crate) struct Peer {
 
 impl Peer {
     /// An implicit peer, whose task has not been started.
+    #[inline(never)] // Its large frame stays off the stack of the rest of a connect.
     fn new(namespace: Arc<Namespace>, id: u64, ip: IpAddr) -> Result<Arc<Self>> {
         let task = Task::new(&QUEUE)?;
         let (addresses, seed) = (Addresses::implicit(ip), knet::context::random());
@@ -87,7 +88,7 @@ impl Peer {
         let first = state.rules.addresses().first();
         let mut check = None;
         let mut out = |action: Action<'_, Summons>| match action {
-            Action::Wake(member) => member.summon(),
+            Action::Wake(member) => member.0.summon(),
             Action::Report(change, address) => {
                 let name = chosen_name.unwrap_or_else(|| Name::implicit(first));
                 let time = now;

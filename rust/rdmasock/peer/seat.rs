@@ -35,6 +35,12 @@ impl Signals {
         self.heard.store(time.0, Relaxed);
     }
 
+    /// Has the socket look for an order.
+    pub(crate) fn summon(&self) {
+        self.summoned.store(1, Release);
+        self.task.wake();
+    }
+
     /// Whether the peer has summoned the socket since the last call.
     pub(crate) fn take_summons(&self) -> bool {
         self.summoned.xchg(0, Full) != 0
@@ -42,14 +48,7 @@ impl Signals {
 }
 
 /// A peer's end of the [`Signals`].
-pub(crate) struct Summons(Arc<Signals>);
-
-impl Summons {
-    pub(super) fn summon(&self) {
-        self.0.summoned.store(1, Release);
-        self.0.task.wake();
-    }
-}
+pub(crate) struct Summons(pub(super) Arc<Signals>);
 
 impl Handle for Summons {
     fn heard(&self) -> Time {
@@ -98,12 +97,16 @@ impl Seat {
     }
 
     /// Tells the peer something about this member.
-    pub(crate) fn report(&self, f: impl FnOnce(&mut Rules, &mut Cx<'_>, MemberId)) {
-        self.peer.drive(|rules, cx| f(rules, cx, self.id));
+    pub(crate) fn report<R>(&self, f: impl FnOnce(&mut Rules, &mut Cx<'_>, MemberId) -> R) -> R {
+        self.peer.drive(|rules, cx| f(rules, cx, self.id))
     }
 
-    pub(crate) fn take_order(&self) -> Option<Order> {
-        self.peer.state.lock().rules.take_order(self.id)
+    pub(crate) fn take_order(&self, can_attempt: bool) -> Option<Order> {
+        self.peer
+            .state
+            .lock()
+            .rules
+            .take_order(self.id, can_attempt)
     }
 
     pub(crate) fn tuning(&self) -> Tuning {

@@ -140,14 +140,15 @@ impl Table {
     }
 
     /// Makes room for an implicit peer, by forgetting the oldest that is unused.
-    fn make_room(&mut self) -> Result {
+    fn make_room(&mut self) -> bool {
         if self.peers - self.named < settings::max_implicit_peers() {
-            return Ok(());
+            return true;
         }
         let unused = (self.by_id.values()).find(|peer| peer.state.lock().expiry().is_some());
-        let unused = unused.ok_or(ENOBUFS)?.clone();
-        self.forget_if_unused(&unused);
-        Ok(())
+        unused
+            .cloned()
+            .map(|unused| self.forget_if_unused(&unused))
+            .is_some()
     }
 
     pub(super) fn forget_if_unused(&mut self, peer: &Peer) {
@@ -214,12 +215,16 @@ impl Namespace {
         self: &Arc<Self>,
         destination: SocketAddr,
         signals: Arc<Signals>,
+        kernel: bool,
     ) -> Result<Seat> {
-        let ip = destination.ip();
+        // A kernel socket can outlive its namespace, whose peers nothing would stop.
+        let (_net, ip) = (self.net()?, destination.ip());
         self.with_table(|table| {
             let peer = match table.at((ip, Role::Named, 0)) {
                 Some(((_, Role::Named | Role::Implicit, _), peer)) => peer,
-                _ => table.make_room().and_then(|()| table.implicit(self, ip))?,
+                // Users who fill the table must not keep a mount from its server.
+                _ if table.make_room() || kernel => table.implicit(self, ip)?,
+                _ => return Err(ENOBUFS),
             };
             Seat::new(peer, signals, destination.port())
         })

@@ -31,7 +31,10 @@ impl Inner {
             }
         }
         self.disconnect(socket);
-        let seat = socket.namespace.join(remote, socket.signals.clone())?;
+        let seat =
+            socket
+                .namespace
+                .join(remote, socket.signals.clone(), socket.meter.owner.kernel)?;
         self.binding
             .iter_mut()
             .for_each(|binding| binding.id = None);

@@ -177,9 +177,7 @@ impl Inner {
             self.check(socket, result);
         }
         self.transfer(socket);
-        // An order to make an attempt must find the last link gone.
-        let busy = matches!(self.connection.machine.state(), State::TearingDown(_));
-        if !busy && socket.signals.take_summons() {
+        if socket.signals.take_summons() {
             self.obey(socket);
         }
         self.handle(socket, Event::Tick);
@@ -208,7 +206,7 @@ impl Inner {
 
     fn address_resolved(&mut self, socket: &Socket) -> Result {
         let Some(path) = self.connection.link()?.path(&socket.namespace.net()?) else {
-            self.handle(socket, Event::Abandon);
+            self.check(socket, Err(Cause::Neighbour));
             return Ok(());
         };
         if self.learn(socket, News::AddrResolved) == Some(Action::ResolveRoute) {
@@ -235,9 +233,12 @@ impl Inner {
             (it.machine.state(), &mut it.link, &it.seat)
         {
             let theirs = Hello::decode(reply).map_err(Cause::Protocol)?;
+            if !seat.report(|peer, cx, id| peer.linked(cx, id, theirs.node)) {
+                self.handle(socket, Event::Abandon);
+                return Ok(());
+            }
             link.connected(&theirs, clock::now());
             it.stream.local = link.rdma.id().local();
-            seat.report(|peer, cx, id| peer.linked(cx, id, theirs.node));
         }
         self.open(socket);
         Ok(())
@@ -256,7 +257,7 @@ impl Inner {
         let it = &mut self.connection;
         let Some(seat) = &it.seat else { return };
         it.tuning = seat.tuning();
-        match seat.take_order() {
+        match seat.take_order(matches!(it.machine.state(), State::Backoff(_))) {
             Some(Order::Attempt(ip)) => {
                 let result = self.attempt(socket, ip);
                 self.check(socket, result.map_err(local));

@@ -21,7 +21,7 @@ mod upkeep;
 use crate::memory::{Meter, Owner};
 use crate::namespace::Namespace;
 use crate::peer::Signals;
-use crate::{clock, QUEUE, TEARDOWN_QUEUE};
+use crate::{clock, QUEUE, SLOW_QUEUE};
 use binding::Binding;
 use connection::Connection;
 use core::net::SocketAddr;
@@ -95,7 +95,7 @@ impl Socket {
         static LAST_ID: Atomic<u64> = Atomic::new(0);
 
         let (meter, signals) = (Meter::new(owner)?, Signals::new(Task::new(&QUEUE)?)?);
-        let reaper = Task::new(&TEARDOWN_QUEUE)?;
+        let reaper = Task::new(&SLOW_QUEUE)?;
         let init = pin_init!(Self {
             id: LAST_ID.fetch_add(1, Relaxed) + 1,
             meter,
@@ -132,7 +132,10 @@ impl Socket {
     }
 
     fn lock(&self) -> Locked<'_> {
-        let mut guard = self.inner.lock();
+        self.locked(self.inner.lock())
+    }
+
+    fn locked<'a>(&'a self, mut guard: MutexGuard<'a, Inner>) -> Locked<'a> {
         let inner = &mut *guard;
         inner
             .sock
@@ -200,7 +203,8 @@ impl Runnable for Reaper {
         socket
             .lock()
             .handle(socket, Event::Link(epoch, News::TornDown));
-        socket.task().wake();
+        // An order to make an attempt may have been waiting for this.
+        socket.signals.summon();
     }
 }
 

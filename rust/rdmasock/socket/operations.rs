@@ -106,7 +106,7 @@ impl Stream for Socket {
     }
 
     fn options_changed(&self) {
-        drop(self.lock());
+        drop(self.inner.try_lock().map(|guard| self.locked(guard)));
         self.task().wake();
     }
 }

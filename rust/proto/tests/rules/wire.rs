@@ -109,6 +109,7 @@ fn a_rejection_becomes_the_cause_that_it_names() {
     let cause = |status, data: &[u8]| Cause::from_cm(cm::REJECTED, status, data);
     assert_eq!(cause(8, &[]), Cause::Refused);
     assert_eq!(cause(28, &[0; 148]), Cause::Refused);
+    assert_eq!(cause(-104, &[]), Cause::Refused);
     assert_eq!(cause(28, &Rejection::Busy.encode()), Cause::Busy);
     assert_eq!(cause(-111, &Rejection::Busy.encode()), Cause::Busy);
     let unacceptable = cause(28, &Rejection::Unacceptable.encode());

@@ -128,6 +128,10 @@ pub fn route(address: IpAddr, result: Result<Ping, netlink::Error>, severity: St
         Ok(ping) => return Finding::ok("route", ping.to_string()),
         Err(error) => error,
     };
+    if error.errno() == Some(libc::EPERM) {
+        let message = format!("the route to {address} was not tested");
+        return Finding::problem("route", Status::Warning, message, "Run this as root.");
+    }
     let advice = match error.errno() {
         Some(libc::ENODEV) => "The route leaves by an interface with no RDMA device; `ip route get ADDRESS` names it. Route the address through one that has a device.",
         Some(libc::ENETUNREACH) => "Add a route to it through an interface that has an RDMA device.",

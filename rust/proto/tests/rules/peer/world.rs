@@ -212,7 +212,7 @@ impl World {
 
     fn step(&mut self, index: usize) {
         let Socket { id, deadline, .. } = self.sockets[index];
-        match self.peer.take_order(id) {
+        match self.peer.take_order(id, true) {
             Some(Order::Attempt(ip)) => self.attempt(index, ip),
             Some(Order::Abandon) => self.attempt_failed(index, None),
             Some(Order::Ping) => self.sockets[index].pinged = true,
@@ -270,7 +270,7 @@ impl World {
                 listening: true,
             }) if port >= PORT => {
                 self.set(index, Status::Linked(at, number));
-                self.drive(|peer, cx| peer.linked(cx, id, number.into()));
+                self.drive(|peer, cx| assert!(peer.linked(cx, id, number.into())));
             }
             Some(_) => self.attempt_failed(index, Some(Cause::Refused)),
         }

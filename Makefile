@@ -29,4 +29,4 @@ lab-build:
 
 # Keeps the set-up. Delete build/ to be rid of that too.
 clean:
-	rm -rf $(addprefix build/,host module module-lint kmod target lab)
+	rm -rf $(addprefix build/,host module module-lint kmod peer target lab)

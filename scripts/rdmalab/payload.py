@@ -33,6 +33,7 @@ def pack() -> bytes:
                 archive.addfile(entry, stripped)
         for name, folder in PROGRAMS.items():
             archive.add(BUILD / "target/release" / name, f"{folder}/{name}")
+        archive.add(BUILD / "peer/wire-peer", "usr/local/bin/wire-peer")
         for folder in FOLDERS:
             if (TOP / folder).exists():
                 archive.add(TOP / folder, f"{HOME}/{folder}")

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* An rdma_cm connection that carries messages. A local failure ends the program. */
+#ifndef LINK_H
+#define LINK_H
+
+#include <rdma/rdma_cma.h>
+#include <stdbool.h>
+
+enum { LINK_SEND_SIZE = 1 << 17, LINK_PRIVATE_SIZE = 196 };
+
+struct private_data {
+	uint8_t bytes[LINK_PRIVATE_SIZE];
+	size_t length;
+};
+
+struct link {
+	struct rdma_cm_id *id;
+	struct ibv_comp_channel *completions;
+	struct ibv_cq *send_cq, *receive_cq;
+	struct ibv_qp *qp;
+	struct ibv_mr *mr;
+	/* The send buffer, which the receives follow. */
+	uint8_t *outgoing;
+	size_t receive_size, receives;
+	/* From the other end's request, reply or rejection. */
+	struct private_data heard;
+	/* The other end has rejected or disconnected. */
+	bool ended;
+};
+
+struct rdma_cm_id *link_listen(const char *address, const char *port);
+void link_await_request(struct link *link, struct rdma_cm_id *listener);
+void link_resolve(struct link *link, const char *address, const char *port);
+
+/* Unless `completes`, a connect takes the reply and never confirms it. */
+void link_equip(struct link *link, size_t receives, size_t receive_size, bool completes);
+void link_connect(struct link *link, const struct private_data *hello);
+void link_accept(struct link *link, const struct private_data *hello, bool will_read);
+void link_reject(struct link *link, const void *bytes, size_t length);
+void link_insist_on_reads(struct link *link);
+
+/* Both work on `outgoing`, and wait for the acknowledgement. */
+enum ibv_wc_status link_send(struct link *link, size_t length);
+enum ibv_wc_status link_access(struct link *link, enum ibv_wr_opcode opcode, uint64_t address,
+			       uint32_t key);
+
+/* The next message, which must be given back, or NULL if none has come. */
+uint8_t *link_receive(struct link *link, size_t *length);
+void link_give_back(struct link *link, uint8_t *message);
+
+/* Sleeps until there may be a completion, or the link has ended. */
+void link_wait(struct link *link);
+void link_await_end(struct link *link);
+void link_close(struct link *link);
+
+#endif

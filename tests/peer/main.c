@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * wire-peer connect|listen ADDRESS PORT PLAN...
+ *
+ * Makes or takes one connection for each plan, and prints a line of JSON on how
+ * it went. A plan is a list with commas, such as order=13,data=1,send=1000,last.
+ *
+ *   order, data, control, sequence   What the hello offers
+ *   hello=NAME    Spoils the hello; see faults.c
+ *   send=N, last  Exchanges data; see stream_exchange()
+ *   fault=NAME    Commits a fault instead, and waits for the link to end
+ *   reject=N      A listener rejects with this reason
+ *   stall=WHERE   A connector stops at "reply", "established" or "spoken". After
+ *                 the last plan, it waits for the other end to drop those links
+ */
+#include <endian.h>
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "faults.h"
+
+struct plan {
+	struct hello hello;
+	const char *oddity, *fault, *stall;
+	size_t size;
+	bool last;
+	uint8_t reject;
+};
+
+static bool is(const char *text, const char *other)
+{
+	return text && !strcmp(text, other);
+}
+
+static struct plan parse_plan(char *text)
+{
+	struct plan plan = { .hello = hello_new(), .oddity = "" };
+
+	for (char *item; (item = strsep(&text, ","));) {
+		const char *key = strsep(&item, "="), *value = item ?: "";
+		unsigned long number = strtoul(value, NULL, 0);
+
+		if (is(key, "order"))
+			plan.hello.order = number;
+		else if (is(key, "data"))
+			plan.hello.data_credits = number;
+		else if (is(key, "control"))
+			plan.hello.control_credits = number;
+		else if (is(key, "sequence"))
+			plan.hello.sequence = htole16(number);
+		else if (is(key, "hello"))
+			plan.oddity = value;
+		else if (is(key, "send"))
+			plan.size = number;
+		else if (is(key, "last"))
+			plan.last = true;
+		else if (is(key, "fault"))
+			plan.fault = value;
+		else if (is(key, "reject"))
+			plan.reject = number;
+		else if (is(key, "stall") &&
+			 (is(value, "reply") || is(value, "established") || is(value, "spoken")))
+			plan.stall = value;
+		else
+			errx(2, "a plan cannot have %s=%s", key, value);
+	}
+	return plan;
+}
+
+static void equip(struct link *link, const struct plan *plan)
+{
+	link_equip(link, plan->hello.data_credits + plan->hello.control_credits,
+		   1UL << plan->hello.order, !is(plan->stall, "reply"));
+}
+
+static void converse(struct stream *stream, const struct plan *plan)
+{
+	if (plan->fault) {
+		enum ibv_wc_status status = fault_commit(stream, plan->fault);
+
+		link_await_end(stream->link);
+		printf("{\"completion\": \"%s\"}\n", ibv_wc_status_str(status));
+		return;
+	}
+	stream_exchange(stream, plan->size, plan->last);
+	printf("{\"end\": \"%s\", \"sent\": [%zu, %u], \"received\": [%zu, %u]}\n",
+	       stream->fin_sent && stream->fin_received && !stream->reset_received ? "fin" : "error",
+	       stream->sent.bytes, stream->sent.crc, stream->received.bytes, stream->received.crc);
+}
+
+static void connect_once(struct link *link, const struct plan *plan)
+{
+	struct private_data request = fault_hello(plan->hello, plan->oddity);
+	struct rejection rejection;
+	struct stream stream;
+	struct hello reply;
+
+	equip(link, plan);
+	link_connect(link, &request);
+	if (link->ended) {
+		if (!rejection_parse(&rejection, link->heard.bytes, link->heard.length))
+			errx(1, "rejected without a reason");
+		printf("{\"rejected\": %d}\n", rejection.reason);
+		return;
+	}
+	if (!hello_parse(&reply, link->heard.bytes, link->heard.length) ||
+	    reply.version != VERSION || reply.features)
+		errx(1, "the reply is unacceptable");
+	if (is(plan->fault, "read"))
+		link_insist_on_reads(link);
+	stream_start(&stream, link, &plan->hello, &reply);
+	if (!plan->stall || is(plan->stall, "spoken"))
+		stream_send(&stream, 0, 0);
+	if (plan->stall)
+		puts("{\"stalled\": true}");
+	else
+		converse(&stream, plan);
+}
+
+static void reject(struct link *link, uint8_t reason)
+{
+	struct rejection rejection = rejection_new(reason);
+
+	link_reject(link, &rejection, sizeof(rejection));
+}
+
+/* Probes and bad hellos are answered, and use up no plan. */
+static struct hello await_hello(struct link *link, struct rdma_cm_id *listener)
+{
+	for (;;) {
+		struct hello request;
+
+		link_await_request(link, listener);
+		if (!hello_parse(&request, link->heard.bytes, link->heard.length))
+			reject(link, REJECT_HELLO);
+		else if (le16toh(request.features) & FEATURE_PROBE)
+			reject(link, REJECT_PROBE);
+		else
+			return request;
+		link_close(link);
+	}
+}
+
+static void accept_once(struct link *link, struct rdma_cm_id *listener, const struct plan *plan)
+{
+	struct private_data reply = fault_hello(plan->hello, plan->oddity);
+	struct hello request = await_hello(link, listener);
+	struct stream stream;
+
+	if (plan->reject) {
+		reject(link, plan->reject);
+		printf("{\"rejected\": %d}\n", plan->reject);
+		return;
+	}
+	equip(link, plan);
+	link_accept(link, &reply, is(plan->fault, "read"));
+	stream_start(&stream, link, &plan->hello, &request);
+	while (!stream.heard && stream_listen(&stream))
+		;
+	if (stream.heard)
+		converse(&stream, plan);
+	else
+		puts("{\"end\": \"unheard\"}");
+}
+
+int main(int argc, char **argv)
+{
+	struct rdma_cm_id *listener = NULL;
+	struct link *stalled, *link;
+
+	if (argc < 5 || !(is(argv[1], "connect") || is(argv[1], "listen")))
+		errx(2, "usage: wire-peer connect|listen ADDRESS PORT PLAN...");
+	setlinebuf(stdout);
+	link = stalled = calloc(argc, sizeof(*link));
+	if (!link)
+		err(1, "calloc");
+	if (is(argv[1], "listen")) {
+		listener = link_listen(argv[2], argv[3]);
+		warnx("listening");
+	}
+	for (int i = 4; i < argc; i++) {
+		struct plan plan = parse_plan(argv[i]);
+
+		if (listener) {
+			accept_once(link, listener, &plan);
+		} else {
+			link_resolve(link, argv[2], argv[3]);
+			connect_once(link, &plan);
+		}
+		if (plan.stall && !link->ended)
+			link++;
+		else
+			link_close(link);
+	}
+	warnx("every plan has run");
+	while (link > stalled) {
+		link_await_end(--link);
+		link_close(link);
+	}
+	free(stalled);
+	return 0;
+}

@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <endian.h>
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
+
+#include "stream.h"
+
+static void count(struct tally *tally, const uint8_t *bytes, size_t length)
+{
+	uint32_t crc = ~tally->crc;
+
+	for (size_t i = 0; i < length; i++) {
+		crc ^= bytes[i];
+		for (int bit = 0; bit < 8; bit++)
+			crc = crc >> 1 ^ (0xedb88320 & -(crc & 1));
+	}
+	tally->crc = ~crc;
+	tally->bytes += length;
+}
+
+void stream_start(struct stream *stream, struct link *link, const struct hello *ours,
+		  const struct hello *theirs)
+{
+	*stream = (struct stream){
+		.link = link,
+		.data = { .held = theirs->data_credits, .granted = ours->data_credits },
+		.control = { .held = theirs->control_credits, .granted = ours->control_credits },
+		.order = ours->order,
+		.their_order = theirs->order,
+		.sequence = le16toh(ours->sequence),
+		.their_sequence = le16toh(theirs->sequence),
+	};
+}
+
+size_t stream_room(const struct stream *stream)
+{
+	return MIN(1 << stream->their_order, LINK_SEND_SIZE) - sizeof(struct header);
+}
+
+static void forbid(bool broken, const char *what)
+{
+	if (broken)
+		errx(1, "the other end sent %s", what);
+}
+
+static void take(struct stream *stream, const uint8_t *message, size_t length)
+{
+	struct credits *spent;
+	struct header header;
+	bool data;
+
+	forbid(length < sizeof(header), "less than a header");
+	memcpy(&header, message, sizeof(header));
+	length -= sizeof(header);
+	data = header.kind == KIND_DATA;
+	spent = data ? &stream->data : &stream->control;
+
+	forbid(!data && header.kind != KIND_CONTROL, "an unknown kind");
+	forbid(header.flags & ~(FLAG_PING | FLAG_FIN | FLAG_RESET), "an unknown flag");
+	forbid(data != (length > 0), "the wrong length for its kind");
+	forbid(header.ignored, "a byte that should be zero");
+	forbid(header.order < MIN_ORDER || header.order > MAX_ORDER, "an order out of range");
+	forbid(le16toh(header.sequence) != stream->their_sequence++, "a message out of sequence");
+	forbid(!spent->granted, "a message beyond its credits");
+	forbid(!data && spent->granted == 1 && !header.control_credits,
+	       "its last control credit without granting one");
+	forbid(data && stream->fin_received, "data after a fin");
+	forbid(stream->reset_received, "a message after a reset");
+
+	spent->granted--;
+	spent->owed++;
+	stream->data.held += header.data_credits;
+	stream->control.held += header.control_credits;
+	forbid(MAX(stream->data.held, stream->control.held) > MAX_CREDITS, "too many credits");
+	stream->their_order = header.order;
+	stream->heard = true;
+	stream->fin_received |= !!(header.flags & FLAG_FIN);
+	stream->reset_received |= !!(header.flags & FLAG_RESET);
+	if (header.flags & FLAG_PING) {
+		stream->pinged = true;
+		warnx("pinged");
+	}
+	count(&stream->received, message + sizeof(header), length);
+}
+
+bool stream_listen(struct stream *stream)
+{
+	size_t length;
+	uint8_t *message = link_receive(stream->link, &length);
+
+	if (message) {
+		take(stream, message, length);
+		link_give_back(stream->link, message);
+	} else if (stream->link->ended) {
+		return false;
+	} else {
+		link_wait(stream->link);
+	}
+	return true;
+}
+
+struct header stream_header(struct stream *stream, uint8_t kind, uint8_t flags)
+{
+	return (struct header){
+		.kind = kind,
+		.flags = flags,
+		.order = stream->order,
+		.sequence = htole16(stream->sequence++),
+	};
+}
+
+enum ibv_wc_status stream_send_raw(struct stream *stream, struct header header, size_t length)
+{
+	memcpy(stream->link->outgoing, &header, sizeof(header));
+	return link_send(stream->link, length);
+}
+
+static uint8_t grant(struct credits *credits)
+{
+	uint8_t owed = credits->owed;
+
+	credits->granted += owed;
+	credits->owed = 0;
+	return owed;
+}
+
+bool stream_send(struct stream *stream, uint8_t flags, size_t payload)
+{
+	struct credits *spent = payload ? &stream->data : &stream->control;
+	unsigned int reserved = !payload && !stream->control.owed;
+	struct header header;
+
+	if (spent->held <= reserved || stream->link->ended)
+		return false;
+	spent->held--;
+	header = stream_header(stream, payload ? KIND_DATA : KIND_CONTROL, flags);
+	header.data_credits = grant(&stream->data);
+	header.control_credits = grant(&stream->control);
+	stream->fin_sent |= !!(flags & FLAG_FIN);
+	count(&stream->sent, stream_payload(stream), payload);
+	if (stream_send_raw(stream, header, sizeof(header) + payload) != IBV_WC_SUCCESS)
+		link_await_end(stream->link);
+	else if (stream->pinged)
+		warnx("answered");
+	stream->pinged = false;
+	return true;
+}
+
+bool stream_turn(struct stream *stream)
+{
+	bool starved = stream->data.owed && stream->data.owed >= stream->data.granted;
+
+	if (stream->pinged || starved || stream->control.owed >= 2)
+		stream_send(stream, 0, 0);
+	return stream_listen(stream);
+}
+
+/* Tiny messages, which the other end may merge, full ones, and those between. */
+static size_t some_size(size_t room)
+{
+	switch (random() % 4) {
+	case 0:
+		return 1 + random() % 16;
+	case 1:
+		return 1 + random() % room;
+	default:
+		return room;
+	}
+}
+
+/* The end that finishes first puts its fin on its data, so that both forms are used. */
+static bool send_some(struct stream *stream, size_t size, bool last)
+{
+	bool early = last && !stream->fin_received;
+	size_t left = (early ? size / 2 : size) - stream->sent.bytes;
+	size_t length = some_size(stream_room(stream));
+
+	if (stream->fin_sent)
+		return false;
+	if (!left)
+		return !early && stream_send(stream, FLAG_FIN, 0);
+	if (!stream->data.held)
+		return false;
+	length = MIN(length, left);
+	if (getrandom(stream_payload(stream), length, 0) < 0)
+		err(1, "getrandom");
+	return stream_send(stream, !last && length == left ? FLAG_FIN : 0, length);
+}
+
+void stream_exchange(struct stream *stream, size_t size, bool last)
+{
+	while (!stream->fin_sent || !stream->fin_received)
+		if (!send_some(stream, size, last) && !stream_turn(stream))
+			return;
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Messages and credits. If the other end breaks a rule, the program ends and says which. */
+#ifndef STREAM_H
+#define STREAM_H
+
+#include "link.h"
+#include "wire.h"
+
+struct credits {
+	unsigned int held;
+	/* What the other end holds, counting grants and messages that are on their way. */
+	unsigned int granted;
+	unsigned int owed;
+};
+
+struct tally {
+	size_t bytes;
+	/* As zlib's. */
+	uint32_t crc;
+};
+
+struct stream {
+	struct link *link;
+	struct credits data, control;
+	uint8_t order, their_order;
+	uint16_t sequence, their_sequence;
+	bool heard, pinged, fin_sent, fin_received, reset_received;
+	struct tally sent, received;
+};
+
+static inline uint8_t *stream_payload(struct stream *stream)
+{
+	return stream->link->outgoing + sizeof(struct header);
+}
+
+void stream_start(struct stream *stream, struct link *link, const struct hello *ours,
+		  const struct hello *theirs);
+/* The largest payload that may be sent now. */
+size_t stream_room(const struct stream *stream);
+/* Takes in a message, or else waits for one. False once no more can come. */
+bool stream_listen(struct stream *stream);
+/* The next message's header, granting nothing. */
+struct header stream_header(struct stream *stream, uint8_t kind, uint8_t flags);
+/* Sends whatever it is given. `length` includes the header. */
+enum ibv_wc_status stream_send_raw(struct stream *stream, struct header header, size_t length);
+/* Sends with all that is owed; a control message if there is no payload. False without credit. */
+bool stream_send(struct stream *stream, uint8_t flags, size_t payload);
+/* Sends a control message if one is due, and then listens. */
+bool stream_turn(struct stream *stream);
+/*
+ * Sends `size` random bytes and a fin, and receives up to the other end's.
+ * If `last`, the second half waits for that fin.
+ */
+void stream_exchange(struct stream *stream, size_t size, bool last);
+
+#endif

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <endian.h>
+#include <err.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "wire.h"
+
+#define MAGIC "fhgfs0 "
+#define TAG { 'r', 's' }
+
+static const char tag[2] = TAG;
+
+/* From the boot's id, so that all copies of this program on a machine are one server. */
+static uint64_t node(void)
+{
+	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "r");
+	uint64_t high, low;
+
+	if (!file || fscanf(file, "%" SCNx64 "-%*x-%*x-%*x-%" SCNx64, &high, &low) != 2)
+		errx(1, "cannot read the boot's id");
+	fclose(file);
+	return high << 32 ^ low;
+}
+
+struct hello hello_new(void)
+{
+	return (struct hello){
+		.magic = MAGIC,
+		.protocol = htole64(1),
+		.ignored = { 0, 0, 0, htole32(70), htole32(8192) },
+		.tag = TAG,
+		.version = VERSION,
+		.order = MIN_ORDER,
+		.data_credits = 8,
+		.control_credits = 3,
+		.patience = htole16(10),
+		.node = node(),
+	};
+}
+
+bool hello_parse(struct hello *hello, const void *bytes, size_t length)
+{
+	if (length < sizeof(*hello))
+		return false;
+	memcpy(hello, bytes, sizeof(*hello));
+	return !memcmp(hello->magic, MAGIC, sizeof(MAGIC)) && le64toh(hello->protocol) == 1 &&
+	       !memcmp(hello->tag, tag, sizeof(tag)) && hello->version >= VERSION &&
+	       hello->order >= MIN_ORDER && hello->order <= MAX_ORDER &&
+	       hello->data_credits >= 1 && hello->control_credits >= 3;
+}
+
+struct rejection rejection_new(uint8_t reason)
+{
+	return (struct rejection){ .tag = TAG, .version = VERSION, .reason = reason };
+}
+
+bool rejection_parse(struct rejection *rejection, const void *bytes, size_t length)
+{
+	if (length < sizeof(*rejection))
+		return false;
+	memcpy(rejection, bytes, sizeof(*rejection));
+	return !memcmp(rejection->tag, tag, sizeof(tag)) && rejection->version >= VERSION;
+}

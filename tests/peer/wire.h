@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The formats of Documentation/wire.md. This program is a check on that page,
+ * so it must take nothing from the module's source.
+ */
+#ifndef WIRE_H
+#define WIRE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { VERSION = 1, MIN_ORDER = 12, MAX_ORDER = 24, MAX_CREDITS = 255 };
+enum { FEATURE_PROBE = 1 };
+enum { REJECT_HELLO = 1, REJECT_BUSY, REJECT_PROBE };
+enum { KIND_DATA = 1, KIND_CONTROL };
+enum { FLAG_PING = 1, FLAG_FIN = 2, FLAG_RESET = 4 };
+
+/* Wider numbers are little-endian. */
+struct hello {
+	char magic[8];
+	uint64_t protocol;
+	uint32_t ignored[5];
+	char tag[2];
+	uint8_t version;
+	uint8_t order;
+	uint16_t features;
+	uint8_t data_credits;
+	uint8_t control_credits;
+	uint16_t sequence;
+	uint16_t patience;
+	uint64_t node;
+};
+
+struct rejection {
+	char tag[2];
+	uint8_t version;
+	uint8_t reason;
+};
+
+struct header {
+	uint8_t kind;
+	uint8_t flags;
+	uint8_t data_credits;
+	uint8_t control_credits;
+	uint8_t order;
+	uint8_t ignored;
+	uint16_t sequence;
+};
+
+_Static_assert(sizeof(struct hello) == 56, "a hello has no padding");
+_Static_assert(sizeof(struct header) == 8, "a header has no padding");
+
+struct hello hello_new(void);
+bool hello_parse(struct hello *hello, const void *bytes, size_t length);
+struct rejection rejection_new(uint8_t reason);
+bool rejection_parse(struct rejection *rejection, const void *bytes, size_t length);
+
+#endif

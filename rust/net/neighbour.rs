@@ -99,18 +99,22 @@ impl Neighbour {
 
     /// Uses the entry, which keeps it, and asks the link now if it is not valid.
     pub fn solicit(&self) {
-        let entry = self.0.get();
         if u32::from(self.state()) == sys::NUD_INCOMPLETE {
-            let _softirqs = NoSoftirqs::new();
-            // SAFETY: This is how the entry's timer calls it; the packet is optional.
-            unsafe {
-                if let Some(solicit) = (*(*entry).ops).solicit {
-                    solicit(entry, null_mut());
-                }
+            return self.send_request();
+        }
+        // SAFETY: The entry is valid.
+        unsafe { sys::rsk_neigh_event_send(self.0.get()) };
+    }
+
+    /// Sends one ARP request or neighbour solicitation, and leaves the entry as it
+    /// is. Whoever has the address learns ours from it.
+    pub fn send_request(&self) {
+        let _softirqs = NoSoftirqs::new();
+        // SAFETY: This is how the entry's timer calls it; the packet is optional.
+        unsafe {
+            if let Some(solicit) = (*(*self.0.get()).ops).solicit {
+                solicit(self.0.get(), null_mut());
             }
-        } else {
-            // SAFETY: The entry is valid.
-            unsafe { sys::rsk_neigh_event_send(entry) };
         }
     }
 

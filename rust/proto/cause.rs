@@ -26,6 +26,8 @@ pub mod cm {
 pub mod wc {
     /// A message was longer than the receive that it landed in.
     pub const LOCAL_LENGTH: u32 = 1;
+    /// What rxe reports for such a message.
+    pub const LOCAL_QP_OPERATION: u32 = 2;
     /// The queue pair had already failed.
     pub const FLUSHED: u32 = 5;
     /// The other end could not take a request.

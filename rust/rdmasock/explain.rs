@@ -24,7 +24,10 @@ pub(crate) fn errno(cause: Cause) -> Error {
         },
         Cause::Completion(status) => match status {
             wc::RETRY_EXCEEDED => ETIMEDOUT,
-            wc::LOCAL_LENGTH | wc::RNR_RETRY_EXCEEDED | wc::REMOTE_INVALID_REQUEST => EPROTO,
+            wc::LOCAL_LENGTH
+            | wc::LOCAL_QP_OPERATION
+            | wc::RNR_RETRY_EXCEEDED
+            | wc::REMOTE_INVALID_REQUEST => EPROTO,
             wc::FLUSHED | wc::REMOTE_OPERATION => ECONNRESET,
             _ => EIO,
         },

@@ -77,6 +77,8 @@ pub enum Action<'a, H> {
     Forget(IpAddr, u32),
     /// Use the neighbour entry for this address, and ask the link if it is not valid.
     Solicit(IpAddr, u32),
+    /// Tell whoever has this address our own hardware address.
+    Greet(IpAddr, u32),
     /// Find out whether this address and port listen, for [`Peer::checked`].
     Check(IpAddr, u16),
 }

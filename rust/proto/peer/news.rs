@@ -41,6 +41,11 @@ impl<R: Roster> Peer<R> {
         if !(core::mem::take(&mut address.unresolved) || changed) {
             return;
         }
+        if changed {
+            // A standby has no entry for us yet. Its connection manager would have to ask,
+            // and when it misses the answer our request waits there for a second.
+            (cx.out)(Action::Greet(ip, interface));
+        }
         self.hurry(cx.now);
         if matches!(self.health, Health::Down { .. }) {
             self.current = ip;

@@ -101,6 +101,7 @@ impl Peer {
             }
             Action::Forget(ip, interface) => self.ask(ip, interface, Neighbour::forget),
             Action::Solicit(ip, interface) => self.ask(ip, interface, Neighbour::solicit),
+            Action::Greet(ip, interface) => self.ask(ip, interface, Neighbour::send_request),
             Action::Check(ip, port) => check = Some((ip, port)),
         };
         let cx = &mut Context { now, out: &mut out };

@@ -198,6 +198,7 @@ fn news_cuts_any_backoff_short() {
         connect_and_run(&mut world, PORT, outage);
         world.servers[0] = server(2);
         world.announce(0);
+        assert_eq!(world.greeted, 1);
         world.run(30);
         assert_eq!(world.sockets[1].status, Status::Linked(0, 2));
     });

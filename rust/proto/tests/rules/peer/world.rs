@@ -96,6 +96,7 @@ pub struct World {
     pub sockets: Vec<Socket>,
     pub changes: Vec<(Change, IpAddr)>,
     pub forgotten: usize,
+    pub greeted: usize,
     /// Whether links have the connection manager's watch on their neighbour.
     pub roce: bool,
     wake: Option<Time>,
@@ -113,6 +114,7 @@ impl World {
             sockets: Vec::new(),
             changes: Vec::new(),
             forgotten: 0,
+            greeted: 0,
             roce: true,
             wake: None,
             check: false,
@@ -124,6 +126,7 @@ impl World {
         let out = &mut |action: Action<'_, Heard>| match action {
             Action::Report(change, ip) => self.changes.push((change, ip)),
             Action::Forget(..) => self.forgotten += 1,
+            Action::Greet(..) => self.greeted += 1,
             Action::Check(..) => self.check = true,
             Action::Wake(_) | Action::Solicit(..) => {}
         };

@@ -59,11 +59,17 @@ def sends_too_large_for_the_path_fail_the_link(lab, caller):
     caller.close("mtu")
 
 
+def renew_rxe(node):
+    """A disconnect request that has no route leaves rxe's management queue pair failed for good."""
+    node.run("rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth0")
+
+
 def a_port_that_goes_down_and_up_gets_a_fresh_link(lab, caller):
     caller.reach(lab.oss1, "port", lab.oss1.address)
     lab.client.run("ip link set eth0 down")
     assert caller.read("port").startswith("E")
     lab.client.run("ip link set eth0 up")
+    renew_rxe(lab.client)
     await_path(lab.client, lab.oss1.address)
     caller.reach(lab.oss1, "port", lab.oss1.address)
     caller.close("port")
@@ -78,6 +84,8 @@ def a_removed_source_address_fails_the_link(lab, caller):
     client.run("ip address del 198.51.100.10/24 dev eth0")
     assert caller.read("source").startswith("E")
     client.run("ip address add 198.51.100.20/24 dev eth0")
+    renew_rxe(client)
+    await_path(client, "198.51.100.11")
     caller.reach(server, "source", "198.51.100.11")
     caller.close("source")
 

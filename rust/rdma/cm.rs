@@ -9,7 +9,7 @@ use core::net::SocketAddr;
 use core::ptr::NonNull;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
-use kernel::sync::{new_mutex, Arc, Mutex};
+use kernel::sync::{new_mutex, rcu, Arc, Mutex};
 use knet::address::{from_storage, RawAddress};
 use knet::namespace::Net;
 use knet::neighbour::HardwareAddress;
@@ -238,6 +238,23 @@ impl CmId {
             sys::rsk_rdma_protocol_roce(device, (*self.as_ptr()).port_num)
         };
         self.device().is_some_and(roce)
+    }
+
+    /// Whether the local address has been removed, and its GID has yet to be.
+    pub(crate) fn gid_outlives_address(&self) -> bool {
+        let (Some(addresses), Some(local), true) = (self.addresses(), self.local(), self.is_roce())
+        else {
+            return false;
+        };
+        let (gid, _rcu) = (addresses.dev_addr.sgid_attr, rcu::read_lock());
+        // SAFETY: The id holds its namespace and its GID entry, if it has one.
+        let (net, listed) = unsafe {
+            (
+                Net::try_get(addresses.dev_addr.net),
+                !gid.is_null() && from_err_ptr(sys::rdma_read_gid_attr_ndev_rcu(gid)).is_ok(),
+            )
+        };
+        listed && net.is_some_and(|net| !knet::route::is_local(&net, local.ip()))
     }
 
     pub(crate) fn as_ptr(&self) -> *mut sys::rdma_cm_id {

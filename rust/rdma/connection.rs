@@ -5,6 +5,11 @@
 use crate::{Buffer, CmId, QueuePair, QueuePairMut};
 use kernel::error::to_result;
 use kernel::prelude::*;
+use kernel::time::{delay::fsleep, Delta};
+
+/// How often, and how many times, a drop looks whether a removed address's GID has gone.
+const GID_PAUSE: Delta = Delta::from_millis(10);
+const GID_LOOKS: usize = 200;
 
 /// What a connect or an accept says.
 pub struct Parameters<'a> {
@@ -109,5 +114,19 @@ impl<T> Connection<T> {
             rnr_retry_count: parameters.rnr_retries,
             ..Default::default()
         })
+    }
+}
+
+impl<T> Drop for Connection<T> {
+    fn drop(&mut self) {
+        // A disconnect request from an address that has gone fails rxe's management
+        // queue pair for good, and with it every later connection of the node. Once
+        // the GID has gone too, which takes a work item, none is sent.
+        for _ in 0..GID_LOOKS {
+            if !self.id.gid_outlives_address() {
+                break;
+            }
+            fsleep(GID_PAUSE);
+        }
     }
 }

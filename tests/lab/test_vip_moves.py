@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A connect reaches the standby when the VIP's move is unannounced, or ahead of its listener."""
+"""A connect reaches the standby when the VIP moves often, unannounced, or ahead of its listener."""
 
 import time
 
@@ -14,8 +14,21 @@ HOUR = 3600
 def scenario(lab):
     caller = Puppet(lab.client)
     serve(lab.oss1, lab.oss2)
+    a_vip_that_keeps_moving_between_live_servers_is_followed(lab, caller)
     an_unannounced_move_is_found(lab, caller)
     a_vip_that_is_up_before_its_listener_is_waited_for(lab, caller)
+
+
+def a_vip_that_keeps_moving_between_live_servers_is_followed(lab, caller):
+    caller.reach(lab.oss2, "busy", lab.vip)
+    for server in [lab.oss1, lab.oss2] * 5:
+        caller.expect(True, "echo", "busy", 30_000)
+        # The old holder is in mid-send as its address goes.
+        streaming = caller.begin("stream", "busy")
+        lab.move_vip(server)
+        assert streaming() in ("ETIMEDOUT", "ECONNRESET")
+        caller.reach(server, "busy", lab.vip)
+    caller.close("busy")
 
 
 def an_unannounced_move_is_found(lab, caller):

@@ -38,6 +38,12 @@ def query(node, command):
     return json.loads(node.run(f"rdmasock {command} --json"))
 
 
+def rdma_counters(node, *names):
+    """Counters of the node's RDMA device; by default, its bytes sent and received."""
+    folder = "/sys/class/infiniband/rxe0/ports/1/hw_counters"
+    return [int(node.read(f"{folder}/{name}")) for name in names or ("sent_bytes", "rcvd_bytes")]
+
+
 def monitor(node):
     """Starts to record a node's events."""
     job = node.start("rdmasock monitor --json")

@@ -5,11 +5,14 @@ import json
 import time
 from itertools import pairwise
 
+import common
+from common import rdma_counters
 from moosefs import MOUNT, MooseFS
 
 MIB = 1 << 20
 SIZE = 64 * MIB
 CUT_AFTER = 12 * MIB
+HOLD = 2
 
 FIO = (
     "fio --direct=1 --rw=randwrite --bs=1M --ioengine=libaio --iodepth=16"
@@ -32,11 +35,11 @@ def scenario(lab):
 
 def demonstrate(lab, filesystem):
     client = lab.client
-    monitor = client.start("exec rdmasock monitor --json")
+    monitor = common.monitor(client)
     print(f"Starting MooseFS: a chunkserver on each server, the master on oss2 at {lab.vip}")
     filesystem.start()
     clock = client.clock()
-    counters_before = rdma_bytes(client)
+    counters_before = rdma_counters(client)
 
     print(f"Writing {SIZE // MIB} MiB with checksums:\n  {FIO}")
     fio = client.start(FIO)
@@ -48,6 +51,10 @@ def demonstrate(lab, filesystem):
     cut = lab.oss2.power_off()
     filesystem.take_over(lab.oss1)
     master_up = time.monotonic()
+    # Holding the VIP back shows what the client does while it has no server.
+    monitor.wait_for('"torn-down"')
+    cpu_waiting = cpu_ticks(client)
+    time.sleep(HOLD)
     cpu_after = cpu_ticks(client)
     vip_up = lab.move_vip(lab.oss1)
 
@@ -76,14 +83,16 @@ def demonstrate(lab, filesystem):
             "I/O resumed": resumed,
         },
     )
-    busy, total = (after - before for before, after in zip(cpu_before, cpu_after, strict=True))
     print(f"rdmasock   noticed in {down['time'] - cut:.2f} s", end=", ")
     print(f"and reconnected {up['time'] - vip_up:.2f} s after the VIP was up")
     print(f"MooseFS    took {resumed - up['time']:.2f} s more to accept writes")
-    print(f"client CPU {busy / total:.1%} busy from power off to the VIP's move, all programs")
+    print(
+        f"client CPU {busy(cpu_before, cpu_after):.1%} from power off to the VIP's move", end=", "
+    )
+    print(f"{busy(cpu_waiting, cpu_after):.1%} in its last {HOLD} s; all programs together")
 
     sent, received = (
-        after - before for before, after in zip(counters_before, rdma_bytes(client), strict=True)
+        after - before for before, after in zip(counters_before, rdma_counters(client), strict=True)
     )
     print(f"rxe0       sent {sent / MIB:.1f} MiB and received {received / MIB:.1f} MiB")
     assert sent >= SIZE, "the writes did not all cross RDMA"
@@ -102,16 +111,15 @@ def wait_until_both_store(filesystem, fio):
         time.sleep(0.3)
 
 
-def rdma_bytes(node):
-    counters = "/sys/class/infiniband/rxe0/ports/1/hw_counters"
-    return [int(node.read(f"{counters}/{name}")) for name in ("sent_bytes", "rcvd_bytes")]
-
-
 def cpu_ticks(node):
     """The busy ticks since boot, and all of them."""
     user, nice, system, idle, iowait, irq, softirq = map(int, node.read("/proc/stat").split()[1:8])
-    busy = user + nice + system + irq + softirq
-    return busy, busy + idle + iowait
+    used = user + nice + system + irq + softirq
+    return used, used + idle + iowait
+
+
+def busy(before, after):
+    return (after[0] - before[0]) / (after[1] - before[1])
 
 
 def write_completions(node, clock):
@@ -123,10 +131,9 @@ def write_completions(node, clock):
 def failover_events(monitor, clock, peer, cut):
     """The peer's first "down" after the cut, and the "torn-down" and "up" that follow it."""
     assert monitor.running, f"the monitor ended: {monitor.stderr}"
-    events = [json.loads(line) for line in monitor.stdout.splitlines()]
     remaining = (
         event | {"time": clock.from_monotonic(event["time_ns"] / 1e9)}
-        for event in events
+        for event in common.events(monitor)
         if event.get("peer") == peer
     )
     found = []

@@ -4,7 +4,7 @@
 import contextlib
 import json
 
-from common import program, wait_until
+from common import program, rdma_counters, wait_until
 
 MIB = 1 << 20
 RUN = "rdmasock run"
@@ -31,8 +31,7 @@ http {{
 
 def traffic(node):
     """The bytes that the node's RDMA device has moved, and the connects that its TCP has made."""
-    counters = "/sys/class/infiniband/rxe0/ports/1/hw_counters"
-    rdma = sum(int(node.read(f"{counters}/{name}")) for name in ("sent_bytes", "rcvd_bytes"))
+    rdma = sum(rdma_counters(node))
     rows = [line.split() for line in node.read("/proc/net/snmp").splitlines() if line[:4] == "Tcp:"]
     return rdma, int(dict(zip(*rows, strict=True))["ActiveOpens"])
 

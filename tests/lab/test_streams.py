@@ -2,10 +2,9 @@
 """Streams arrive byte for byte, and no message is sent without a receive to take it."""
 
 from administration import has, peer
-from common import PORT, program, wait_until
+from common import PORT, program, rdma_counters, wait_until
 
 CPUS = 2
-COUNTERS = "/sys/class/infiniband/rxe0/ports/1/hw_counters"
 RNR = "rcvd_rnr_err", "send_rnr_err", "retry_rnr_exceeded_err"
 
 
@@ -20,10 +19,6 @@ def scenario(lab):
     print(client.stdout, end="")
 
     for node, end in (lab.oss2, server), (lab.client, client):
-        assert counter(node, "sent_bytes") >= int(end.stdout.split()[-1]) > 0
-        assert {name: counter(node, name) for name in RNR} == dict.fromkeys(RNR, 0), node.name
+        assert rdma_counters(node)[0] >= int(end.stdout.split()[-1]) > 0
+        assert rdma_counters(node, *RNR) == [0] * len(RNR), node.name
     has(peer(lab.client, lab.vip), state="up", losses=0)
-
-
-def counter(node, name):
-    return int(node.read(f"{COUNTERS}/{name}"))

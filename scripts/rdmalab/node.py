@@ -89,7 +89,7 @@ class Node:
         return str(self.channel.call("read", remote_path))
 
     def write(self, remote_path: str, text: str) -> None:
-        self.channel.call("write", remote_path, 0o644, data=text.encode())
+        self.channel.call("write", remote_path, None, data=text.encode())
 
     def clock(self) -> clock.Clock:
         return clock.measure(self.channel)

@@ -7,7 +7,7 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 # Objects stay out of the source tree, where they would stop the lab's build.
 kbuild = $(MAKE) -C "$(KDIR)" M="$(CURDIR)" MO="$(CURDIR)/build/host"
 
-.PHONY: modules install demo test lint lab-build clean
+.PHONY: modules install demo test bench lint lab-build clean
 
 modules:
 	$(kbuild) modules
@@ -20,6 +20,9 @@ demo:
 
 test:
 	@scripts/test
+
+bench:
+	@scripts/lab run tests/bench/targets.py
 
 lint:
 	@scripts/lint

@@ -3,17 +3,26 @@
 # Kbuild describes the module. This file holds the commands that people run.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+PREFIX ?= /usr/local
 
 # Objects stay out of the source tree, where they would stop the lab's build.
 kbuild = $(MAKE) -C "$(KDIR)" M="$(CURDIR)" MO="$(CURDIR)/build/host"
 
-.PHONY: modules install demo test bench lint lab-build clean
+.PHONY: modules install tools install-tools demo test bench lint lab-build clean
 
 modules:
 	$(kbuild) modules
 
 install: modules
 	$(kbuild) modules_install
+
+tools:
+	cargo build --release --locked --target-dir build/host-tools
+
+# The command finds the library by this layout.
+install-tools:
+	install -Dt "$(DESTDIR)$(PREFIX)/bin" build/host-tools/release/rdmasock
+	install -Dt "$(DESTDIR)$(PREFIX)/lib/rdmasock" build/host-tools/release/librdmasock_preload.so
 
 demo:
 	@scripts/lab run tests/lab/test_demo.py
@@ -32,4 +41,4 @@ lab-build:
 
 # Keeps the set-up. Delete build/ to be rid of that too.
 clean:
-	rm -rf $(addprefix build/,host module module-lint kmod peer target lab)
+	rm -rf $(addprefix build/,host host-tools module module-lint kmod peer target lab)

@@ -57,7 +57,9 @@ impl fmt::Display for Refusal {
         let errno = io::Error::from_raw_os_error(self.errno);
         match &self.message {
             Some(message) => write!(f, "{message}")?,
-            None if self.errno == libc::EPERM => write!(f, "{errno}; changes and pings need CAP_NET_ADMIN")?,
+            None if self.errno == libc::EPERM => {
+                write!(f, "{errno}; changes and pings need CAP_NET_ADMIN")?
+            }
             None => write!(f, "{errno}")?,
         }
         match self.attribute {

@@ -155,7 +155,9 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Runnable for Pro
             };
             let (report, connection) = (state.report.take(), state.connection.take());
             drop(state);
-            report.into_iter().for_each(|report| report(result));
+            if let Some(report) = report {
+                report(result);
+            }
             drop(connection);
             self.task.stop();
         });

@@ -9,7 +9,7 @@
 use super::member::{Linked, Member, Seat, Server};
 use super::{Cx, Handle, Mac, MemberId, Order, Peer, Roster};
 use crate::backoff::Backoff;
-use crate::cause::{cm, Cause};
+use crate::cause::Cause;
 use crate::time::{earliest, Span, Time};
 use crate::tuning::Setting;
 use core::net::IpAddr;
@@ -113,14 +113,11 @@ impl<R: Roster> Peer<R> {
         let server = path.server();
         if cause.suspects_server() {
             // Event 7 can come from another namespace's neighbour, at any time.
-            let silent = !matches!(
-                cause,
-                Cause::Cm {
-                    event: cm::UNREACHABLE,
-                    ..
-                }
-            ) && self.heard(server)
-                < Some(Time(cx.now.0.saturating_sub(self.death().0)));
+            let waited = !matches!(cause, Cause::Cm { .. });
+            let silent = waited
+                && self
+                    .heard(server)
+                    .is_some_and(|at| cx.now - at > self.death());
             if let Some(mac) = neighbour.filter(|mac| path.moved(mac)) {
                 return self.moved(cx, server, mac, cause);
             } else if silent {

@@ -73,6 +73,14 @@ impl Link {
         Ok(())
     }
 
+    /// Has the next completion wake the socket's task. Before the reply nothing
+    /// takes completions, and one that waited would wake it for ever.
+    pub(crate) fn arm(&mut self) {
+        if let (Some(_), Some(mut qp)) = (&self.flow, self.rdma.qp_mut()) {
+            qp.arm();
+        }
+    }
+
     fn received(
         &mut self,
         now: Time,
@@ -102,7 +110,7 @@ impl Link {
     /// Takes back the buffer of a data message that has been read.
     pub(crate) fn release(&mut self, buffer: Buffer) -> Result<(), Cause> {
         self.repost(buffer).map_err(local)?;
-        self.flow.iter_mut().for_each(|flow| flow.reposted());
+        self.tell(Flow::reposted);
         Ok(())
     }
 
@@ -127,17 +135,23 @@ impl Link {
     /// adapter goes on acknowledging for a kernel that hangs.
     pub(crate) fn ping(&mut self) {
         self.ahead = self.sends().map_or(0, SendQueue::in_flight);
-        self.flow.iter_mut().for_each(Flow::ping);
+        self.tell(Flow::ping);
     }
 
     /// Ends our direction, after the data that is queued.
     pub(crate) fn finish(&mut self) {
-        self.flow.iter_mut().for_each(Flow::finish);
+        self.tell(Flow::finish);
     }
 
     /// Gives the connection up.
     pub(crate) fn reset(&mut self) {
-        self.flow.iter_mut().for_each(Flow::reset);
+        self.tell(Flow::reset);
+    }
+
+    fn tell(&mut self, news: fn(&mut Flow)) {
+        if let Some(flow) = &mut self.flow {
+            news(flow);
+        }
     }
 
     /// Posts every message that is due and allowed.
@@ -182,7 +196,9 @@ impl Link {
         let Some(mut qp) = self.rdma.qp_mut() else {
             return Written::Full;
         };
-        chunk.into_iter().for_each(|chunk| qp.supply(chunk));
+        if let Some(chunk) = chunk {
+            qp.supply(chunk);
+        }
         let len = wanted.min(qp.send().room());
         self.starved = len == 0;
         if self.starved {

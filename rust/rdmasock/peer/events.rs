@@ -8,6 +8,7 @@ use crate::netlink;
 use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::sync::{new_mutex, Arc, Mutex};
+use knet::context::{may_log, without_io};
 use proto::cause::Cause;
 use proto::peer::{Change, Name};
 use proto::time::{Span, Time};
@@ -57,20 +58,32 @@ impl Event {
     /// One line for each end of an outage, however many sockets it touched.
     fn log(&self) {
         let (name, address) = (self.name.as_str(), self.address);
-        let subject = |f: &dyn Fn(core::fmt::Arguments<'_>)| {
-            if knet::context::may_log() {
-                f(format_args!("peer {name} ({address})"));
-            }
-        };
         match self.change {
-            Change::Down(cause) => {
-                subject(&|it| pr_warn!("{it} is down: {}\n", format_args!("{}", Words(cause))));
+            Change::Down(cause) if may_log() => {
+                pr_warn!(
+                    "peer {name} ({}) is down: {}\n",
+                    Shown(address),
+                    Shown(Words(cause))
+                );
             }
-            Change::Up(Some(outage)) => {
-                subject(&|it| pr_info!("{it} is back after {} ms\n", outage.as_millis()));
+            Change::Up(Some(outage)) if may_log() => {
+                pr_info!(
+                    "peer {name} ({}) is back after {} ms\n",
+                    Shown(address),
+                    outage.as_millis()
+                );
             }
             _ => {}
         }
+    }
+}
+
+/// Lets the kernel's logging show what only `core` knows how to.
+struct Shown<T>(T);
+
+impl<T: core::fmt::Display> kernel::fmt::Display for Shown<T> {
+    fn fmt(&self, f: &mut kernel::fmt::Formatter<'_>) -> kernel::fmt::Result {
+        self.0.fmt(f)
     }
 }
 
@@ -92,7 +105,7 @@ impl Subscribers {
     }
 
     pub(crate) fn add(&self, name: Name, subscriber: Arc<dyn Subscriber>) -> Result {
-        Ok(knet::context::without_io(|| {
+        Ok(without_io(|| {
             self.list.lock().push((name, subscriber), GFP_KERNEL)
         })?)
     }

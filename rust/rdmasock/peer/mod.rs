@@ -15,13 +15,14 @@ pub(crate) use table::{Table, TableError};
 
 use crate::link::Route;
 use crate::namespace::Namespace;
-use crate::probe::Probe;
+use crate::probe::{Answer, Probe};
 use crate::{clock, settings, QUEUE};
 use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::neighbour::Neighbour;
 use knet::work::{Runnable, Task};
+use proto::cause::Cause;
 use proto::peer::{Action, Addresses, Context, Health, Name};
 use proto::time::{earliest, Time};
 use proto::tuning::Tuning;
@@ -128,15 +129,13 @@ impl Peer {
     /// Finds out whether the preferred address has its listener back.
     fn check(&self, route: Route) {
         let (namespace, id) = (self.namespace.clone(), self.id);
-        let report = move |listening| {
+        let report = move |result: Result<Answer, Cause>| {
+            let listening = result.is_ok_and(|answer| answer.listening);
             if let Some(peer) = namespace.peers_from(id).next().filter(|peer| peer.id == id) {
                 peer.drive(|rules, cx| rules.checked(cx, listening));
             }
         };
-        let started = Probe::start(&self.namespace, route, move |result| {
-            report(result.is_ok_and(|answer| answer.listening));
-        });
-        if started.is_err() {
+        if Probe::start(&self.namespace, route, report).is_err() {
             self.drive(|rules, cx| rules.checked(cx, false));
         }
     }

@@ -145,10 +145,11 @@ impl Table {
             return true;
         }
         let unused = (self.by_id.values()).find(|peer| peer.state.lock().expiry().is_some());
-        unused
-            .cloned()
-            .map(|unused| self.forget_if_unused(&unused))
-            .is_some()
+        let Some(unused) = unused.cloned() else {
+            return false;
+        };
+        self.forget_if_unused(&unused);
+        true
     }
 
     pub(super) fn forget_if_unused(&mut self, peer: &Peer) {

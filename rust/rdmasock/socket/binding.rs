@@ -60,6 +60,12 @@ pub(super) fn port_conflict(error: Error) -> Error {
 }
 
 impl Inner {
+    /// Gives up the id, and keeps the address in mind.
+    pub(super) fn release_address(&mut self) {
+        if let Some(binding) = &mut self.binding {
+            binding.id = None;
+        }
+    }
     pub(super) fn bind(&mut self, socket: &Socket, address: SocketAddr) -> Result {
         let stream = &self.connection.stream;
         let mapped = address.is_ipv4() && self.options.v6_only;

@@ -2,7 +2,6 @@
 
 //! Starting a stream, and ending it.
 
-use super::listen::Listener;
 use super::stream::Phase;
 use super::timeout::Timeout;
 use super::{Inner, Socket};
@@ -35,9 +34,7 @@ impl Inner {
             socket
                 .namespace
                 .join(remote, socket.signals.clone(), socket.meter.owner.kernel)?;
-        self.binding
-            .iter_mut()
-            .for_each(|binding| binding.id = None);
+        self.release_address();
         let it = &mut self.connection;
         it.tuning = seat.tuning();
         it.seat = Some(seat);
@@ -67,8 +64,7 @@ impl Socket {
         if knet::address::is_unspec(address) {
             let listener = inner.stop_listening();
             inner.disconnect(self);
-            drop(inner);
-            listener.into_iter().for_each(Listener::close);
+            inner.unlock_and_close(listener);
             return Ok(());
         }
         let stream = &inner.connection.stream;
@@ -114,8 +110,7 @@ impl Socket {
         inner.transfer(self);
         if inner.listener.is_some() {
             let listener = receive.then(|| inner.stop_listening()).flatten();
-            drop(inner);
-            listener.into_iter().for_each(Listener::close);
+            inner.unlock_and_close(listener);
         } else if inner.connection.stream.is_connecting() {
             inner.handle(self, Event::Kill(Cause::Reset));
         } else if inner.connection.stream.is_open() {
@@ -157,8 +152,7 @@ impl Socket {
             it.stream.is_open() && it.link.as_ref().is_some_and(|link| !link.is_flushed())
         };
         while pending(&inner) && inner.sleep(&self.writers, &mut timeout).is_ok() {}
-        drop(inner);
-        listener.into_iter().for_each(Listener::close);
+        inner.unlock_and_close(listener);
     }
 
     /// The module is being unloaded: a closed socket's link must end soon.

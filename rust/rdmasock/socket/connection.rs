@@ -211,8 +211,9 @@ impl Inner {
         };
         if self.learn(socket, News::AddrResolved) == Some(Action::ResolveRoute) {
             let it = &mut self.connection;
-            (it.seat.iter())
-                .for_each(|seat| seat.report(|peer, cx, id| peer.resolved(cx, id, path)));
+            if let Some(seat) = &it.seat {
+                seat.report(|peer, cx, id| peer.resolved(cx, id, path));
+            }
             let timeout = it.tuning.attempt_timeout().as_millis() as usize;
             it.link()?.rdma.resolve_route(timeout)?;
         }
@@ -262,8 +263,12 @@ impl Inner {
                 let result = self.attempt(socket, ip);
                 self.check(socket, result.map_err(local));
             }
-            Some(Order::Abandon) => drop(self.handle(socket, Event::Abandon)),
-            Some(Order::Fail(cause)) => drop(self.handle(socket, Event::Kill(cause))),
+            Some(Order::Abandon) => {
+                self.handle(socket, Event::Abandon);
+            }
+            Some(Order::Fail(cause)) => {
+                self.handle(socket, Event::Kill(cause));
+            }
             Some(Order::Ping) => self.signal(socket, Link::ping),
             None => {}
         }

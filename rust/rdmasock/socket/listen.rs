@@ -5,7 +5,7 @@
 use super::binding::port_conflict;
 use super::stream::Phase;
 use super::timeout::Timeout;
-use super::{Inner, Socket};
+use super::{Inner, Locked, Socket};
 use crate::clock;
 use crate::link::{self, Link};
 use kernel::prelude::*;
@@ -42,10 +42,13 @@ impl Listener {
             .filter(|child| child.is(admission::READY))
             .count()
     }
+}
 
-    /// Resets the connections that were never accepted. No lock may be held.
-    pub(super) fn close(self) {
-        for child in self.children {
+impl Locked<'_> {
+    /// Resets the connections that were never accepted, each under its own lock.
+    pub(super) fn unlock_and_close(self, listener: Option<Listener>) {
+        drop(self);
+        for child in listener.into_iter().flat_map(|it| it.children) {
             child.close(true);
         }
     }
@@ -77,12 +80,10 @@ impl Inner {
         id.listen(0).map_err(port_conflict)
     }
 
-    /// The caller must [`Listener::close`] the result once it has unlocked.
+    /// The caller must pass the result to [`Locked::unlock_and_close`].
     pub(super) fn stop_listening(&mut self) -> Option<Listener> {
         let listener = self.listener.take()?;
-        self.binding
-            .iter_mut()
-            .for_each(|binding| binding.id = None);
+        self.release_address();
         Some(listener)
     }
 
@@ -94,7 +95,7 @@ impl Inner {
         if binding.id.is_some() || self.start_listening(socket).is_ok() {
             return None;
         }
-        self.binding.as_mut()?.id = None;
+        self.release_address();
         Some(clock::now() + REBIND_INTERVAL)
     }
 

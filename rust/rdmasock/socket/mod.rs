@@ -137,10 +137,9 @@ impl Socket {
 
     fn locked<'a>(&'a self, mut guard: MutexGuard<'a, Inner>) -> Locked<'a> {
         let inner = &mut *guard;
-        inner
-            .sock
-            .iter()
-            .for_each(|sock| inner.options.refresh(sock));
+        if let Some(sock) = &inner.sock {
+            inner.options.refresh(sock);
+        }
         Locked {
             socket: self,
             guard,
@@ -152,19 +151,11 @@ impl Socket {
         inner.step(self);
         let timers = [inner.tend(self), inner.tend_binding(self)];
         let it = &mut inner.connection;
-        if let Some(mut qp) = it
-            .link
-            .as_mut()
-            .filter(|it| it.flow.is_some())
-            .and_then(|it| it.rdma.qp_mut())
-        {
-            qp.arm();
+        if let Some(link) = &mut it.link {
+            link.arm();
         }
-        clock::wake_by(
-            self.task(),
-            clock::now(),
-            earliest([earliest(timers), it.machine.deadline()]),
-        );
+        let deadline = earliest([earliest(timers), it.machine.deadline()]);
+        clock::wake_by(self.task(), clock::now(), deadline);
         let linkless = matches!(it.machine.state(), State::Idle | State::Closed);
         self.publish(&mut inner);
         if inner.closed {

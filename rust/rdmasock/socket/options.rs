@@ -130,7 +130,9 @@ impl Inner {
             (TCP, sys::TCP_QUICKACK) => options.quick_ack = value? != 0,
             (TCP, sys::TCP_DEFER_ACCEPT) => options.defer_accept = value?.max(0),
             (TCP, sys::TCP_MAXSEG) if value == Ok(0) => {}
-            (TCP, sys::TCP_MAXSEG) => drop(within::<i32>(value, 88, 32767)?),
+            (TCP, sys::TCP_MAXSEG) => {
+                within::<i32>(value, 88, 32767)?;
+            }
             _ => return Err(ENOPROTOOPT),
         }
         if matches!(

@@ -20,6 +20,7 @@ def scenario(lab):
 
     cut = lab.oss2.power_off()
     print(f"the sleepers woke {callers.wait_for('woken').time - cut:.2f} s after the cut")
+    await_peer(client, lab.vip, state="down", cause="heartbeat")
     wait_until(lambda: not links(client), "a teardown that no caller helps with")
     callers.kill(signal.SIGUSR1)
     print(callers.wait_for("connect gave up").text)

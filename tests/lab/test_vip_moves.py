@@ -36,6 +36,7 @@ def an_unannounced_move_is_found(lab, caller):
     # rxe sends through the IP stack, which would otherwise doubt the entry by itself.
     client.run(f"sysctl {NEIGHBOURS}.base_reachable_time_ms={HOUR * 1000}")
     client.run(f"sysctl {NEIGHBOURS}.delay_first_probe_time={HOUR}")
+    client.run(f"ip neighbour flush {lab.vip}")
     caller.reach(lab.oss2, "link", lab.vip)
     assert f"{lab.oss2.mac} REACHABLE" in client.run(f"ip neighbour show {lab.vip}")
 

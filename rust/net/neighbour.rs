@@ -90,11 +90,22 @@ impl Neighbour {
     /// that an operator made permanent stays as it is.
     pub fn forget(&self) {
         if self.hardware_address().is_some() {
-            let (state, flags) = (sys::NUD_FAILED as u8, sys::RSK_NEIGH_UPDATE_F_OVERRIDE);
-            // SAFETY: The entry is valid, and this state needs no address.
-            unsafe { sys::neigh_update(self.0.get(), null(), state, flags, 0) };
+            self.fail();
         }
         self.solicit();
+    }
+
+    /// Ends a search for the address, if one is under way.
+    pub fn stop_asking(&self) {
+        if u32::from(self.state()) == sys::NUD_INCOMPLETE {
+            self.fail();
+        }
+    }
+
+    fn fail(&self) {
+        let (state, flags) = (sys::NUD_FAILED as u8, sys::RSK_NEIGH_UPDATE_F_OVERRIDE);
+        // SAFETY: The entry is valid, and this state needs no address.
+        unsafe { sys::neigh_update(self.0.get(), null(), state, flags, 0) };
     }
 
     /// Uses the entry, which keeps it, and asks the link now if it is not valid.

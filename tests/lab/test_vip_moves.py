@@ -17,6 +17,7 @@ def scenario(lab):
     a_vip_that_keeps_moving_between_live_servers_is_followed(lab, caller)
     an_unannounced_move_is_found(lab, caller)
     a_vip_that_is_up_before_its_listener_is_waited_for(lab, caller)
+    a_link_to_a_vip_that_has_come_to_its_own_node_lasts(lab, caller)
 
 
 def a_vip_that_keeps_moving_between_live_servers_is_followed(lab, caller):
@@ -69,3 +70,14 @@ def a_vip_that_is_up_before_its_listener_is_waited_for(lab, caller):
     print(f"late listener: reconnected {time.monotonic() - listening:.2f} s after it listened")
     caller.expect(True, "echo", "link")
     late.expect(1, "accepted")
+
+
+def a_link_to_a_vip_that_has_come_to_its_own_node_lasts(lab, caller):
+    caller.expect(None, "serve", lab.client.name, PORT)
+    lab.oss2.power_off()
+    caller.expect("ETIMEDOUT", "read", "link")
+    lab.move_vip(lab.client)
+    caller.reach(lab.client, "link", lab.vip)
+    # The VIP's old neighbour entry is still there. This outlasts a use of it and its failure.
+    time.sleep(15)
+    caller.expect(True, "echo", "link")

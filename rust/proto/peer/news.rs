@@ -77,24 +77,31 @@ impl<R: Roster> Peer<R> {
     }
 
     pub(super) fn poll_neighbours(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
-        let interval = match self.health {
-            Health::Down {
-                since,
-                refusing: false,
-            } if self.waiters() > 0 || cx.now < since + self.tuning.span(Setting::Connect) => {
-                SEARCH_INTERVAL
+        let searching = match self.health {
+            Health::Down { since, refusing } => {
+                !refusing
+                    && (self.waiters() > 0 || cx.now < since + self.tuning.span(Setting::Connect))
             }
-            _ if self.links() > 0 => KEEP_INTERVAL,
-            _ => return None,
+            _ => false,
         };
-        if cx.now >= self.solicited + interval {
-            self.solicited = cx.now;
-            for address in self.sightings.iter_mut() {
-                if let Some((interface, _)) = address.neighbour {
-                    (cx.out)(Action::Solicit(address.ip, interface));
-                }
+        let interval = match searching {
+            true => SEARCH_INTERVAL,
+            false if self.links() > 0 => KEEP_INTERVAL,
+            false => return None,
+        };
+        if cx.now < self.solicited + interval {
+            return Some(self.solicited + interval);
+        }
+        self.solicited = cx.now;
+        for address in self.sightings.iter_mut() {
+            // An entry that no link uses may be left over. Each time that it failed to
+            // resolve, it would raise event 7 on the links to its address.
+            let used = (self.roster.all().iter().filter_map(Member::linked))
+                .any(|link| link.path.ip == address.ip && link.path.mac.is_some());
+            if let (Some((interface, _)), true) = (address.neighbour, searching || used) {
+                (cx.out)(Action::Solicit(address.ip, interface));
             }
         }
-        Some(self.solicited + interval)
+        Some(cx.now + interval)
     }
 }

@@ -142,12 +142,17 @@ impl Link {
     /// the neighbour has changed since.
     pub(crate) fn path(&self, net: &Net) -> Option<Path> {
         let (id, mac) = (self.rdma.id(), self.neighbour(net));
-        let ip = id.remote()?.ip();
+        let (ip, interface) = (id.remote()?.ip(), id.interface()?);
         // An entry for an address that is now here, or behind a router, is left over.
-        let mac = mac.filter(|_| !id.is_routed() && !knet::route::is_local(net, ip));
+        // A search for it must end now: its failure would raise event 7 on this link.
+        let direct = !id.is_routed() && !knet::route::is_local(net, ip);
+        if !direct {
+            Neighbour::with(net, ip, interface, Neighbour::stop_asking);
+        }
+        let mac = mac.filter(|_| direct);
         (mac.is_none() || mac == id.next_hop()).then_some(Path {
             ip,
-            interface: id.interface()?,
+            interface,
             mac,
             watched: id.is_roce(),
         })

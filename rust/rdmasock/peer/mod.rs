@@ -121,8 +121,11 @@ impl Peer {
     }
 
     fn ask(&self, ip: IpAddr, interface: u32, f: fn(&Neighbour)) {
-        if let Ok(net) = self.namespace.net() {
-            Neighbour::with(&net, ip, interface, f);
+        match self.namespace.net() {
+            Ok(net) if !knet::route::is_local(&net, ip) => {
+                Neighbour::with(&net, ip, interface, f);
+            }
+            _ => {}
         }
     }
 

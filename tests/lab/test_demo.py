@@ -3,6 +3,7 @@
 
 import json
 import time
+from collections import defaultdict
 from itertools import pairwise
 
 import common
@@ -53,8 +54,7 @@ def demonstrate(lab, filesystem):
     master_up = time.monotonic()
     # Holding the VIP back shows what the client does while it has no server.
     monitor.wait_for('"torn-down"')
-    cpu_waiting = cpu_ticks(client)
-    time.sleep(HOLD)
+    workers = kernel_threads_share(client, HOLD)
     cpu_after = cpu_ticks(client)
     vip_up = lab.move_vip(lab.oss1)
 
@@ -86,10 +86,9 @@ def demonstrate(lab, filesystem):
     print(f"rdmasock   noticed in {down['time'] - cut:.2f} s", end=", ")
     print(f"and reconnected {up['time'] - vip_up:.2f} s after the VIP was up")
     print(f"MooseFS    took {resumed - up['time']:.2f} s more to accept writes")
-    print(
-        f"client CPU {busy(cpu_before, cpu_after):.1%} from power off to the VIP's move", end=", "
-    )
-    print(f"{busy(cpu_waiting, cpu_after):.1%} in its last {HOLD} s; all programs together")
+    busy, total = (after - before for before, after in zip(cpu_before, cpu_after, strict=True))
+    print(f"client CPU {busy / total:.1%} from power off to the VIP's move, with fio and MooseFS")
+    print(f"           {workers:.1%} in kernel threads, rdmasock's and rxe's, while it waited")
 
     sent, received = (
         after - before for before, after in zip(counters_before, rdma_counters(client), strict=True)
@@ -118,8 +117,15 @@ def cpu_ticks(node):
     return used, used + idle + iowait
 
 
-def busy(before, after):
-    return (after[0] - before[0]) / (after[1] - before[1])
+def kernel_threads_share(node, seconds):
+    """The part of a CPU that the kernel's own threads use over the next seconds."""
+    files = " ".join(f"/proc/{pid}/schedstat" for pid in node.run("pgrep -P 2").split())
+    rows = node.run(f"grep . {files}; sleep {seconds}; grep . {files}", check=False)
+    times = defaultdict(list)
+    for row in rows.splitlines():
+        path, nanoseconds = row.split()[0].split(":")
+        times[path].append(int(nanoseconds))
+    return sum(it[-1] - it[0] for it in times.values()) / 1e9 / seconds
 
 
 def write_completions(node, clock):

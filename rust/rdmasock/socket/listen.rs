@@ -196,7 +196,9 @@ impl Socket {
                 listener.accepted += 1;
                 return Ok(listener.children.remove(index)?);
             }
-            inner.sleep(&self.readers, &mut timeout)?;
+            // Nothing is published first. A connection becomes ready without this lock,
+            // and one that did so just now would be announced before we listen for it.
+            timeout.sleep(&self.readers, &mut inner.guard)?;
         }
     }
 }

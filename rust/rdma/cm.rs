@@ -242,19 +242,24 @@ impl CmId {
 
     /// Whether the local address has been removed, and its GID has yet to be.
     pub(crate) fn gid_outlives_address(&self) -> bool {
-        let (Some(addresses), Some(local), true) = (self.addresses(), self.local(), self.is_roce())
-        else {
+        let Some(addresses) = self.addresses().filter(|_| self.is_roce()) else {
             return false;
         };
         let (gid, _rcu) = (addresses.dev_addr.sgid_attr, rcu::read_lock());
-        // SAFETY: The id holds its namespace and its GID entry, if it has one.
-        let (net, listed) = unsafe {
-            (
-                Net::try_get(addresses.dev_addr.net),
-                !gid.is_null() && from_err_ptr(sys::rdma_read_gid_attr_ndev_rcu(gid)).is_ok(),
-            )
-        };
-        listed && net.is_some_and(|net| !knet::route::is_local(&net, local.ip()))
+        // SAFETY: The id holds its GID entry, which is not null here.
+        let device = || unsafe { sys::rdma_read_gid_attr_ndev_rcu(gid) };
+        !gid.is_null() && from_err_ptr(device()).is_ok() && self.is_own(self.local()) == Some(false)
+    }
+
+    /// Whether the other end is on this node.
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.is_own(self.remote()) == Some(true)
+    }
+
+    fn is_own(&self, address: Option<SocketAddr>) -> Option<bool> {
+        // SAFETY: The id holds its namespace.
+        let net = unsafe { Net::try_get(self.addresses()?.dev_addr.net) }?;
+        Some(knet::route::is_local(&net, address?.ip()))
     }
 
     pub(crate) fn as_ptr(&self) -> *mut sys::rdma_cm_id {

@@ -10,6 +10,8 @@ use kernel::time::{delay::fsleep, Delta};
 /// How often, and how many times, a drop looks whether a removed address's GID has gone.
 const GID_PAUSE: Delta = Delta::from_millis(10);
 const GID_LOOKS: usize = 200;
+/// How long a local connection's queue pair stays after it has stopped.
+const LOOPBACK_PAUSE: Delta = Delta::from_millis(50);
 
 /// What a connect or an accept says.
 pub struct Parameters<'a> {
@@ -127,6 +129,13 @@ impl<T> Drop for Connection<T> {
                 break;
             }
             fsleep(GID_PAUSE);
+        }
+        // rxe delivers a local packet in its sender's work item, which can be preempted
+        // after it has given up its hold on our queue pair and before its last use of it.
+        if self.qp.is_some() && self.id.is_loopback() {
+            // SAFETY: The id is alive, and checks its own state.
+            unsafe { sys::rdma_disconnect(self.id.as_ptr()) };
+            fsleep(LOOPBACK_PAUSE);
         }
     }
 }

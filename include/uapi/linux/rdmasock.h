@@ -11,6 +11,12 @@
 /* The default. RDMASOCK_CMD_INFO_GET reports the number in use. */
 #define IPPROTO_RDMASOCK		259
 
+/* Socket options, each an int. The level does not follow the protocol number. */
+#define SOL_RDMASOCK			259
+#define RDMASOCK_DIALECT		1	/* enum rdmasock_dialect */
+#define RDMASOCK_BUFFERS		2	/* BeeGFS's N; 0 for the peer's */
+#define RDMASOCK_BUFFER_SIZE		3	/* BeeGFS's B; 0 for the peer's */
+
 #define RDMASOCK_FAMILY_NAME		"rdmasock"
 #define RDMASOCK_FAMILY_VERSION		1
 #define RDMASOCK_MCGRP_EVENTS		"events"
@@ -41,6 +47,8 @@ enum rdmasock_socket_state {
 
 enum rdmasock_dialect {
 	RDMASOCK_DIALECT_NATIVE,
+	RDMASOCK_DIALECT_BEEGFS,
+	RDMASOCK_DIALECT_AUTO,		/* as a setting: whichever both ends speak */
 };
 
 enum rdmasock_cause_kind {
@@ -94,7 +102,7 @@ enum {
 	RDMASOCK_A_PEER_SOURCE,		/* address; all zeros removes it */
 	RDMASOCK_A_PEER_TOS,		/* u8, 0 for the device's default */
 	RDMASOCK_A_PEER_FAILBACK_MS,	/* u32, 0 (never) or 100 to 86400000 */
-	/* The rest are reported only. */
+	/* These are reported only. */
 	RDMASOCK_A_PEER_IMPLICIT,	/* flag */
 	RDMASOCK_A_PEER_STATE,		/* u32, enum rdmasock_peer_state */
 	RDMASOCK_A_PEER_CURRENT,	/* address that new connects try first */
@@ -104,6 +112,10 @@ enum {
 	RDMASOCK_A_PEER_ATTEMPTS,	/* uint */
 	RDMASOCK_A_PEER_OUTAGE_MS,	/* uint, the present or last outage */
 	RDMASOCK_A_PEER_CAUSE,		/* nest, of the last loss */
+	/* These are settings again. The product of the last two is at most 128 MiB. */
+	RDMASOCK_A_PEER_DIALECT,	/* u32, enum rdmasock_dialect */
+	RDMASOCK_A_PEER_BUFFERS,	/* u32, BeeGFS's N, 3 to 8192 */
+	RDMASOCK_A_PEER_BUFFER_SIZE,	/* u32, BeeGFS's B, 4096 to 4194304 */
 
 	__RDMASOCK_A_PEER_MAX,
 	RDMASOCK_A_PEER_MAX = (__RDMASOCK_A_PEER_MAX - 1)
@@ -134,6 +146,8 @@ enum {
 	RDMASOCK_A_SOCKET_MESSAGES_RECEIVED,	/* uint */
 	RDMASOCK_A_SOCKET_MEMORY,		/* uint, bytes charged to the owner */
 	RDMASOCK_A_SOCKET_CAUSE,		/* nest, why it failed */
+	RDMASOCK_A_SOCKET_BUFFERS,		/* u32, in the BeeGFS dialect */
+	RDMASOCK_A_SOCKET_BUFFER_SIZE,		/* u32, in the BeeGFS dialect */
 
 	__RDMASOCK_A_SOCKET_MAX,
 	RDMASOCK_A_SOCKET_MAX = (__RDMASOCK_A_SOCKET_MAX - 1)
@@ -169,7 +183,7 @@ enum {
 
 enum {
 	RDMASOCK_A_INFO_PROTOCOL = 1,	/* u32 */
-	RDMASOCK_A_INFO_DEFAULTS,	/* nest of RDMASOCK_A_PEER_*_MS and _TOS */
+	RDMASOCK_A_INFO_DEFAULTS,	/* nest of a peer's settings */
 
 	__RDMASOCK_A_INFO_MAX,
 	RDMASOCK_A_INFO_MAX = (__RDMASOCK_A_INFO_MAX - 1)

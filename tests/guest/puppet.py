@@ -69,6 +69,10 @@ class Puppet:
     def read_all(self, names):
         return [outcome(self.read, name) for name in names]
 
+    def send(self, name, size):
+        """Sends zeros, and leaves their echo unread."""
+        self.sockets[name].sendall(bytes(size))
+
     def echo(self, name, size=100):
         """Whether random bytes come back as they went. Both directions move at once."""
         sock, data = self.sockets[name], os.urandom(size)

@@ -80,6 +80,8 @@ def the_policies_agree_with_the_spec(ynl):
         if kind == "binary":
             return {"type": kind, "min-length": checks["min-len"], "max-length": checks["max-len"]}
         greatest = checks.get("max", 2 ** int(kind[1:]) - 1)
+        if "enum" in attribute.yaml:
+            greatest = max(ynl.consts[attribute["enum"]].entries_by_val)
         return {"type": kind, "min-value": checks.get("min", 0), "max-value": greatest}
 
     for name, op in ynl.ops.items():
@@ -93,6 +95,8 @@ def the_policies_agree_with_the_spec(ynl):
 def peers_are_added_changed_and_deleted(ynl):
     defaults = ynl.do("info-get", {})["defaults"]
     assert defaults.keys() == set(ynl.attr_sets["defaults"]), defaults
+    as_beegfs_has = {"dialect": "auto", "buffers": 70, "buffer-size": 8192}
+    assert defaults.items() >= as_beegfs_has.items(), defaults
     name = {"name": "oss"}
     wanted = name | {"address": [SERVER, SERVER6]}
     ynl.do("peer-add", wanted)
@@ -100,6 +104,9 @@ def peers_are_added_changed_and_deleted(ynl):
     for change in [
         {"heartbeat-ms": 0, "death-ms": 300, "connect-ms": 100, "failback-ms": 86400000},
         {"backoff-min-ms": 7, "backoff-max-ms": 7, "source": SELF, "tos": 255},
+        {"dialect": "beegfs", "buffers": 3, "buffer-size": 4 << 20},
+        {"dialect": "native", "buffers": 8192, "buffer-size": 16384},
+        {"dialect": "auto", "buffer-size": 4097},
         {"address": [f"192.0.2.{number}" for number in range(50, 58)]},
     ]:
         ynl.do("peer-set", name | change)
@@ -113,7 +120,7 @@ def peers_are_added_changed_and_deleted(ynl):
 
 
 def a_refusal_names_the_attribute(ynl):
-    ynl.do("peer-add", {"name": "taken", "address": [SERVER]})
+    ynl.do("peer-add", {"name": "taken", "address": [SERVER], "buffer-size": 1 << 20})
     before = ynl.dump("peer-get", {})
     good = {"name": "new", "address": ["192.0.2.50"]}
     wrong_values = {
@@ -136,6 +143,10 @@ def a_refusal_names_the_attribute(ynl):
             "backoff-min-ms": [0, 1001],
             "backoff-max-ms": [19, 60001],
             "failback-ms": [99, 86400001],
+            "dialect": [3],
+            "buffers": [0, 2, 8193],
+            # The last is too much only with the default of 70 buffers.
+            "buffer-size": [0, 4095, (4 << 20) + 1, 2 << 20],
         },
         errno.EEXIST: {"name": ["taken"], "address": [[SERVER]]},
     }
@@ -152,6 +163,7 @@ def a_refusal_names_the_attribute(ynl):
     cases += [
         (ynl.do, "peer-add", {"name": "new"}, errno.EINVAL, "address"),
         (ynl.do, "peer-set", half_right, errno.ERANGE, ".heartbeat-ms"),
+        (ynl.do, "peer-set", {"name": "taken", "buffers": 129}, errno.ERANGE, ".buffers"),
         (ynl.do, "peer-del", {"name": "taken", "tos": 8}, errno.EINVAL, ".tos"),
         (ynl.do, "info-get", {"protocol": 1}, errno.EINVAL, ".protocol"),
         (ynl.do, "ping", {}, errno.EINVAL, "address"),
@@ -180,6 +192,21 @@ def ping_reports_the_path(ynl):
     assert "listening" not in ynl.do("ping", {"address": SERVER6, "timeout-ms": 5000})
 
 
+def connect_to_server(ynl):
+    sock = socket.socket(socket.AF_INET, socket.SOCK_STREAM, ynl.do("info-get", {})["protocol"])
+    sock.connect((SERVER, PORT))
+    return sock
+
+
+def a_beegfs_socket_reports_its_buffers(ynl):
+    wanted = {"dialect": "beegfs", "buffers": 5, "buffer-size": 5000}
+    ynl.do("peer-add", {"name": "beegfs", "address": [SERVER]} | wanted)
+    with connect_to_server(ynl) as sock:
+        inode = os.fstat(sock.fileno()).st_ino
+        (found,) = [it for it in ynl.dump("socket-get", {}) if it.get("inode") == inode]
+    assert found.items() >= wanted.items(), found
+
+
 def orders_show_in_sockets_and_events(ynl):
     name = {"name": "oss"}
     ynl.do("peer-add", name | {"address": [SERVER, SERVER6]})
@@ -195,15 +222,13 @@ def orders_show_in_sockets_and_events(ynl):
         last = event["time-ns"]
         return event
 
-    protocol = ynl.do("info-get", {})["protocol"]
-    sock = socket.socket(socket.AF_INET, socket.SOCK_STREAM, protocol)
-    sock.connect((SERVER, PORT))
+    sock = connect_to_server(ynl)
     assert "outage-ms" not in expect("up", SERVER)
     sock.sendall(b"abc")
     assert sock.recv(8, socket.MSG_PEEK | socket.MSG_WAITALL) == b"oss1\nabc"
     (found,) = ynl.dump("socket-get", {})
     reported = set(ynl.ops["socket-get"]["dump"]["reply"]["attributes"])
-    assert found.keys() == reported - {"kernel", "cause"}, found
+    assert found.keys() == reported - {"kernel", "cause", "buffers", "buffer-size"}, found
     wanted = {
         "state": "established",
         "inode": os.fstat(sock.fileno()).st_ino,
@@ -236,6 +261,7 @@ def orders_show_in_sockets_and_events(ynl):
     assert refusal(ynl.do, "peer-failover", name) == (errno.EBUSY, None)
     ynl.do("peer-resume", name)
     expect("resumed", SERVER6)
+    ynl.do("peer-del", name)
 
 
 def a_long_dump_has_each_peer_once(ynl):

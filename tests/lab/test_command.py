@@ -12,6 +12,7 @@ PEERS = """\
 [[peer]]
 name = "meta"
 addresses = ["192.0.2.50"]
+dialect = "native"
 
 [[peer]]
 name = "oss"
@@ -73,6 +74,7 @@ def mistakes_are_explained(lab, _):
         "peer add oss 192.0.2.60": "a peer has this name already (attribute name)",
         f"peer add twin {lab.vip}": "another peer has this first address (attribute address)",
         "peer set oss --backoff-min 5s": "must not exceed the greatest (attribute backoff-min-ms)",
+        "peer set oss --buffer-size 2MiB": "(attribute buffer-size)",
         "peer del absent": 'no peer is named "absent"',
         "ping 203.0.113.1": "there is no route",
     }.items():
@@ -101,27 +103,50 @@ def apply_makes_the_kernel_match_a_file(lab, _):
     before = query(client, "peer show")
     client.write("/run/peers.toml", PEERS + 'death-timeout = "299ms"\n')
     said = refused(client, apply)
-    assert re.search(r"/run/peers\.toml:9\b.*300ms", said), said
+    assert re.search(r"/run/peers\.toml:10\b.*300ms", said), said
 
     client.write("/run/peers.toml", "\ufeff" + PEERS.replace("\n", "\r\n"))
     assert client.run(f"{apply} --dry-run").splitlines() == [
         "peer del old",
         "peer set oss --death-timeout 2s --tos 96",
-        "peer add meta 192.0.2.50",
+        "peer add meta 192.0.2.50 --dialect native",
     ]
     assert query(client, "peer show") == before
 
     assert client.run(apply) == ""
     assert [it["name"] for it in query(client, "peer show")] == ["meta", "oss"]
-    has(peer(client, "oss"), tos=96, death_timeout_ms=2000, links=1)
+    has(peer(client, "meta"), dialect="native")
+    has(peer(client, "oss"), dialect="auto", tos=96, death_timeout_ms=2000, links=1)
     assert client.run(f"{apply} --dry-run") == ""
     client.run("rdmasock peer del meta")
+
+
+def a_peers_dialect_applies_to_its_new_links(lab, caller):
+    client, server = lab.client, lab.oss2
+
+    def wires(node):
+        keys = "dialect", "buffers", "buffer_size"
+        links = [it for it in query(node, "sockets") if it["state"] == "established"]
+        return {tuple(it.get(key) for key in keys) for it in links}
+
+    client.run(f"rdmasock peer add bee {server.address}")
+    has(peer(client, "bee"), dialect="auto", buffers=70, buffer_size=8192)
+    caller.reach(server, "before", server.address)
+    client.run("rdmasock peer set bee --dialect beegfs --buffers 5 --buffer-size 16KiB")
+    has(peer(client, "bee"), dialect="beegfs", buffers=5, buffer_size=16384)
+    shows(client, "peer show bee", ".* dialect beegfs", "buffers 5 buffer-size 16384")
+    caller.reach(server, "after", server.address)
+    assert wires(client) == wires(server) == {("native", None, None), ("beegfs", 5, 16384)}
+    shows(client, "sockets", "established .* bee rxe0 beegfs,5x16384 .*")
+    caller.close("before", "after")
+    client.run("rdmasock peer del bee")
 
 
 def ping_reports_the_path(lab, _):
     client, server = lab.client, lab.oss1
     path = f"device rxe0/1 gid ::ffff:{client.address} source {client.address}"
-    answer = rf"{server.address} answered in [\d.]+ ms: {path}; rdmasock listens on port {PORT}"
+    listens = f"BeeGFS or rdmasock listens on port {PORT}"
+    answer = rf"{server.address} answered in [\d.]+ ms: {path}; {listens}"
     shows(client, f"ping {server.address} --port {PORT} --timeout 5s", answer)
     closed = query(client, f"ping {server.address6} --port {PORT + 1} --timeout 5s")
     has(closed, gid=client.address6, source=client.address6, listening=False)
@@ -184,6 +209,7 @@ def scenario(lab):
         mistakes_are_explained,
         metrics_satisfy_promtool,
         apply_makes_the_kernel_match_a_file,
+        a_peers_dialect_applies_to_its_new_links,
         ping_reports_the_path,
         a_cold_neighbour_is_always_resolved,
         doctor_finds_each_fault,

@@ -20,6 +20,7 @@ def every_command_works_as_specified(lab):
         "ping_reports_the_path",
         "a_refusal_names_the_attribute",
         "orders_show_in_sockets_and_events",
+        "a_beegfs_socket_reports_its_buffers",
     ]
     print(lab.client.run(program("ynl_client", *checks), timeout=120), end="")
 

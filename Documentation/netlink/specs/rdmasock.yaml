@@ -83,6 +83,12 @@ definitions:
       -
         name: native
         doc: That of rdmasock itself.
+      -
+        name: beegfs
+        doc: That of BeeGFS's RDMA sockets.
+      -
+        name: auto
+        doc: Only as a setting. Native if the other end speaks it, else BeeGFS.
   -
     name: cause-kind
     type: enum
@@ -190,8 +196,8 @@ attribute-sets:
   -
     name: peer
     doc: >-
-      A server and how to reach it. The attributes from implicit on are reported
-      only, and are refused in a request.
+      A server and how to reach it. The attributes from implicit to cause are
+      reported only, and are refused in a request.
     attributes:
       -
         name: name
@@ -312,6 +318,27 @@ attribute-sets:
         type: nest
         nested-attributes: cause
         doc: The cause of the last loss.
+      -
+        name: dialect
+        type: u32
+        enum: dialect
+        doc: The wire format of new links, unless a socket chooses its own.
+      -
+        name: buffers
+        type: u32
+        doc: >-
+          The number of buffers, N, of a new link in the BeeGFS dialect. Its
+          product with buffer-size is at most 128 MiB.
+        checks:
+          min: 3
+          max: 8192
+      -
+        name: buffer-size
+        type: u32
+        doc: The bytes, B, in each of those buffers.
+        checks:
+          min: 4096
+          max: 4194304
   -
     name: defaults
     subset-of: peer
@@ -331,6 +358,12 @@ attribute-sets:
         name: tos
       -
         name: failback-ms
+      -
+        name: dialect
+      -
+        name: buffers
+      -
+        name: buffer-size
   -
     name: socket
     doc: One socket. Every attribute is reported only.
@@ -378,7 +411,7 @@ attribute-sets:
         name: dialect
         type: u32
         enum: dialect
-        doc: The wire format in use.
+        doc: The wire format of its link, if it has one.
       -
         name: uid
         type: u32
@@ -438,6 +471,14 @@ attribute-sets:
         type: nest
         nested-attributes: cause
         doc: Why it failed.
+      -
+        name: buffers
+        type: u32
+        doc: The number of buffers, N; only in the BeeGFS dialect.
+      -
+        name: buffer-size
+        type: u32
+        doc: The bytes, B, in each buffer; only in the BeeGFS dialect.
   -
     name: event
     doc: A change in a peer's state.
@@ -521,7 +562,7 @@ attribute-sets:
       -
         name: listening
         type: flag
-        doc: An rdmasock socket listens on the port.
+        doc: An rdmasock socket or a BeeGFS server listens on the port.
   -
     name: info
     doc: Facts about the loaded module.
@@ -568,6 +609,9 @@ operations:
             - source
             - tos
             - failback-ms
+            - dialect
+            - buffers
+            - buffer-size
     -
       name: peer-set
       doc: >-
@@ -615,6 +659,9 @@ operations:
             - attempts
             - outage-ms
             - cause
+            - dialect
+            - buffers
+            - buffer-size
       dump:
         reply: *peer
     -
@@ -673,11 +720,14 @@ operations:
             - messages-received
             - memory
             - cause
+            - buffers
+            - buffer-size
     -
       name: ping
       doc: >-
-        Send a connect request that the other node always rejects, and time the
-        answer. Any RDMA node answers. ENODEV if the route has no RDMA device;
+        Send a connect request and time the answer. Any RDMA node answers.
+        rdmasock always rejects it; if a BeeGFS server accepts it, the
+        connection is closed at once. ENODEV if the route has no RDMA device;
         ENETUNREACH if there is no route; EHOSTUNREACH if the address does not
         resolve; ETIMEDOUT if no answer comes.
       attribute-set: ping

@@ -36,6 +36,15 @@ macro_rules! enumeration {
             pub const KNOWN: &[Self] = &[$(Self::$variant),*];
         }
 
+        impl From<$type> for u32 {
+            fn from(value: $type) -> Self {
+                match value {
+                    $($type::$variant => $value,)*
+                    $type::Newer(value) => value,
+                }
+            }
+        }
+
         impl crate::netlink::Decode for $type {
             fn decode(bytes: &[u8]) -> Option<Self> {
                 Some(match u32::decode(bytes)? {
@@ -118,6 +127,8 @@ mod tests {
             .collect();
         let mut in_spec: BTreeSet<_> = C_NAMES.iter().map(|&(name, _)| name).collect();
         in_spec.extend(["FAMILY_NAME", "FAMILY_VERSION", "MCGRP_EVENTS"]);
+        // Socket options are no part of netlink.
+        in_spec.extend(["DIALECT", "BUFFERS", "BUFFER_SIZE"]);
         assert_eq!(
             in_header.difference(&in_spec).collect::<Vec<_>>(),
             [] as [&&str; 0]

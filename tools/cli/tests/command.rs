@@ -37,6 +37,13 @@ fn wrong_arguments_are_explained() {
             "peer set oss --backoff-min 2s --backoff-max 1s",
             "is more than backoff-max",
         ),
+        ("peer set oss --d 5", "from 300ms to 10min"),
+        ("peer set oss --dialect tcp", "auto, native or beegfs"),
+        ("peer set oss --buffers 8193", "from 3 to 8192"),
+        (
+            "peer set oss --buffers 33 --buffer-size 4M",
+            "more than 128 MiB",
+        ),
         ("peer set oss", "nothing to change"),
         ("ping 127.0.0.1", "loopback"),
         ("run --port 9-1 true", "starts with the lower one"),

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use crate::model::{
-    check_addresses, parse_address, parse_name, Definition, Invalid, Settings, Timer,
+    check_addresses, parse_address, parse_buffer_size, parse_buffers, parse_name, Definition,
+    Invalid, Settings, Timer,
 };
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -67,6 +68,9 @@ struct Table {
     failback: Option<Spanned<Value>>,
     source: Option<Spanned<Value>>,
     tos: Option<Spanned<Value>>,
+    dialect: Option<Spanned<Value>>,
+    buffers: Option<Spanned<Value>>,
+    buffer_size: Option<Spanned<Value>>,
 }
 
 /// The peers of a file.
@@ -78,6 +82,8 @@ struct Entry {
     definition: Definition,
     /// Where to point if the backoff's bounds cross.
     backoff_line: usize,
+    /// Where to point if the buffers are too much in all.
+    buffers_line: usize,
 }
 
 impl Config {
@@ -121,12 +127,16 @@ impl Config {
         let complete = |Entry {
                             mut definition,
                             backoff_line,
+                            buffers_line,
                         }| {
             definition.settings = definition.settings.or(defaults);
             match definition.settings.check() {
                 Ok(()) => Ok(definition),
                 Err(why) => Err(Mistake {
-                    line: backoff_line,
+                    line: match why {
+                        Invalid::BufferTotal(..) => buffers_line,
+                        _ => backoff_line,
+                    },
                     cause: Cause::Peer(definition.name, why.into()),
                 }),
             }
@@ -179,16 +189,22 @@ impl Lines {
             failback_ms: time(Timer::FAILBACK, &table.failback)?,
             source: self.setting("source", &table.source, str::parse)?,
             tos: self.setting("tos", &table.tos, Settings::parse_tos)?,
+            dialect: self.setting("dialect", &table.dialect, str::parse)?,
+            buffers: self.setting("buffers", &table.buffers, parse_buffers)?,
+            buffer_size: self.setting("buffer-size", &table.buffer_size, parse_buffer_size)?,
         };
-        let backoff = table.backoff_min.as_ref().or(table.backoff_max.as_ref());
-        let backoff_line = self.at(backoff.map_or(table.name.span(), Spanned::span).start);
+        let line_of = |pair: [&Option<Spanned<Value>>; 2]| {
+            let given = pair.into_iter().flatten().next();
+            self.at(given.map_or(table.name.span(), Spanned::span).start)
+        };
         Ok(Entry {
             definition: Definition {
                 name,
                 addresses,
                 settings,
             },
-            backoff_line,
+            backoff_line: line_of([&table.backoff_min, &table.backoff_max]),
+            buffers_line: line_of([&table.buffers, &table.buffer_size]),
         })
     }
 

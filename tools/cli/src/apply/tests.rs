@@ -18,6 +18,9 @@ fn defaults() -> Settings {
         failback_ms: Some(0),
         source: "none".parse().ok(),
         tos: Some(0),
+        dialect: "auto".parse().ok(),
+        buffers: Some(70),
+        buffer_size: Some(8192),
     }
 }
 
@@ -85,7 +88,8 @@ fn the_example_is_read() {
         [
             "peer add meta 192.0.2.100",
             "peer add storage 192.0.2.101 198.51.100.12 2001:db8::12 --heartbeat 250ms --death-timeout 1s \
-             --connect-timeout 2min --backoff-min 10ms --backoff-max 500ms --failback 30s --source 192.0.2.10 --tos 96",
+             --connect-timeout 2min --backoff-min 10ms --backoff-max 500ms --failback 30s --source 192.0.2.10 --tos 96 \
+             --dialect beegfs --buffers 128 --buffer-size 65536",
         ]
     );
 }
@@ -112,6 +116,10 @@ fn a_mistake_has_its_line_and_cause() {
         ("source = '::1'", "4: source: \"::1\": RDMA cannot use a loopback address"),
         ("Heartbeat = '1s'", "4: unknown field `Heartbeat`, expected one of `name`"),
         ("tos = 1\nbackoff-min = '2s'", "5: peer a: backoff-min (2s) is more than backoff-max (1s)"),
+        ("dialect = 'lustre'", "4: dialect: \"lustre\": expected auto, native or beegfs"),
+        ("buffers = 2", "4: buffers: \"2\": expected a number from 3 to 8192"),
+        ("buffer-size = 8", "4: buffer-size: \"8\": expected a number of bytes from 4096 to 4194304"),
+        ("backoff-min = '1s'\nbuffer-size = '2MiB'", "5: peer a: buffers (70) times buffer-size (2097152) is more than 128 MiB"),
         ("heartbeat = 1s", "4: string values must be quoted"),
         ("[[peer]]\nname = 'b'", "4: missing field `addresses`"),
         ("[[peer]]\nname = 'b'\naddresses = []", "6: peer b: a peer has 1 to 8 addresses"),
@@ -159,6 +167,17 @@ fn only_what_differs_is_changed_and_the_omitted_goes_back_to_its_default() {
     assert_eq!(
         changes(&present, &wanted),
         ["peer set b --heartbeat 500ms --source none"]
+    );
+}
+
+#[test]
+fn a_file_that_names_no_dialect_means_the_default_one() {
+    let plain = peers(&[("a", 1, "")]);
+    let fixed = peers(&[("a", 1, "dialect = 'native'\nbuffers = 3")]);
+    assert_eq!(changes(&[], &plain), ["peer add a 192.0.2.1"]);
+    assert_eq!(
+        changes(&fixed, &plain),
+        ["peer set a --dialect auto --buffers 70"]
     );
 }
 

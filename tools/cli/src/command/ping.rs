@@ -15,7 +15,7 @@ pub struct Arguments {
     /// Any RDMA node answers, with or without rdmasock
     #[arg(value_parser = parse_address)]
     address: IpAddr,
-    /// Also say whether rdmasock listens on this port
+    /// Also say whether BeeGFS or rdmasock listens on this port
     #[arg(short, long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
     /// How long to wait for the answer [default: 2s]

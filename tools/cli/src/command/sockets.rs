@@ -33,7 +33,7 @@ fn row(socket: &Socket) -> [String; 13] {
         endpoint(socket.remote_address, socket.remote_port),
         cell(socket.peer.as_ref()),
         cell(socket.device.as_ref()),
-        cell(socket.dialect),
+        dialect(socket),
         cell(credits.map(|(send, receive)| format!("{send}/{receive}"))),
         cell(socket.bytes_sent),
         cell(socket.bytes_received),
@@ -44,6 +44,14 @@ fn row(socket: &Socket) -> [String; 13] {
 
 fn endpoint(address: Option<IpAddr>, port: Option<u16>) -> String {
     cell(address.map(|address| SocketAddr::new(address, port.unwrap_or(0))))
+}
+
+fn dialect(socket: &Socket) -> String {
+    let name = cell(socket.dialect);
+    match socket.buffers.zip(socket.buffer_size) {
+        Some((count, size)) => format!("{name},{count}x{size}"),
+        None => name,
+    }
 }
 
 fn owner(socket: &Socket) -> String {

@@ -4,6 +4,7 @@
 
 mod address;
 mod cause;
+mod dialect;
 mod event;
 mod peer;
 mod ping;
@@ -15,6 +16,7 @@ mod timer;
 
 pub use address::{check_addresses, parse_address, parse_name};
 pub use cause::Cause;
+pub use dialect::{parse_buffer_size, parse_buffers};
 pub use event::Event;
 pub use peer::{Definition, Peer};
 pub use ping::Ping;
@@ -22,6 +24,7 @@ pub use settings::Settings;
 pub use socket::Socket;
 pub use timer::{Milliseconds, Timer};
 
+use crate::uapi::peer::{BUFFERS, BUFFER_SIZE};
 use crate::uapi::{MAX_ADDRESSES, MAX_NAME_LEN};
 
 /// A value that the module would refuse.
@@ -45,4 +48,12 @@ pub enum Invalid {
     Tos,
     #[error("backoff-min ({0}) is more than backoff-max ({1})")]
     Backoff(Milliseconds, Milliseconds),
+    #[error("expected auto, native or beegfs")]
+    Dialect,
+    #[error("expected a number from {} to {}", BUFFERS.min, BUFFERS.max)]
+    Buffers,
+    #[error("expected a number of bytes from {} to {}, such as 8192, 64KiB or 1MiB", BUFFER_SIZE.min, BUFFER_SIZE.max)]
+    BufferSize,
+    #[error("buffers ({0}) times buffer-size ({1}) is more than {limit} MiB", limit = dialect::MAX_BUFFERS_MIB)]
+    BufferTotal(u32, u32),
 }

@@ -57,7 +57,7 @@ impl fmt::Display for Ping {
             }
         }
         match self.port.zip(self.listening) {
-            Some((port, true)) => write!(f, "; rdmasock listens on port {port}"),
+            Some((port, true)) => write!(f, "; BeeGFS or rdmasock listens on port {port}"),
             Some((port, false)) => write!(f, "; no rdmasock socket listens on port {port}"),
             None => Ok(()),
         }

@@ -8,9 +8,10 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use super::dialect::{check_buffers, parse_buffer_size, parse_buffers};
 use super::{parse_address, Invalid, Milliseconds, Timer};
 use crate::netlink::{self, Attributes, Request};
-use crate::uapi::peer;
+use crate::uapi::{peer, Dialect};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::Args)]
 #[group(skip)]
@@ -19,6 +20,8 @@ pub struct Settings {
     #[arg(long = "heartbeat", value_name = "TIME|off", value_parser = Timer::HEARTBEAT.parser())]
     pub heartbeat_ms: Option<u32>,
     /// How long the server may be silent before it is lost
+    // Scripts may have cut it to `--d`, which is also a prefix of `--dialect`.
+    #[arg(alias = "d")]
     #[arg(long = "death-timeout", value_name = "TIME", value_parser = Timer::DEATH.parser())]
     pub death_timeout_ms: Option<u32>,
     /// How long a connect waits through a failover
@@ -39,6 +42,15 @@ pub struct Settings {
     /// Type of service; 0 leaves it to the device
     #[arg(long, value_name = "N", value_parser = Settings::parse_tos)]
     pub tos: Option<u8>,
+    /// Wire format of new links; auto is native if the server speaks it, else BeeGFS
+    #[arg(long, value_name = "auto|native|beegfs")]
+    pub dialect: Option<Dialect>,
+    /// Number of buffers in the BeeGFS dialect, as its connRDMABufNum
+    #[arg(long, value_name = "N", value_parser = parse_buffers)]
+    pub buffers: Option<u32>,
+    /// Size of each, as its connRDMABufSize: 8192, 64KiB, 1MiB
+    #[arg(long, value_name = "BYTES", value_parser = parse_buffer_size)]
+    pub buffer_size: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -51,7 +63,7 @@ pub enum Source {
 /// Makes settings from two others, field by field.
 macro_rules! combine {
     ($a:ident, $b:ident => $value:expr) => {
-        combine!($a, $b => $value; heartbeat_ms death_timeout_ms connect_timeout_ms backoff_min_ms backoff_max_ms failback_ms source tos)
+        combine!($a, $b => $value; heartbeat_ms death_timeout_ms connect_timeout_ms backoff_min_ms backoff_max_ms failback_ms source tos dialect buffers buffer_size)
     };
     ($a:ident, $b:ident => $value:expr; $($field:ident)*) => {
         Settings { $($field: { let ($a, $b) = ($a.$field, $b.$field); $value }),* }
@@ -80,6 +92,9 @@ impl Settings {
             failback_ms: attributes.get(peer::FAILBACK_MS)?,
             source: Some(source.map_or(Source::None, Source::Address)),
             tos: attributes.get(peer::TOS)?,
+            dialect: attributes.get(peer::DIALECT)?,
+            buffers: attributes.get(peer::BUFFERS)?,
+            buffer_size: attributes.get(peer::BUFFER_SIZE)?,
         })
     }
 
@@ -92,7 +107,12 @@ impl Settings {
             Some(Source::None) => request.address(peer::SOURCE, Ipv4Addr::UNSPECIFIED.into()),
             None => request,
         };
-        request.optional(peer::TOS, self.tos.map(|tos| [tos]))
+        let dialect = self.dialect.map(u32::from);
+        request
+            .optional(peer::TOS, self.tos.map(|tos| [tos]))
+            .optional(peer::DIALECT, dialect.map(u32::to_ne_bytes))
+            .optional(peer::BUFFERS, self.buffers.map(u32::to_ne_bytes))
+            .optional(peer::BUFFER_SIZE, self.buffer_size.map(u32::to_ne_bytes))
     }
 
     /// These settings, with the gaps filled from `defaults`.
@@ -108,6 +128,9 @@ impl Settings {
     }
 
     pub fn check(&self) -> Result<(), Invalid> {
+        if let (Some(count), Some(size)) = (self.buffers, self.buffer_size) {
+            check_buffers(count, size)?;
+        }
         match (self.backoff_min_ms, self.backoff_max_ms) {
             (Some(min), Some(max)) if min > max => Err(Invalid::Backoff(
                 Milliseconds(min.into()),
@@ -121,8 +144,11 @@ impl Settings {
     pub fn words(&self) -> impl Iterator<Item = (&'static str, String)> {
         self.timers()
             .map(|(timer, time)| (timer.key, timer.show(time)))
-            .chain(self.source.map(|source| ("source", source.to_string())))
-            .chain(self.tos.map(|tos| ("tos", tos.to_string())))
+            .chain(word("source", self.source))
+            .chain(word("tos", self.tos))
+            .chain(word("dialect", self.dialect))
+            .chain(word("buffers", self.buffers))
+            .chain(word("buffer-size", self.buffer_size))
     }
 
     fn timers(&self) -> impl Iterator<Item = (Timer, u32)> {
@@ -138,6 +164,10 @@ impl Settings {
             .into_iter()
             .filter_map(|(timer, time)| Some((timer, time?)))
     }
+}
+
+fn word(key: &str, value: Option<impl ToString>) -> Option<(&str, String)> {
+    value.map(|value| (key, value.to_string()))
 }
 
 impl FromStr for Source {

@@ -8,7 +8,7 @@ use super::settings::Source;
 use super::*;
 use crate::netlink::{Attributes, Error, Request};
 use crate::output;
-use crate::uapi::{cause, command, event, peer, socket, Attribute};
+use crate::uapi::{cause, command, event, peer, socket, Attribute, Dialect};
 
 const FROM_A_NEWER_MODULE: Attribute = Attribute::new(999, "newer");
 
@@ -101,6 +101,9 @@ fn a_definition_is_read_back_as_it_was_sent() {
             failback_ms: Some(7000),
             source: Some(Source::None),
             tos: Some(96),
+            dialect: Some(Dialect::Beegfs),
+            buffers: Some(3),
+            buffer_size: Some(5000),
         },
     };
     let reply = definition
@@ -145,6 +148,66 @@ fn a_time_needs_a_unit_and_must_be_in_range() {
             Err(Invalid::Time(Timer::HEARTBEAT)),
             "{text}"
         );
+    }
+}
+
+#[test]
+fn a_beegfs_socket_has_its_buffers() {
+    let beegfs = message()
+        .bytes(socket::ID, 4u32.to_ne_bytes())
+        .bytes(socket::STATE, 7u32.to_ne_bytes())
+        .bytes(socket::DIALECT, 1u32.to_ne_bytes())
+        .bytes(socket::BUFFERS, 70u32.to_ne_bytes())
+        .bytes(socket::BUFFER_SIZE, 8192u32.to_ne_bytes());
+    assert_eq!(
+        as_json(&decode(beegfs, Socket::decode).unwrap()),
+        json!({
+            "id": 4, "state": "established", "kernel": false,
+            "dialect": "beegfs", "buffers": 70, "buffer_size": 8192,
+        })
+    );
+}
+
+#[test]
+fn a_dialect_is_named_in_any_case() {
+    assert_eq!(" BeeGFS".parse(), Ok(Dialect::Beegfs));
+    for text in ["", "1", "bee", "unknown-3"] {
+        assert_eq!(text.parse::<Dialect>(), Err(Invalid::Dialect), "{text}");
+    }
+}
+
+#[test]
+fn a_buffer_size_may_have_a_binary_unit_and_must_be_in_range() {
+    for (text, size) in [
+        ("4096", 4096),
+        ("4097", 4097),
+        ("8k", 8192),
+        ("64 KiB", 65536),
+        ("4M", 4 << 20),
+    ] {
+        assert_eq!(parse_buffer_size(text), Ok(size));
+    }
+    for text in [
+        "", "k", "4095", "4194305", "-8k", "8kB", "8.192", "1.5M", "4097M", "8é",
+    ] {
+        assert_eq!(parse_buffer_size(text), Err(Invalid::BufferSize), "{text}");
+    }
+}
+
+#[test]
+fn the_buffers_hold_at_most_128_mib() {
+    let check = |count, size| {
+        let settings = Settings {
+            buffers: Some(count),
+            buffer_size: Some(size),
+            ..Settings::default()
+        };
+        settings.check()
+    };
+    assert_eq!(check(8192, 16384), Ok(()));
+    // The second product is 0 in 32 bits.
+    for (count, size) in [(8192, 16385), (1024, 4 << 20)] {
+        assert_eq!(check(count, size), Err(Invalid::BufferTotal(count, size)));
     }
 }
 

@@ -16,6 +16,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import dialect
 import echo
 import rsock
 
@@ -28,7 +29,7 @@ class Puppet:
 
     def serve(self, greeting, port, address="::"):
         """Listens as echo.py does, and counts the connections."""
-        listener = rsock.listen(address, port, backlog=1024)
+        listener = self.sockets[f"listener {port}"] = rsock.listen(address, port, backlog=1024)
 
         def accept():
             while True:
@@ -45,6 +46,14 @@ class Puppet:
         if name not in self.sockets:
             self.sockets[name] = rsock.new(address)
         return self.sockets[name].fileno()
+
+    def choose(self, name, options):
+        self.open(name)
+        for option, value in options.items():
+            dialect.choose(self.sockets[name], option, value)
+
+    def chosen(self, name):
+        return dialect.chosen(self.sockets[name])
 
     def connect(self, name, address, port):
         """Connects a new socket, or an old one again, and returns the server's greeting."""

@@ -9,6 +9,10 @@ rdmasock-y := rust/helpers/net.o rust/helpers/rdma.o rust/helpers/trace.o \
 
 ccflags-y := -I$(src)/include -I$(src)/rust/helpers
 
+# For debugging: y sends all DMA through bounce buffers, or builds the KUnit suites in.
+rustflags-$(RDMASOCK_BOUNCE) += --cfg bounce
+rustflags-$(RDMASOCK_KUNIT) += --cfg kunit
+
 crate-dir-sys := bindings
 crate-dir-knet := net
 crate-object = rust/$(or $(crate-dir-$1),$1)/lib.o

@@ -6,6 +6,7 @@
 #ifndef RDMASOCK_HELPERS_H
 #define RDMASOCK_HELPERS_H
 
+#include <linux/kthread.h>
 #include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 #include <net/arp.h>

@@ -11,6 +11,13 @@ RSK_NET(void rsk_timer_setup(struct timer_list *timer, void (*fn)(struct timer_l
 	timer_setup(timer, fn, 0))
 RSK_NET(void rsk_atomic_dec_and_wake_up(int *count), atomic_dec_and_wake_up((atomic_t *)count))
 RSK_NET(void rsk_wait_for_zero(int *count), wait_var_event(count, !atomic_read((atomic_t *)count)))
+/* The result holds a reference. */
+RSK_NET(struct task_struct *rsk_kthread_run(int (*fn)(void *), void *data, const char *name),
+	struct task_struct *task = kthread_create(fn, data, "%s", name);
+
+	if (!IS_ERR(task))
+		wake_up_process(get_task_struct(task));
+	return task)
 RSK_NET(u64 rsk_ktime_get_ns(void), return ktime_get_ns())
 RSK_NET(bool rsk_net_ratelimit(void), return net_ratelimit())
 

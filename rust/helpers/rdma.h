@@ -4,9 +4,12 @@
 RSK_RDMA(struct page *rsk_alloc_pages_node(int node, gfp_t gfp, unsigned int order),
 	 return alloc_pages_node(node, gfp, order))
 RSK_RDMA(void *rsk_page_address(const struct page *page), return page_address(page))
+RSK_RDMA(void *rsk_zero_page_address(void), return page_address(ZERO_PAGE(0)))
 RSK_RDMA(int rsk_ibdev_to_node(struct ib_device *device), return ibdev_to_node(device))
 RSK_RDMA(bool rsk_rdma_protocol_roce(const struct ib_device *device, u32 port),
 	 return rdma_protocol_roce(device, port))
+RSK_RDMA(bool rsk_rdma_protocol_iwarp(const struct ib_device *device, u32 port),
+	 return rdma_protocol_iwarp(device, port))
 
 RSK_RDMA(u64 rsk_ib_dma_map_single(struct ib_device *device, void *start, size_t len,
 				   enum dma_data_direction direction),
@@ -16,6 +19,14 @@ RSK_RDMA(int rsk_ib_dma_mapping_error(struct ib_device *device, u64 address),
 RSK_RDMA(void rsk_ib_dma_unmap_single(struct ib_device *device, u64 address, size_t len,
 				      enum dma_data_direction direction),
 	 ib_dma_unmap_single(device, address, len, direction))
+/* ib_map_mr_sg() of one range that is mapped already. */
+RSK_RDMA(int rsk_ib_map_mr_single(struct ib_mr *mr, u64 address, unsigned int len),
+	 struct scatterlist sg;
+
+	 sg_init_table(&sg, 1);
+	 sg_dma_address(&sg) = address;
+	 sg_dma_len(&sg) = len;
+	 return ib_map_mr_sg(mr, &sg, 1, NULL, PAGE_SIZE))
 
 RSK_RDMA(int rsk_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr),
 	 return ib_post_send(qp, wr, NULL))

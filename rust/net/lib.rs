@@ -14,4 +14,5 @@ pub mod notifier;
 pub mod published;
 pub mod route;
 pub mod socket;
+pub mod thread;
 pub mod work;

@@ -10,6 +10,8 @@ pub mod cm {
     pub const ADDR_ERROR: u32 = 1;
     /// The route could not be resolved.
     pub const ROUTE_ERROR: u32 = 3;
+    /// The request could not be sent, or its reply not be used.
+    pub const CONNECT_ERROR: u32 = 6;
     /// No answer, or the neighbour's hardware address changed.
     pub const UNREACHABLE: u32 = 7;
     /// The other end rejected the connection.
@@ -74,6 +76,9 @@ pub enum Cause {
     Timeout,
     /// Nothing listens on the port.
     Refused,
+    /// The request was rejected with no reason: as by a listener that is closing, a
+    /// connection manager that is out of memory, or a BeeGFS server.
+    Declined,
     /// The listener has no room at present.
     Busy,
     /// One end gave the connection up.
@@ -112,6 +117,7 @@ impl Cause {
                 match Rejection::decode(data) {
                     Some(Rejection::Busy) => Self::Busy,
                     Some(Rejection::Unacceptable) => Self::Protocol(Violation::HelloRejected),
+                    None if status != -ECONNREFUSED => Self::Declined,
                     Some(Rejection::Listening) | None => Self::Refused,
                 }
             }
@@ -127,12 +133,18 @@ impl Cause {
                 // Not event 7: our deadline is shorter than the connection manager's,
                 // so that event can only be about the neighbour.
                 cm::ROUTE_ERROR => Outcome::Silence,
+                // The second is iWARP's TCP giving up.
+                cm::ADDR_ERROR | cm::CONNECT_ERROR
+                    if [-ETIMEDOUT, -EHOSTUNREACH].contains(&status) =>
+                {
+                    Outcome::Silence
+                }
                 cm::ADDR_ERROR => Self::Local(status).outcome(),
                 _ => Outcome::Again,
             },
             Self::Local(errno) if errno == -ENOMEM => Outcome::Again,
-            Self::Local(errno) if errno == -ETIMEDOUT || errno == -EHOSTUNREACH => Outcome::Silence,
-            Self::Local(_) | Self::Refused | Self::Protocol(_) => Outcome::Refusal,
+
+            Self::Local(_) | Self::Refused | Self::Declined | Self::Protocol(_) => Outcome::Refusal,
             _ => Outcome::Again,
         }
     }

@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 pub mod backoff;
+pub mod beegfs;
 pub mod cause;
 pub mod flow;
 pub mod link;

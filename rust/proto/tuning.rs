@@ -5,6 +5,7 @@
 use crate::backoff::{Backoff, Jitter};
 use crate::time::Span;
 use crate::watch::Limits;
+use crate::wire::{Dialect, Sizes};
 use core::net::IpAddr;
 use core::ops::RangeInclusive;
 
@@ -65,6 +66,10 @@ pub struct Tuning {
     pub source: Option<IpAddr>,
     /// The type of service, or zero for the device's default.
     pub tos: u8,
+    /// The one dialect to propose, if not both.
+    pub dialect: Option<Dialect>,
+    /// The sizes to propose for the BeeGFS dialect.
+    pub sizes: Sizes,
 }
 
 impl Default for Tuning {
@@ -73,6 +78,8 @@ impl Default for Tuning {
             millis: [500, 2000, 30_000, 20, 1000, 0],
             source: None,
             tos: 0,
+            dialect: None,
+            sizes: Sizes::default(),
         }
     }
 }

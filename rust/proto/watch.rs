@@ -45,7 +45,7 @@ pub enum Finding {
 }
 
 /// The check of one link.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Watch {
     pinged: Option<Time>,
 }

@@ -25,13 +25,24 @@ const MAX_REQUESTS: usize = 256;
 const FIRST_LOOK_MS: usize = 25;
 
 /// What the handler has noted for the owner of an id.
-struct Inbox {
+pub(crate) struct Inbox {
     task: Arc<Task>,
     /// Only one can be outstanding, since each answers a call of the owner's.
     progress: Option<Event>,
     /// The first event that ended the connection. Later ones add nothing.
     ending: Option<Event>,
     requests: KVec<Request>,
+}
+
+impl Inbox {
+    pub(crate) fn note(&mut self, event: Event) {
+        if event.is_progress() {
+            self.progress = Some(event);
+        } else {
+            self.ending.get_or_insert(event);
+        }
+        self.task.wake();
+    }
 }
 
 /// A connect request that a listener has received.
@@ -139,13 +150,18 @@ impl CmId {
     }
 
     /// Sets the type of service, and the ack timeout to `4.096 µs << exponent`.
-    /// The accepting end learns both from the request.
+    /// The accepting end learns both from the request. A message that finds no
+    /// receive is sent again after 10 ms, not the default's 655.
     pub fn set_path_options(&mut self, tos: Option<u8>, exponent: u8) -> Result {
         // SAFETY: The id is alive.
         unsafe {
             if let Some(tos) = tos {
                 sys::rdma_set_service_type(self.as_ptr(), tos.into());
             }
+            to_result(sys::rdma_set_min_rnr_timer(
+                self.as_ptr(),
+                sys::IB_RNR_TIMER_010_24 as u8,
+            ))?;
             to_result(sys::rdma_set_ack_timeout(self.as_ptr(), exponent))
         }
     }
@@ -240,6 +256,14 @@ impl CmId {
         self.device().is_some_and(roce)
     }
 
+    pub(crate) fn is_iwarp(&self) -> bool {
+        // SAFETY: The id keeps its device, and its port is one of that device's.
+        let iwarp = |device: *mut _| unsafe {
+            sys::rsk_rdma_protocol_iwarp(device, (*self.as_ptr()).port_num)
+        };
+        self.device().is_some_and(iwarp)
+    }
+
     /// Whether the local address has been removed, and its GID has yet to be.
     pub(crate) fn gid_outlives_address(&self) -> bool {
         let Some(addresses) = self.addresses().filter(|_| self.is_roce()) else {
@@ -264,6 +288,10 @@ impl CmId {
 
     pub(crate) fn as_ptr(&self) -> *mut sys::rdma_cm_id {
         self.raw.as_ptr()
+    }
+
+    pub(crate) fn inbox(&self) -> Arc<Mutex<Inbox>> {
+        self.inbox.clone()
     }
 
     pub(crate) fn task(&self) -> Arc<Task> {
@@ -316,12 +344,10 @@ unsafe extern "C" fn handle(id: *mut sys::rdma_cm_id, event: *mut sys::rdma_cm_e
             // The caller destroys the id. This errno spares the sender a rejection.
             return ENOMEM.to_errno();
         }
-    } else if event.is_progress() {
-        inbox.progress = Some(event);
+        inbox.task.wake();
     } else {
-        inbox.ending.get_or_insert(event);
+        inbox.note(event);
     }
-    inbox.task.wake();
     0
 }
 

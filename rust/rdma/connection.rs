@@ -2,10 +2,12 @@
 
 //! An id together with the queue pair that it connects.
 
-use crate::{Buffer, CmId, QueuePair, QueuePairMut};
+use crate::request::{self, Dial};
+use crate::{Buffer, CmId, Depths, Parameters, QueuePair, QueuePairMut};
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::time::{delay::fsleep, Delta};
+use knet::thread::Thread;
 
 /// How often, and how many times, a drop looks whether a removed address's GID has gone.
 const GID_PAUSE: Delta = Delta::from_millis(10);
@@ -13,18 +15,10 @@ const GID_LOOKS: usize = 200;
 /// How long a local connection's queue pair stays after it has stopped.
 const LOOPBACK_PAUSE: Delta = Delta::from_millis(50);
 
-/// What a connect or an accept says.
-pub struct Parameters<'a> {
-    /// The private data.
-    pub data: &'a [u8],
-    /// How often to send again when there is no acknowledgement.
-    pub retries: u8,
-    /// How often the other end should send again when we have no receive.
-    pub rnr_retries: u8,
-}
-
 /// A connection, at any stage. Dropping it disconnects, and sleeps.
 pub struct Connection<T> {
+    /// The thread that sends the request, if the device needs one.
+    dial: Option<Thread<Dial>>,
     // Dropped before the id, which keeps its device.
     qp: Option<KBox<QueuePair<T>>>,
     id: CmId,
@@ -36,7 +30,11 @@ unsafe impl<T: Send> Send for Connection<T> {}
 impl<T> Connection<T> {
     /// A connection that has no queue pair yet.
     pub fn new(id: CmId) -> Self {
-        Self { qp: None, id }
+        Self {
+            dial: None,
+            qp: None,
+            id,
+        }
     }
 
     /// The id.
@@ -59,14 +57,14 @@ impl<T> Connection<T> {
         self.id.reject(data);
     }
 
-    /// Makes the queue pair, with `depth` requests each way. Its completions wake
-    /// the id's task. `headers` needs 64 bytes for each send.
-    pub fn create_qp(&mut self, depth: u32, headers: Buffer<T>) -> Result<QueuePairMut<'_, T>> {
+    /// Makes the queue pair, whose completions wake the id's task. `headers` needs 64
+    /// bytes for each send.
+    pub fn create_qp(&mut self, depths: Depths, headers: Buffer<T>) -> Result<QueuePairMut<'_, T>> {
         if self.qp.is_some() || self.id.device().is_none() {
             return Err(EINVAL);
         }
         // SAFETY: The id has a device and no queue pair, and is dropped last.
-        let qp = unsafe { QueuePair::new(self.id.as_ptr(), self.id.task(), depth, headers) }?;
+        let qp = unsafe { QueuePair::new(self.id.as_ptr(), self.id.task(), depths, headers) }?;
         Ok(QueuePairMut(
             self.qp.insert(KBox::new(qp, GFP_KERNEL_ACCOUNT)?),
         ))
@@ -84,15 +82,20 @@ impl<T> Connection<T> {
 
     /// Sends the request. An event follows.
     pub fn connect(&mut self, parameters: &Parameters<'_>) -> Result {
-        let mut raw = self.raw_parameters(parameters)?;
-        // SAFETY: The id is alive and checks its own state; the data is readable.
-        to_result(unsafe { sys::rdma_connect(self.id.as_ptr(), &raw mut raw) })
+        if self.qp.is_none() || self.dial.is_some() {
+            return Err(EINVAL);
+        }
+        // SAFETY: `drop` ends the thread first.
+        self.dial = unsafe { request::send(&self.id, parameters) }?;
+        Ok(())
     }
 
     /// Sends the reply to the request that made the id. An event follows.
     pub fn accept(&mut self, parameters: &Parameters<'_>) -> Result {
-        let mut raw = self.raw_parameters(parameters)?;
-        // SAFETY: As above, and an accept outside the handler needs its lock.
+        self.qp.as_ref().ok_or(EINVAL)?;
+        let mut raw = parameters.raw()?;
+        // SAFETY: The id is alive and checks its own state; the data is readable.
+        // An accept outside the handler needs its lock.
         unsafe {
             sys::rdma_lock_handler(self.id.as_ptr());
             let result = sys::rdma_accept(self.id.as_ptr(), &raw mut raw);
@@ -106,21 +109,11 @@ impl<T> Connection<T> {
         // SAFETY: The id is alive. If the handshake has ended, this only fails.
         unsafe { sys::rdma_notify(self.id.as_ptr(), sys::IB_EVENT_COMM_EST) };
     }
-
-    fn raw_parameters(&self, parameters: &Parameters<'_>) -> Result<sys::rdma_conn_param> {
-        self.qp.as_ref().ok_or(EINVAL)?;
-        Ok(sys::rdma_conn_param {
-            private_data: parameters.data.as_ptr().cast(),
-            private_data_len: parameters.data.len().try_into()?,
-            retry_count: parameters.retries,
-            rnr_retry_count: parameters.rnr_retries,
-            ..Default::default()
-        })
-    }
 }
 
 impl<T> Drop for Connection<T> {
     fn drop(&mut self) {
+        self.dial = None;
         // A disconnect request from an address that has gone fails rxe's management
         // queue pair for good, and with it every later connection of the node. Once
         // the GID has gone too, which takes a work item, none is sent.
@@ -132,7 +125,7 @@ impl<T> Drop for Connection<T> {
         }
         // rxe delivers a local packet in its sender's work item, which can be preempted
         // after it has given up its hold on our queue pair and before its last use of it.
-        if self.qp.is_some() && self.id.is_loopback() {
+        if self.qp.is_some() && self.id.is_roce() && self.id.is_loopback() {
             // SAFETY: The id is alive, and checks its own state.
             unsafe { sys::rdma_disconnect(self.id.as_ptr()) };
             fsleep(LOOPBACK_PAUSE);

@@ -26,13 +26,15 @@ pub(crate) struct Mapping {
     device: *mut sys::ib_device,
     sge: sys::ib_sge,
     direction: sys::dma_data_direction,
+    #[cfg(bounce)]
+    _bounce: crate::bounce::Bounce,
 }
 
 impl Mapping {
     /// # Safety
     ///
-    /// The bytes are in a [`Buffer`](crate::Buffer), and both it and the target's
-    /// device outlive the result. The CPU leaves them alone meanwhile.
+    /// The bytes are physically contiguous, and both they and the target's device
+    /// outlive the result. The CPU leaves them alone meanwhile.
     pub(crate) unsafe fn new(
         target: Target,
         start: *mut u8,
@@ -40,6 +42,11 @@ impl Mapping {
         direction: sys::dma_data_direction,
     ) -> Result<Self> {
         let (device, length) = (target.device, len.try_into()?);
+        #[cfg(bounce)]
+        // SAFETY: The caller's promise.
+        let mut bounce = unsafe { crate::bounce::Bounce::new(start, len, direction) }?;
+        #[cfg(bounce)]
+        let start = bounce.as_mut_ptr();
         // SAFETY: The caller's promise.
         let addr = unsafe { sys::rsk_ib_dma_map_single(device, start.cast(), len, direction) };
         // SAFETY: As above.
@@ -51,6 +58,8 @@ impl Mapping {
             device,
             sge: sys::ib_sge { addr, length, lkey },
             direction,
+            #[cfg(bounce)]
+            _bounce: bounce,
         })
     }
 

@@ -21,6 +21,16 @@ pub struct Event {
 }
 
 impl Event {
+    pub(crate) fn new(kind: u32, status: i32) -> Self {
+        Self {
+            kind,
+            status,
+            time: knet::work::now(),
+            data: [0; DATA_LEN],
+            len: 0,
+        }
+    }
+
     /// # Safety
     ///
     /// `raw` is being delivered to a handler of a connected port space.
@@ -37,11 +47,9 @@ impl Event {
             len
         };
         Self {
-            kind: raw.event,
-            status: raw.status,
-            time: knet::work::now(),
             data,
             len,
+            ..Self::new(raw.event, raw.status)
         }
     }
 

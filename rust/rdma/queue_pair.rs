@@ -4,10 +4,11 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
+use crate::beacon::Beacon;
 use crate::dma::Target;
 use crate::receive_queue::RECEIVE_ID;
 use crate::send_queue::MAX_SGES;
-use crate::{Buffer, ReceiveQueue, SendQueue};
+use crate::{Buffer, ReceiveQueue, Remote, SendQueue};
 use core::ptr::null_mut;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
@@ -15,10 +16,23 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use knet::work::Task;
 
+/// How many work requests can be outstanding.
+#[derive(Clone, Copy)]
+pub struct Depths {
+    /// In the send queue.
+    pub send: u32,
+    /// In the receive queue.
+    pub receive: u32,
+}
+
 /// The result of a work request.
 pub enum Completion<T> {
     /// A message has been acknowledged. This is the length of its payload.
     Sent(usize),
+    /// The other end's beacon has been read.
+    Read,
+    /// Our own beacon can be read.
+    Lit,
     /// A message has arrived.
     Received(Buffer<T>),
     /// The queue pair has failed, with this `enum ib_wc_status`.
@@ -34,6 +48,9 @@ struct Verbs {
     pd: *mut sys::ib_pd,
     cq: *mut sys::ib_cq,
     task: Arc<Task>,
+    beacon: Option<Beacon>,
+    /// The queue pair has been given the beacon, which must now outlive it.
+    lit: bool,
 }
 
 impl Drop for Verbs {
@@ -46,6 +63,7 @@ impl Drop for Verbs {
                 sys::rdma_disconnect(self.id);
                 sys::rdma_destroy_qp(self.id);
             }
+            self.beacon = None;
             if !self.cq.is_null() {
                 sys::ib_destroy_cq_user(self.cq, null_mut());
             }
@@ -60,6 +78,7 @@ impl Drop for Verbs {
 pub struct QueuePair<T> {
     // Dropped before the queues take their memory back.
     verbs: Verbs,
+    target: Target,
     send: SendQueue<T>,
     receive: ReceiveQueue<T>,
 }
@@ -71,13 +90,20 @@ impl<T> QueuePair<T> {
     pub(crate) unsafe fn new(
         id: *mut sys::rdma_cm_id,
         task: Arc<Task>,
-        depth: u32,
+        depths: Depths,
         headers: Buffer<T>,
     ) -> Result<Self> {
         static NEXT_VECTOR: Atomic<u32> = Atomic::new(0);
 
         let (pd, cq) = (null_mut(), null_mut());
-        let mut verbs = Verbs { id, pd, cq, task };
+        let mut verbs = Verbs {
+            id,
+            pd,
+            cq,
+            task,
+            beacon: None,
+            lit: false,
+        };
         let name = c"rdmasock".as_char_ptr();
         // SAFETY: The id keeps its device. INVARIANT: Each object is stored in
         // `verbs` as soon as it is made.
@@ -87,7 +113,7 @@ impl<T> QueuePair<T> {
 
             let vectors = (*device).num_comp_vectors.max(1).unsigned_abs();
             let cq = sys::ib_cq_init_attr {
-                cqe: depth.saturating_mul(2),
+                cqe: depths.send.saturating_add(depths.receive),
                 comp_vector: NEXT_VECTOR.fetch_add(1, Relaxed) % vectors,
                 flags: 0,
             };
@@ -100,8 +126,8 @@ impl<T> QueuePair<T> {
                 send_cq: verbs.cq,
                 recv_cq: verbs.cq,
                 cap: sys::ib_qp_cap {
-                    max_send_wr: depth,
-                    max_recv_wr: depth,
+                    max_send_wr: depths.send,
+                    max_recv_wr: depths.receive,
                     max_send_sge: sges,
                     max_recv_sge: 1,
                     ..Default::default()
@@ -115,8 +141,9 @@ impl<T> QueuePair<T> {
             (Target { device, qp, lkey }, sges)
         };
         Ok(Self {
-            send: SendQueue::new(target, depth as usize, sges as usize, headers)?,
-            receive: ReceiveQueue::new(target, depth as usize)?,
+            send: SendQueue::new(target, depths.send as usize, sges as usize, headers)?,
+            receive: ReceiveQueue::new(target, depths.receive as usize)?,
+            target,
             verbs,
         })
     }
@@ -166,9 +193,41 @@ impl<T> QueuePairMut<'_, T> {
         self.0.send.append(len, fill)
     }
 
-    /// Posts a message of `header` and the next `len` unsent bytes.
+    /// Posts a message of `header`, which may be empty, and the next `len` unsent bytes.
     pub fn post_send(&mut self, header: &[u8], len: usize) -> Result {
         self.0.send.post(header, len)
+    }
+
+    /// Makes a beacon, which no one can read until [`Self::light_beacon`].
+    pub fn make_beacon(&mut self) -> Result<Remote> {
+        let verbs = &mut self.0.verbs;
+        if verbs.beacon.is_some() {
+            return Err(EEXIST);
+        }
+        // SAFETY: `Verbs` drops the beacon before the domain, and the id keeps the device.
+        let beacon = unsafe { Beacon::new(self.0.target, verbs.pd) }?;
+        Ok(verbs.beacon.insert(beacon).remote())
+    }
+
+    /// Lets the other end read the beacon. The queue pair must be ready to send.
+    pub fn light_beacon(&mut self) -> Result {
+        let verbs = &mut self.0.verbs;
+        let mut request = verbs.beacon.as_ref().ok_or(EINVAL)?.registration();
+        verbs.lit = true;
+        // SAFETY: The region now stays until the queue pair is destroyed.
+        unsafe { self.0.send.post_registration(&mut request) }
+    }
+
+    /// Frees a beacon that has not been lit.
+    pub fn discard_beacon(&mut self) {
+        if !self.0.verbs.lit {
+            self.0.verbs.beacon = None;
+        }
+    }
+
+    /// Reads the other end's beacon, and discards the bytes.
+    pub fn read_beacon(&mut self, remote: Remote) -> Result {
+        self.0.send.post_read(remote)
     }
 
     /// Takes the next completion.
@@ -185,7 +244,7 @@ impl<T> QueuePairMut<'_, T> {
                     RECEIVE_ID => {
                         (self.0.receive.complete(wc.byte_len as usize)).map(Completion::Received)
                     }
-                    _ => self.0.send.complete().map(Completion::Sent),
+                    _ => self.0.send.complete(),
                 }
             },
             _ => None,

@@ -6,7 +6,7 @@ use kernel::prelude::*;
 
 /// A first-in, first-out queue that never allocates once it is made.
 pub struct Ring<T> {
-    slots: KVec<Option<T>>,
+    slots: KVVec<Option<T>>,
     head: usize,
     len: usize,
 }
@@ -14,14 +14,14 @@ pub struct Ring<T> {
 impl<T> Ring<T> {
     /// A ring with no room, which needs no memory.
     pub const EMPTY: Self = Self {
-        slots: KVec::new(),
+        slots: KVVec::new(),
         head: 0,
         len: 0,
     };
 
     /// A ring with room for `capacity` items.
     pub fn new(capacity: usize) -> Result<Self> {
-        let mut slots = KVec::with_capacity(capacity, GFP_KERNEL_ACCOUNT)?;
+        let mut slots = KVVec::with_capacity(capacity, GFP_KERNEL_ACCOUNT)?;
         for _ in 0..capacity {
             slots.push_within_capacity(None)?;
         }

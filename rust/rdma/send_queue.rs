@@ -7,7 +7,7 @@
 //! together, and no byte is copied twice.
 
 use crate::dma::{Mapping, Target};
-use crate::{Buffer, Ring};
+use crate::{beacon, Buffer, Completion, Remote, Ring};
 use kernel::error::to_result;
 use kernel::prelude::*;
 
@@ -20,6 +20,8 @@ const MAX_CHUNKS: usize = 64;
 
 struct Send {
     _mappings: [Option<Mapping>; MAX_SGES],
+    opcode: sys::ib_wr_opcode,
+    /// How many bytes of the chunks it carries.
     len: usize,
 }
 
@@ -29,7 +31,7 @@ struct Send {
 ///
 /// `chunks` holds `done` bytes that are finished with, then `posted` bytes that
 /// `sends` has mapped, then `unsent` bytes. The send in slot `n` of `sends` has
-/// slot `n` of `headers` mapped.
+/// slot `n` of `headers` to itself.
 pub struct SendQueue<T> {
     target: Target,
     // Dropped before the memory that it maps.
@@ -118,6 +120,11 @@ impl<T> SendQueue<T> {
         self.unsent
     }
 
+    /// The bytes that have been posted and not acknowledged.
+    pub fn posted(&self) -> usize {
+        self.posted
+    }
+
     /// The bytes that have not been acknowledged, posted or not.
     pub fn unacknowledged(&self) -> usize {
         self.posted + self.unsent
@@ -133,7 +140,7 @@ impl<T> SendQueue<T> {
         !self.sends.is_full()
     }
 
-    /// How many messages have not completed.
+    /// How many requests have not completed.
     pub fn in_flight(&self) -> usize {
         self.sends.len()
     }
@@ -148,12 +155,15 @@ impl<T> SendQueue<T> {
             // send completes, and then their mapping is dropped first.
             unsafe { Mapping::new(self.target, start.cast_mut(), len, sys::DMA_TO_DEVICE) }
         };
-        let slot = (self.headers.as_ptr()).wrapping_add(self.sends.next_slot() * HEADER_SLOT);
+        let slot = self.next_header();
         // SAFETY: `new` checked that the slot is in the buffer, and no send has it.
         unsafe { slot.copy_from_nonoverlapping(header.as_ptr(), header.len()) };
-        mappings[0] = Some(map(slot, header.len())?);
+        let first = usize::from(!header.is_empty());
+        if first > 0 {
+            mappings[0] = Some(map(slot, header.len())?);
+        }
         let mut left = len;
-        for (mapping, fragment) in mappings[1..].iter_mut().zip(self.unsent_fragments()) {
+        for (mapping, fragment) in mappings[first..].iter_mut().zip(self.unsent_fragments()) {
             let take = fragment.len().min(left);
             if take > 0 {
                 *mapping = Some(map(fragment.as_ptr(), take)?);
@@ -161,41 +171,96 @@ impl<T> SendQueue<T> {
             left -= take;
         }
 
+        let mut request = sys::ib_send_wr {
+            opcode: sys::IB_WR_SEND,
+            ..Default::default()
+        };
+        // SAFETY: A send is no more than this.
+        unsafe { self.submit(&raw mut request, mappings, len) }
+    }
+
+    pub(crate) fn post_read(&mut self, remote: Remote) -> Result {
+        if !self.can_post() {
+            return Err(ENOSPC);
+        }
+        let (slot, mut mappings) = (self.next_header(), [const { None }; MAX_SGES]);
+        // SAFETY: By the invariant the slot is this request's until it completes.
+        let sink = unsafe { Mapping::new(self.target, slot, beacon::LEN, sys::DMA_FROM_DEVICE) };
+        mappings[0] = Some(sink?);
+        let mut request = sys::ib_rdma_wr {
+            remote_addr: remote.address,
+            rkey: remote.key,
+            ..Default::default()
+        };
+        request.wr.opcode = sys::IB_WR_RDMA_READ;
+        // SAFETY: The request is of the type that its opcode names.
+        unsafe { self.submit((&raw mut request).cast(), mappings, 0) }
+    }
+
+    /// # Safety
+    ///
+    /// The request's region outlives the queue pair.
+    pub(crate) unsafe fn post_registration(&mut self, request: &mut sys::ib_reg_wr) -> Result {
+        let mappings = [const { None }; MAX_SGES];
+        // SAFETY: The request is of the type that its opcode names.
+        unsafe { self.submit(core::ptr::from_mut(request).cast(), mappings, 0) }
+    }
+
+    fn next_header(&self) -> *mut u8 {
+        (self.headers.as_ptr()).wrapping_add(self.sends.next_slot() * HEADER_SLOT)
+    }
+
+    /// Posts a request that carries `len` of the unsent bytes.
+    ///
+    /// # Safety
+    ///
+    /// `request` is the start of a whole request of the type that its opcode names.
+    unsafe fn submit(
+        &mut self,
+        request: *mut sys::ib_send_wr,
+        mappings: [Option<Mapping>; MAX_SGES],
+        len: usize,
+    ) -> Result {
+        if !self.can_post() {
+            return Err(ENOSPC);
+        }
         let mut sges = mappings
             .each_ref()
             .map(|it| it.as_ref().map(Mapping::sge).unwrap_or_default());
-        let mut request = sys::ib_send_wr {
-            sg_list: sges.as_mut_ptr(),
-            num_sge: mappings.iter().flatten().count() as c_int,
-            opcode: sys::IB_WR_SEND,
-            send_flags: sys::IB_SEND_SIGNALED as c_int,
-            ..Default::default()
+        // SAFETY: The caller's promise, and the queue pair is alive. The mappings are
+        // kept until the request completes or the queue pair is destroyed.
+        let opcode = unsafe {
+            (*request).sg_list = sges.as_mut_ptr();
+            (*request).num_sge = mappings.iter().flatten().count() as c_int;
+            (*request).send_flags = sys::IB_SEND_SIGNALED as c_int;
+            (*request).__bindgen_anon_1.wr_id = SEND_ID;
+            to_result(sys::rsk_ib_post_send(self.target.qp, request))?;
+            (*request).opcode
         };
-        request.__bindgen_anon_1.wr_id = SEND_ID;
-        // SAFETY: The queue pair is alive. The mappings are kept until the request
-        // completes or the queue pair is destroyed.
-        to_result(unsafe { sys::rsk_ib_post_send(self.target.qp, &request) })?;
         (self.posted, self.unsent) = (self.posted + len, self.unsent - len);
         self.sends.push(Send {
             _mappings: mappings,
+            opcode,
             len,
         })
     }
 
-    /// Returns the length of the send's payload.
-    ///
     /// # Safety
     ///
-    /// The oldest send has completed.
-    pub(crate) unsafe fn complete(&mut self) -> Option<usize> {
-        let len = self.sends.pop()?.len;
+    /// The oldest request has completed.
+    pub(crate) unsafe fn complete(&mut self) -> Option<Completion<T>> {
+        let (opcode, len) = self.sends.pop().map(|send| (send.opcode, send.len))?;
         (self.done, self.posted) = (self.done + len, self.posted - len);
         while let Some(used) = self.front_len().filter(|used| *used <= self.done) {
             self.done -= used;
             let chunk = self.chunks.pop()?;
             self.supply(chunk);
         }
-        Some(len)
+        Some(match opcode {
+            sys::IB_WR_RDMA_READ => Completion::Read,
+            sys::IB_WR_REG_MR => Completion::Lit,
+            _ => Completion::Sent(len),
+        })
     }
 
     fn front_len(&self) -> Option<usize> {

@@ -22,6 +22,7 @@
 
 pub mod api;
 mod clock;
+mod dialect;
 mod explain;
 mod link;
 mod memory;

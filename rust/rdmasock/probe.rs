@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Asking an address whether it answers, with no connection being accepted.
+//! Asking an address whether it answers.
 //!
 //! The request says that it is a probe. A listener of ours rejects it with word
-//! that it listens; where none does, the connection manager itself rejects it.
+//! that it listens; where none does, the connection manager itself rejects it. A BeeGFS
+//! server knows no probes and accepts, so it is asked for the least memory.
 
 use crate::explain::local;
 use crate::link::{self, Route};
@@ -16,8 +17,8 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::work::{Runnable, Task};
 use proto::cause::{cm, Cause};
 use proto::time::{Span, Time};
-use proto::wire::{Hello, Rejection, MIN_ORDER};
-use rdma::{Buffer, Connection, Urgency};
+use proto::wire::{Hello, Offer, Proposal, Rejection, Sizes, MIN_ORDER};
+use rdma::{Buffer, Connection, Depths, Urgency};
 
 /// What a probe has found out.
 #[derive(Clone, Copy)]
@@ -124,13 +125,26 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
 
     fn ask(&self, connection: &mut Connection<()>) -> Result<Time> {
         let node = connection.id().numa_node();
-        connection.create_qp(1, Buffer::new(MIN_ORDER, node, Urgency::Needed, ())?)?;
+        connection.create_qp(
+            Depths {
+                send: 1,
+                receive: 1,
+            },
+            Buffer::new(MIN_ORDER, node, Urgency::Needed, ())?,
+        )?;
         let hello = Hello {
             probe: true,
             ..link::hello(self.namespace.node, 0)
         };
+        let ours = Proposal {
+            native: Some(hello),
+            beegfs: Some(Offer {
+                sizes: Sizes::LEAST,
+                ..Offer::default()
+            }),
+        };
         let asked = clock::now();
-        connection.connect(&link::parameters(&hello.encode()))?;
+        connection.connect(&link::parameters(&ours, &mut [0; Hello::LEN]))?;
         Ok(asked)
     }
 }

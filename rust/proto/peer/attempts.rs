@@ -102,6 +102,10 @@ impl<R: Roster> Peer<R> {
         let Some(cause) = cause.filter(|_| !trying.stale) else {
             return;
         };
+        // Its reason may have passed, so it takes two to make a refusal.
+        if cause == Cause::Declined && !core::mem::replace(&mut member.declined, true) {
+            return self.pause(cx.now, index);
+        }
         let bit = self.addresses.bit(trying.ip);
         match cause.outcome() {
             // Heartbeats judge a server that has links; this may be one lost packet.
@@ -134,7 +138,7 @@ impl<R: Roster> Peer<R> {
             return member.tell(cx, Order::Fail(cause));
         }
         match cause {
-            Cause::Refused if all_refused => self.awaited.refused(cx.now),
+            Cause::Refused | Cause::Declined if all_refused => self.awaited.refused(cx.now),
             _ => self.awaited.silent(),
         }
         self.pause(cx.now, index);
@@ -182,9 +186,9 @@ impl<R: Roster> Peer<R> {
         }
     }
 
-    /// A member's attempt has made a link, to the server that calls itself `node`.
+    /// A member's attempt has made a link, to a server that may have named itself `node`.
     /// Returns false if the attempt has been called off, and must be abandoned.
-    pub fn linked(&mut self, cx: &mut Cx<'_, R>, id: MemberId, node: u64) -> bool {
+    pub fn linked(&mut self, cx: &mut Cx<'_, R>, id: MemberId, node: Option<u64>) -> bool {
         let Some(member) = self.member(id) else {
             return false;
         };
@@ -203,7 +207,10 @@ impl<R: Roster> Peer<R> {
             since: cx.now,
             pinged: None,
         });
-        let outdated = |link: &Linked| link.path.server() == path.server() && link.node != node;
+        let outdated = |link: &Linked| {
+            link.path.server() == path.server()
+                && link.node.zip(node).is_some_and(|(old, new)| old != new)
+        };
         if self.members().filter_map(Member::linked).any(outdated) {
             self.lose(cx, path.ip, Cause::Replaced, outdated);
         }

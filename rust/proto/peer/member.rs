@@ -90,7 +90,7 @@ pub(super) struct Trying {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Linked {
     pub(super) path: Path,
-    pub(super) node: u64,
+    pub(super) node: Option<u64>,
     pub(super) since: Time,
     /// When it was asked for a heartbeat that no link has answered.
     pub(super) pinged: Option<Time>,
@@ -121,6 +121,8 @@ pub struct Member<H> {
     /// The addresses that it has tried in this round, and those that refused.
     pub(super) tried: u8,
     pub(super) refused: u8,
+    /// One of its requests has been rejected with no reason.
+    pub(super) declined: bool,
     pub(super) backoff: Backoff,
 }
 

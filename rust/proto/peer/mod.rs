@@ -198,6 +198,7 @@ impl<R: Roster> Peer<R> {
             patient: self.awaited.contains(port),
             tried: 0,
             refused: 0,
+            declined: false,
             backoff: Backoff::default(),
         };
         (self.roster.push(member).then_some(id)).ok_or(JoinError::NoMemory)

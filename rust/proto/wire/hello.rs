@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The private data of a connect request, a reply and a rejection.
+//! The native dialect's private data: of a request, a reply and a rejection.
 
-use super::{checked_order, Violation, MIN_CONTROL_CREDITS};
-
-const BEEGFS_LEN: usize = 36;
-const BEEGFS_MAGIC: &[u8; 16] = b"fhgfs0 \0\x01\0\0\0\0\0\0\0";
-const BEEGFS_BUFFERS: u32 = 70;
-const BEEGFS_BUFFER_LEN: u32 = 8192;
+use super::{checked_order, offer, Offer, Violation, MIN_CONTROL_CREDITS};
 
 const MAGIC: [u8; 2] = *b"rs";
 const VERSION: u8 = 1;
@@ -36,14 +31,11 @@ impl Hello {
     /// The length on the wire: all that a connect request can carry.
     pub const LEN: usize = 56;
 
-    /// The bytes of this hello.
+    /// The bytes of this hello, after an offer that is empty.
     pub fn encode(&self) -> [u8; Self::LEN] {
         let features = if self.probe { FEATURE_PROBE } else { 0 };
-        let fields: [&[u8]; 11] = [
-            BEEGFS_MAGIC,
-            &[0; 12],
-            &BEEGFS_BUFFERS.to_le_bytes(),
-            &BEEGFS_BUFFER_LEN.to_le_bytes(),
+        super::concatenate(&[
+            &Offer::default().encode(),
             &MAGIC,
             &[VERSION, self.order],
             &features.to_le_bytes(),
@@ -51,21 +43,21 @@ impl Hello {
             &self.sequence.to_le_bytes(),
             &self.patience.to_le_bytes(),
             &self.node.to_le_bytes(),
-        ];
-        let mut bytes = [0; Self::LEN];
-        for (slot, byte) in bytes.iter_mut().zip(fields.into_iter().flatten()) {
-            *slot = *byte;
-        }
-        bytes
+        ])
+    }
+
+    /// Whether private data claims to hold a hello.
+    pub(super) fn is_in(data: &[u8]) -> bool {
+        (data.get(Offer::LEN..)).is_some_and(|rest| rest.starts_with(&MAGIC))
     }
 
     /// Reads private data. Trailing bytes and unknown features are ignored, and
     /// a later version is answered as this one.
     pub fn decode(data: &[u8]) -> Result<Self, Violation> {
-        let extension: &[u8; Self::LEN - BEEGFS_LEN] = data
-            .get(BEEGFS_LEN..)
+        let extension: &[u8; Self::LEN - Offer::LEN] = data
+            .get(Offer::LEN..)
             .and_then(|rest| rest.first_chunk())
-            .filter(|extension| data.starts_with(BEEGFS_MAGIC) && extension.starts_with(&MAGIC))
+            .filter(|_| data.starts_with(offer::MAGIC) && Self::is_in(data))
             .ok_or(Violation::Dialect)?;
         let [_, _, version, order, f0, f1, data_credits, control_credits, rest @ ..] = *extension;
         let [s0, s1, p0, p1, node @ ..] = rest;

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The native dialect's bytes. `Documentation/wire.md` is the specification.
+//! The bytes of both dialects. `Documentation/wire.md` is the specification.
 
 mod header;
 mod hello;
+mod negotiation;
+mod offer;
 
 pub use header::{Flags, Header};
 pub use hello::{Hello, Rejection};
+pub use negotiation::{Dialect, Proposal, Terms};
+pub use offer::{Offer, Sizes};
 
 /// Every receive holds at least `1 << MIN_ORDER` bytes.
 pub const MIN_ORDER: u8 = 12;
@@ -18,7 +22,7 @@ pub const MIN_CONTROL_CREDITS: u8 = 3;
 /// A way to break the wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Violation {
-    /// The private data is not a hello of the native dialect.
+    /// The private data is of no dialect that this end would speak.
     Dialect,
     /// A size or a count of credits is out of range.
     Limits,
@@ -36,23 +40,34 @@ pub enum Violation {
     Overflow,
     /// Data followed the end of the stream.
     AfterEnd,
+    /// Both ends of a BeeGFS link sent at once.
+    Crossed,
 }
 
 impl Violation {
     /// What went wrong, for people.
     pub fn text(self) -> &'static str {
         match self {
-            Self::Dialect => "the other end does not speak the native dialect",
+            Self::Dialect => "the two ends have no dialect in common",
             Self::Limits => "a size or credit count out of range",
-            Self::HelloRejected => "the listener rejected our version or sizes",
+            Self::HelloRejected => "the listener rejected our dialect or sizes",
             Self::Length => "a message of the wrong length",
             Self::Unknown => "a message of an unknown kind",
             Self::Sequence => "a message out of sequence",
             Self::Overrun => "a message beyond its credits",
             Self::Overflow => "more credits than can be held",
             Self::AfterEnd => "data after the end of the stream",
+            Self::Crossed => "both ends sent at once, and the dialect is half duplex",
         }
     }
+}
+
+fn concatenate<const LEN: usize>(fields: &[&[u8]]) -> [u8; LEN] {
+    let mut bytes = [0; LEN];
+    for (slot, byte) in bytes.iter_mut().zip(fields.iter().copied().flatten()) {
+        *slot = *byte;
+    }
+    bytes
 }
 
 fn checked_order(order: u8) -> Result<u8, Violation> {

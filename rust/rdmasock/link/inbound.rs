@@ -4,13 +4,13 @@
 
 use crate::memory::Buffer;
 use kernel::prelude::*;
-use proto::window::DATA_CREDITS;
-use proto::wire::Header;
+
 use rdma::Ring;
 
 pub(crate) struct Inbound {
-    /// Whole messages, each starting with its header.
+    /// Whole messages, each starting with a header of `header_len` bytes.
     messages: Ring<Buffer>,
+    header_len: usize,
     /// How much of the first one's payload has been read.
     offset: usize,
     len: usize,
@@ -18,47 +18,48 @@ pub(crate) struct Inbound {
     pub(crate) closed: bool,
 }
 
-fn payload(message: &Buffer) -> &[u8] {
-    message.filled().get(Header::LEN..).unwrap_or_default()
-}
-
 impl Inbound {
     /// A queue with no room, for a socket that has had no link.
     pub(crate) const NONE: Self = Self {
         messages: Ring::EMPTY,
+        header_len: 0,
         offset: 0,
         len: 0,
         closed: false,
     };
 
-    pub(crate) fn new() -> Result<Self> {
-        let messages = Ring::new(DATA_CREDITS.into())?;
+    pub(super) fn new(messages: usize, header_len: usize) -> Result<Self> {
         Ok(Self {
-            messages,
+            messages: Ring::new(messages)?,
+            header_len,
             ..Self::NONE
         })
+    }
+
+    fn payload<'a>(&self, message: &'a Buffer) -> &'a [u8] {
+        message.filled().get(self.header_len..).unwrap_or_default()
     }
 
     pub(crate) fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether nothing more can arrive until something is read.
+    /// Whether there is no room for another message.
     pub(crate) fn is_full(&self) -> bool {
         self.len > 0 && self.messages.is_full()
     }
 
     /// Queues a message's payload. Its buffer is returned if it is free again.
     ///
-    /// When the reader is far behind, a payload that fits is copied after the one
-    /// before it. The window thus counts bytes, not messages.
-    pub(super) fn push(&mut self, message: Buffer) -> Result<Option<Buffer>> {
+    /// Once `merge_from` messages wait, a payload that fits is copied after the one
+    /// before it. The window then counts bytes, not messages.
+    pub(super) fn push(&mut self, message: Buffer, merge_from: usize) -> Result<Option<Buffer>> {
         if self.closed {
             return Ok(Some(message));
         }
-        let bytes = payload(&message);
+        let bytes = self.payload(&message);
         let len = bytes.len();
-        let crowded = self.messages.len() >= usize::from(DATA_CREDITS / 2);
+        let crowded = self.messages.len() >= merge_from;
         let copy = |room: &mut [u8]| {
             room.copy_from_slice(bytes);
             true
@@ -75,7 +76,7 @@ impl Inbound {
     /// The bytes that follow the first `skip`, as far as they are contiguous.
     pub(crate) fn peek(&self, skip: usize) -> &[u8] {
         let mut skip = skip + self.offset;
-        for bytes in self.messages.iter().map(payload) {
+        for bytes in self.messages.iter().map(|it| self.payload(it)) {
             match skip.checked_sub(bytes.len()) {
                 Some(left) => skip = left,
                 None => return &bytes[skip..],

@@ -2,43 +2,43 @@
 
 //! One link: a CM id, a queue pair and their buffers. It is never repaired.
 
+mod handshake;
 mod inbound;
 mod route;
+mod talk;
 mod transfer;
 
+pub(crate) use handshake::{claim, hello, parameters, reply, request};
 pub(crate) use inbound::Inbound;
 pub(crate) use route::Route;
-pub(crate) use transfer::{Counters, Written};
+pub(crate) use talk::Talk;
+pub(crate) use transfer::{Counters, Pass};
 
-use crate::memory::{Charge, Meter};
+use crate::memory::{Buffer, Charge, Meter};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::namespace::Net;
 use knet::neighbour::Neighbour;
-use proto::flow::Flow;
 use proto::peer::{Mac, Path};
 use proto::time::Time;
-use proto::tuning::RETRIES;
 use proto::watch::Watch;
-use proto::window::{Window, CONTROL_CREDITS, DATA_CREDITS, RECEIVES};
-use proto::wire::{Hello, MIN_ORDER};
-use rdma::{CmId, Connection, Parameters, Urgency};
-
-/// About what the queues themselves take, in the driver and here.
-const OVERHEAD: usize = 24 << 10;
-
-/// Credits leave no message without a receive, so this only bounds the wait for
-/// an end that grants more than it has.
-const RNR_RETRIES: u8 = 3;
+use proto::wire::Proposal;
+use rdma::{CmId, Connection, QueuePairMut};
 
 pub(crate) struct Link {
     pub(crate) rdma: Connection<Charge>,
     meter: Arc<Meter>,
     overhead: Option<Charge>,
-    ours: Hello,
-    /// Set once both hellos are known.
-    pub(crate) flow: Option<Flow>,
-    window: Window,
+    /// Our request or reply.
+    ours: Proposal,
+    /// How many seconds a heartbeat of this link alone may go unanswered.
+    pub(crate) patience: u16,
+    /// The depth of the receive queue.
+    receives: usize,
+    /// Receives that wait for the reply to choose a dialect.
+    stock: KVVec<Buffer>,
+    /// Set once the dialect is agreed.
+    pub(crate) talk: Option<Talk>,
     pub(crate) watch: Watch,
     /// When the other end last gave a sign of life.
     pub(crate) heard: Time,
@@ -52,37 +52,23 @@ pub(crate) struct Link {
     starved: bool,
 }
 
-/// The hello of a link of the namespace `node`.
-pub(crate) fn hello(node: u64, patience: u16) -> Hello {
-    Hello {
-        order: MIN_ORDER,
-        probe: false,
-        data_credits: DATA_CREDITS,
-        control_credits: CONTROL_CREDITS,
-        sequence: knet::context::random() as u16,
-        patience,
-        node,
-    }
-}
-
-/// What is said to the connection manager along with a hello.
-pub(crate) fn parameters(hello: &[u8]) -> Parameters<'_> {
-    Parameters {
-        data: hello,
-        retries: RETRIES,
-        rnr_retries: RNR_RETRIES,
-    }
-}
-
 impl Link {
-    pub(crate) fn new(id: CmId, meter: Arc<Meter>, ours: Hello, now: Time) -> Self {
+    pub(crate) fn new(
+        id: CmId,
+        meter: Arc<Meter>,
+        ours: Proposal,
+        patience: u16,
+        now: Time,
+    ) -> Self {
         Self {
             rdma: Connection::new(id),
             meter,
             overhead: None,
             ours,
-            flow: None,
-            window: Window::default(),
+            patience,
+            receives: 0,
+            stock: KVVec::new(),
+            talk: None,
             watch: Watch::default(),
             heard: now,
             ahead: 0,
@@ -92,39 +78,8 @@ impl Link {
         }
     }
 
-    pub(crate) fn patience(&self) -> u16 {
-        self.ours.patience
-    }
-
-    /// Makes the queue pair and sends the request.
-    pub(crate) fn connect(&mut self) -> Result {
-        self.equip()?;
-        self.rdma.connect(&parameters(&self.ours.encode()))
-    }
-
-    /// Takes the reply to the request.
-    pub(crate) fn connected(&mut self, theirs: &Hello, now: Time) {
-        self.flow = Some(Flow::connector(&self.ours, theirs));
-        self.heard = now;
-    }
-
-    /// Makes the queue pair and sends the reply.
-    pub(crate) fn accept(&mut self, theirs: &Hello) -> Result {
-        self.equip()?;
-        self.flow = Some(Flow::acceptor(&self.ours, theirs));
-        self.rdma.accept(&parameters(&self.ours.encode()))
-    }
-
-    /// Allocates all that the link needs to make progress. More only makes it faster.
-    fn equip(&mut self) -> Result {
-        self.overhead = Some(self.meter.charge(OVERHEAD, Urgency::Needed)?);
-        let node = self.rdma.id().numa_node();
-        let buffer = || self.meter.buffer(MIN_ORDER, node, Urgency::Needed);
-        let mut qp = self.rdma.create_qp(RECEIVES as u32, buffer()?)?;
-        qp.supply(buffer()?);
-        (0..RECEIVES).try_for_each(|_| qp.post_receive(buffer()?))?;
-        qp.arm();
-        Ok(())
+    fn qp(&mut self) -> Result<QueuePairMut<'_, Charge>> {
+        self.rdma.qp_mut().ok_or(ENOTCONN)
     }
 
     /// The hardware address that the server's address has now, if it is a neighbour.

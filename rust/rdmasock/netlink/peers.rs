@@ -5,13 +5,15 @@
 use super::{address, put_cause, ADDRESS};
 use crate::namespace::Namespace;
 use crate::peer::{Peer, TableError};
-use crate::{clock, settings};
+use crate::{clock, dialect, settings};
+use core::ops::RangeInclusive;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::context::without_io;
 use knet::genetlink::{Attribute, Dump, Failure, Message, Request, Rule};
 use proto::peer::{AddressError, Addresses, Health, Name};
 use proto::tuning::{Setting, Tuning};
+use proto::wire::Sizes;
 
 const fn attribute_of(setting: Setting) -> u32 {
     match setting {
@@ -34,6 +36,10 @@ const fn rule_of(setting: Setting) -> (u32, Rule) {
     (attribute_of(setting), Rule::U32(min, *range.end()))
 }
 
+const fn within(range: RangeInclusive<u32>) -> Rule {
+    Rule::U32(*range.start(), *range.end())
+}
+
 static_assert!(Name::MAX_LEN == sys::RDMASOCK_MAX_NAME_LEN as usize);
 static_assert!(Addresses::MAX == sys::RDMASOCK_MAX_ADDRESSES as usize);
 
@@ -53,6 +59,12 @@ pub(super) const DEFINITION: &[(u32, Rule)] = &[
     rule_of(Setting::BackoffMin),
     rule_of(Setting::BackoffMax),
     rule_of(Setting::Failback),
+    (
+        sys::RDMASOCK_A_PEER_DIALECT,
+        Rule::U32(0, sys::RDMASOCK_DIALECT_AUTO),
+    ),
+    (sys::RDMASOCK_A_PEER_BUFFERS, within(Sizes::COUNTS)),
+    (sys::RDMASOCK_A_PEER_BUFFER_SIZE, within(Sizes::LENGTHS)),
 ];
 
 fn refusal(request: &Request<'_>, error: TableError) -> Failure {
@@ -123,7 +135,21 @@ fn tuning(request: &Request<'_>, base: Tuning) -> Result<Tuning, Failure> {
     if let Some(tos) = request.get(sys::RDMASOCK_A_PEER_TOS) {
         tuning.tos = tos.number() as u8;
     }
+    if let Some(dialect) = request.get(sys::RDMASOCK_A_PEER_DIALECT) {
+        tuning.dialect = dialect::parse(dialect.number())?;
+    }
+    tuning.sizes = sizes(request, tuning.sizes)?;
     Ok(tuning)
+}
+
+fn sizes(request: &Request<'_>, base: Sizes) -> Result<Sizes, Failure> {
+    const RULE: &CStr = c"the buffers together must not exceed 128 MiB";
+    let count = request.get(sys::RDMASOCK_A_PEER_BUFFERS);
+    let len = request.get(sys::RDMASOCK_A_PEER_BUFFER_SIZE);
+    let number = |given: &Option<Attribute<'_>>| given.as_ref().map(Attribute::number);
+    base.with(number(&count), number(&len)).ok_or_else(|| {
+        (len.or(count)).map_or(Failure::new(ERANGE, RULE), |it| it.blame(ERANGE, RULE))
+    })
 }
 
 pub(super) fn add(request: &Request<'_>) -> Result<(), Failure> {
@@ -214,5 +240,11 @@ pub(super) fn put_tuning(message: &mut Message<'_>, tuning: &Tuning) -> Result {
     if let Some(source) = tuning.source {
         message.address(sys::RDMASOCK_A_PEER_SOURCE, source)?;
     }
+    message.u32(
+        sys::RDMASOCK_A_PEER_DIALECT,
+        dialect::number(tuning.dialect),
+    )?;
+    message.u32(sys::RDMASOCK_A_PEER_BUFFERS, tuning.sizes.count())?;
+    message.u32(sys::RDMASOCK_A_PEER_BUFFER_SIZE, tuning.sizes.buffer_len())?;
     message.bytes(sys::RDMASOCK_A_PEER_TOS, &[tuning.tos])
 }

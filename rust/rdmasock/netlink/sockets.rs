@@ -3,6 +3,7 @@
 //! The dump of sockets.
 
 use super::{put_cause, Printable};
+use crate::dialect;
 use crate::namespace::Namespace;
 use crate::socket::Socket;
 use core::net::SocketAddr;
@@ -52,9 +53,13 @@ fn put_socket(message: &mut Message<'_>, socket: &Socket) -> Result {
     message.uint(sys::RDMASOCK_A_SOCKET_MEMORY, socket.meter.used() as u64)?;
 
     if let Some((ours, theirs)) = it.credits {
-        message.u32(sys::RDMASOCK_A_SOCKET_DIALECT, sys::RDMASOCK_DIALECT_NATIVE)?;
-        message.u32(sys::RDMASOCK_A_SOCKET_SEND_CREDITS, ours.into())?;
-        message.u32(sys::RDMASOCK_A_SOCKET_RECEIVE_CREDITS, theirs.into())?;
+        message.u32(sys::RDMASOCK_A_SOCKET_DIALECT, dialect::number(it.dialect))?;
+        message.u32(sys::RDMASOCK_A_SOCKET_SEND_CREDITS, ours)?;
+        message.u32(sys::RDMASOCK_A_SOCKET_RECEIVE_CREDITS, theirs)?;
+    }
+    if let Some(sizes) = it.sizes {
+        message.u32(sys::RDMASOCK_A_SOCKET_BUFFERS, sizes.count())?;
+        message.u32(sys::RDMASOCK_A_SOCKET_BUFFER_SIZE, sizes.buffer_len())?;
     }
     message.u32(sys::RDMASOCK_A_SOCKET_SEND_QUEUE, it.send_queue as u32)?;
     message.u32(

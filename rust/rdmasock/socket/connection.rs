@@ -5,7 +5,7 @@
 use super::stream::{Phase, Stream};
 use super::{Inner, Socket};
 use crate::explain::local;
-use crate::link::{self, Inbound, Link, Route};
+use crate::link::{self, Link, Route, Talk};
 use crate::peer::Seat;
 use crate::{clock, settings};
 use core::net::{IpAddr, SocketAddr};
@@ -14,7 +14,7 @@ use proto::cause::{cm, wc, Cause};
 use proto::link::{Action, Ending, Epoch, Event, Machine, News, State};
 use proto::peer::Order;
 use proto::tuning::Tuning;
-use proto::wire::{Hello, Rejection};
+use proto::wire::{Rejection, Terms};
 
 /// A link to destroy, and then the seat whose peer waits to hear of that.
 pub(super) struct Remains {
@@ -31,8 +31,8 @@ pub(super) struct Connection {
     pub(super) seat: Option<Seat>,
     /// The peer's settings, as of its last summons.
     pub(super) tuning: Tuning,
-    /// The hello of a request that is yet to be answered.
-    pub(super) request: Option<Hello>,
+    /// A request that is yet to be answered.
+    pub(super) request: Option<Terms>,
     pub(super) remains: Option<Remains>,
 }
 
@@ -63,6 +63,15 @@ impl Connection {
             State::TearingDown(_) => sys::RDMASOCK_SOCKET_STATE_TEARING_DOWN,
             State::Closed => sys::RDMASOCK_SOCKET_STATE_CLOSED,
         }
+    }
+
+    pub(super) fn talk(&self) -> Option<&Talk> {
+        self.link.as_ref()?.talk.as_ref()
+    }
+
+    /// Whether nothing more can arrive until something is read.
+    pub(super) fn is_full(&self) -> bool {
+        self.stream.inbound.is_full() || self.talk().is_some_and(Talk::awaits_reader)
     }
 
     fn link(&mut self) -> Result<&mut Link> {
@@ -110,19 +119,15 @@ impl Inner {
                 }
         );
         // An end that has both FINs need not wait for us to see its last ack.
-        let complete = (self.connection.link.as_ref()).is_some_and(|link| {
-            link.flow.as_ref().is_some_and(|flow| flow.spent()) && link.unacknowledged() == 0
-        });
-        if let (Cause::Completion(status), false) = (cause, complete) {
+        let ending = (self.connection.link.as_ref())
+            .filter(|link| link.unacknowledged() == 0)
+            .and_then(|link| link.talk.as_ref()?.ending());
+        if let (Cause::Completion(status), None) = (cause, ending) {
             sys::rsk_trace_completion_error(socket.id, self.connection.machine.epoch().0, status);
         }
         self.learn(
             socket,
-            if hung_up && complete {
-                News::Spent
-            } else {
-                News::Fault(cause)
-            },
+            ending.filter(|_| hung_up).unwrap_or(News::Fault(cause)),
         );
     }
 
@@ -183,14 +188,13 @@ impl Inner {
         self.handle(socket, Event::Tick);
     }
 
-    fn answer_request(&mut self, theirs: &Hello) -> Result {
+    fn answer_request(&mut self, theirs: &Terms) -> Result {
         let it = &mut self.connection;
         let link = it.link.as_mut().ok_or(ECONNRESET)?;
-        let accepted = Inbound::new().and_then(|inbound| {
-            it.stream.inbound = inbound;
-            link.accept(theirs)
-        });
-        accepted.inspect_err(|_| link.rdma.reject(&Rejection::Busy.encode()))
+        let accepted = link.accept(theirs);
+        it.stream.inbound =
+            accepted.inspect_err(|_| link.rdma.reject(&Rejection::Busy.encode()))?;
+        Ok(())
     }
 
     fn on_cm_event(&mut self, socket: &Socket, event: &rdma::Event) -> Result<(), Cause> {
@@ -222,7 +226,6 @@ impl Inner {
 
     fn route_resolved(&mut self, socket: &Socket) -> Result {
         if self.learn(socket, News::RouteResolved) == Some(Action::Connect) {
-            self.connection.stream.inbound = Inbound::new()?;
             self.connection.link()?.connect()?;
         }
         Ok(())
@@ -233,12 +236,12 @@ impl Inner {
         if let (State::Connecting(_), Some(link), Some(seat)) =
             (it.machine.state(), &mut it.link, &it.seat)
         {
-            let theirs = Hello::decode(reply).map_err(Cause::Protocol)?;
-            if !seat.report(|peer, cx, id| peer.linked(cx, id, theirs.node)) {
+            let theirs = link.conclude(reply).map_err(Cause::Protocol)?;
+            it.stream.inbound = link.connected(&theirs, clock::now()).map_err(local)?;
+            if !seat.report(|peer, cx, id| peer.linked(cx, id, theirs.node())) {
                 self.handle(socket, Event::Abandon);
                 return Ok(());
             }
-            link.connected(&theirs, clock::now());
             it.stream.local = link.rdma.id().local();
         }
         self.open(socket);
@@ -266,6 +269,12 @@ impl Inner {
             Some(Order::Abandon) => {
                 self.handle(socket, Event::Abandon);
             }
+            // The heartbeat waited behind the data, so the data may be all that is stuck.
+            Some(Order::Fail(Cause::Heartbeat))
+                if it.link.as_ref().is_some_and(Link::has_data_in_flight) =>
+            {
+                self.handle(socket, Event::Kill(Cause::Stalled));
+            }
             Some(Order::Fail(cause)) => {
                 self.handle(socket, Event::Kill(cause));
             }
@@ -275,7 +284,7 @@ impl Inner {
     }
 
     fn attempt(&mut self, socket: &Socket, ip: IpAddr) -> Result {
-        let mut tuning = self.connection.tuning;
+        let tuning = self.connection.tuning;
         if self.handle(socket, Event::Go(tuning.attempt_timeout())) != Some(Action::ResolveAddr) {
             return Ok(());
         }
@@ -285,19 +294,18 @@ impl Inner {
         } else {
             SocketAddr::new(ip, asked.port())
         };
-        tuning.tos = if self.options.tos != 0 {
-            self.options.tos
-        } else {
-            tuning.tos
-        };
+        let tuning = self.options.applied_to(tuning)?;
         let route = Route {
             bound: self.binding.as_ref().map(|it| (it.address, it.reuse)),
             interface: self.options.interface,
             ..Route::new(destination, &tuning)
         };
         let id = route.resolve(&socket.namespace.net()?, socket.task().clone())?;
-        let hello = link::hello(socket.namespace.node, tuning.patience());
-        self.connection.link = Some(Link::new(id, socket.meter.clone(), hello, clock::now()));
+        let (meter, ours) = (
+            socket.meter.clone(),
+            link::request(socket.namespace.node, &tuning),
+        );
+        self.connection.link = Some(Link::new(id, meter, ours, tuning.patience(), clock::now()));
         Ok(())
     }
 }

@@ -9,24 +9,31 @@ use super::stream::Phase;
 use super::timeout::Timeout;
 use super::{Inner, Locked, Socket};
 use crate::clock;
-use crate::link::Written;
+use crate::link::{Pass, Talk};
 use kernel::prelude::*;
 use knet::socket::{MessageFlags, Queue, Sink, Source};
+use proto::cause::Cause;
 use proto::time::Span;
+use proto::wire::{Dialect, Violation};
 
 /// How long `MSG_MORE` and `TCP_CORK` hold data back, as on TCP.
 const CORK: Span = Span::from_millis(200);
 
-/// What one pass of a call has come to.
-enum Pass {
-    Moved(usize),
-    /// This many bytes of the caller's buffer must be faulted in.
-    Fault(usize),
-    Blocked,
-    Finished,
-}
-
 impl Inner {
+    /// Holds the caller to a half-duplex dialect. A write that has `begun` is past refusing.
+    fn take_turn(&mut self, socket: &Socket, begun: bool) -> Result {
+        if self.connection.talk().map(Talk::dialect) == Some(Dialect::Beegfs) {
+            self.transfer(socket);
+        }
+        match self.connection.talk().is_none_or(Talk::may_write) {
+            true => {}
+            false if begun => self.check(socket, Err(Cause::Protocol(Violation::Crossed))),
+            false if self.connection.stream.is_open() => return Err(EBUSY),
+            false => {}
+        }
+        Ok(())
+    }
+
     fn send_pass(&mut self, socket: &Socket, source: &mut Source<'_>, more: bool) -> Result<Pass> {
         let it = &mut self.connection;
         if let Some(error) = it.stream.error() {
@@ -39,11 +46,7 @@ impl Inner {
         let now = clock::now();
         let pass = match source.remaining() {
             0 => Pass::Finished,
-            _ => match link.write(now, source, self.options.send_buffer) {
-                Written::Bytes(len) => Pass::Moved(len),
-                Written::Fault(len) => Pass::Fault(len),
-                Written::Full => Pass::Blocked,
-            },
+            _ => link.write(now, source, self.options.send_buffer),
         };
         // The rest of this very write counts as more, unless it has to wait.
         let hold = match pass {
@@ -78,9 +81,7 @@ impl Inner {
         if bytes.is_empty() {
             let stream = &it.stream;
             return match stream.error() {
-                _ if call.done >= call.target || stream.ended || stream.inbound.is_full() => {
-                    Ok(Pass::Finished)
-                }
+                _ if call.done >= call.target || stream.ended || it.is_full() => Ok(Pass::Finished),
                 Some(error) => Err(error),
                 None if stream.receive_shut => Ok(Pass::Finished),
                 None if stream.phase == Phase::Unconnected => Err(ENOTCONN),
@@ -147,6 +148,7 @@ impl Socket {
         let mut timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), inner.options.send_timeout);
         loop {
             let more = flags.has(sys::MSG_MORE) || inner.options.cork;
+            inner.take_turn(self, *done > 0)?;
             match inner.send_pass(self, source, more)? {
                 Pass::Moved(len) => {
                     *done += len;

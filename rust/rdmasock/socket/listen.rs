@@ -13,11 +13,15 @@ use kernel::sync::atomic::{Acquire, Release};
 use kernel::sync::Arc;
 use proto::link::Event;
 use proto::time::{Span, Time};
-use proto::wire::{Hello, Rejection};
+use proto::wire::{Rejection, Terms};
 use rdma::Request;
 
 /// How often a listener whose device has gone tries to get its address back.
 const REBIND_INTERVAL: Span = Span::from_millis(500);
+
+/// The most that BeeGFS connectors, which choose their own sizes, can make one
+/// listener pin before it has accepted them.
+const MAX_CLAIMS: usize = 256 << 20;
 
 /// How far a listener's connection has come. It is kept outside the connection's
 /// lock, since no one holds two sockets' locks.
@@ -99,22 +103,26 @@ impl Inner {
         Some(clock::now() + REBIND_INTERVAL)
     }
 
-    fn vet(&mut self, request: &Request) -> Result<Hello, Option<Rejection>> {
+    fn vet(&mut self, request: &Request) -> Result<Terms, Option<Rejection>> {
         let interface = self.options.interface;
         if interface != 0 && request.id.interface() != Some(interface) {
             return Err(None);
         }
-        let hello = Hello::decode(request.event.data()).map_err(|_| Rejection::Unacceptable)?;
+        let terms = Terms::of_request(request.event.data(), self.options.dialect)
+            .map_err(|_| Rejection::Unacceptable)?;
         let listener = self.listener.as_mut().ok_or(None)?;
         listener
             .children
             .retain(|child| !child.is(admission::FAILED));
-        if hello.probe {
+        let claims: usize = listener.children.iter().map(|child| child.claim).sum();
+        if matches!(terms, Terms::Native(hello) if hello.probe) {
             Err(Some(Rejection::Listening))
-        } else if listener.children.len() > listener.backlog {
+        } else if listener.children.len() > listener.backlog
+            || claims + link::claim(&terms) > MAX_CLAIMS
+        {
             Err(Some(Rejection::Busy))
         } else {
-            Ok(hello)
+            Ok(terms)
         }
     }
 }
@@ -130,20 +138,20 @@ impl Socket {
         let mut request = inner.binding.as_mut()?.id.as_mut()?.request()?;
         let (vetted, options) = (inner.vet(&request), inner.options);
         drop(inner);
-        let child = vetted.and_then(|hello| {
-            let owner = self.meter.owner.clone();
-            let child = Self::new(self.namespace.clone(), owner, self.family, options);
-            Ok((child.map_err(|_| Rejection::Busy)?, hello))
+        let child = vetted.and_then(|terms| {
+            let (owner, claim) = (self.meter.owner.clone(), link::claim(&terms));
+            let child = Self::new(self.namespace.clone(), owner, self.family, options, claim);
+            Ok((child.map_err(|_| Rejection::Busy)?, terms))
         });
         match child {
-            Ok((child, hello)) => self.adopt(child, request, hello),
+            Ok((child, terms)) => self.adopt(child, request, terms),
             Err(Some(rejection)) => request.id.reject(&rejection.encode()),
             Err(None) => {}
         }
         Some(())
     }
 
-    fn adopt(&self, child: Arc<Self>, Request { mut id, .. }: Request, theirs: Hello) {
+    fn adopt(&self, child: Arc<Self>, Request { mut id, .. }: Request, theirs: Terms) {
         let queued = (self.lock().listener.as_mut())
             .is_some_and(|it| it.children.push(child.clone(), GFP_KERNEL_ACCOUNT).is_ok());
         let mut inner = child.lock();
@@ -157,8 +165,15 @@ impl Socket {
         let it = &mut inner.connection;
         (it.stream.local, it.stream.remote) = (id.local(), id.remote());
         it.stream.phase = Phase::Connecting;
-        let ours = link::hello(self.namespace.node, theirs.patience);
-        it.link = Some(Link::new(id, child.meter.clone(), ours, clock::now()));
+        let ours = link::reply(self.namespace.node, &theirs);
+        let patience = ours.native.map_or(0, |hello| hello.patience);
+        it.link = Some(Link::new(
+            id,
+            child.meter.clone(),
+            ours,
+            patience,
+            clock::now(),
+        ));
         it.request = Some(theirs);
         inner.handle(&child, Event::Incoming);
         child.task().wake();

@@ -77,6 +77,8 @@ pub(crate) struct Socket {
     poll_bits: Atomic<u32>,
     /// See [`listen::admission`].
     admission: Atomic<u32>,
+    /// For a connection that a listener took, its [`crate::link::claim`].
+    claim: usize,
     #[pin]
     readers: CondVar,
     #[pin]
@@ -91,6 +93,7 @@ impl Socket {
         owner: Arc<Owner>,
         family: Family,
         options: Options,
+        claim: usize,
     ) -> Result<Arc<Self>> {
         static LAST_ID: Atomic<u64> = Atomic::new(0);
 
@@ -105,6 +108,7 @@ impl Socket {
             reaper,
             poll_bits: Atomic::new(Readiness::UNCONNECTED.poll_bits()),
             admission: Atomic::new(listen::admission::PENDING),
+            claim,
             readers <- new_condvar!(),
             writers <- new_condvar!(),
             inner <- new_mutex!(Inner {

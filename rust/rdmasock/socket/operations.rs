@@ -26,7 +26,7 @@ impl Stream for Socket {
         let namespace = Namespace::of(&sock.net().ok_or(ENETDOWN)?)?;
         let socket = without_io(|| {
             let owner = Owner::current(sock.is_kernel())?;
-            Self::new(namespace, owner, sock.family(), Options::new(&sock))
+            Self::new(namespace, owner, sock.family(), Options::new(&sock), 0)
         })?;
         socket.attach(sock);
         Ok(socket)

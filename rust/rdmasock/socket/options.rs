@@ -4,15 +4,19 @@
 
 use super::stream::Phase;
 use super::{Inner, Socket};
+use crate::dialect;
+use crate::link::Talk;
+
 use kernel::prelude::*;
 use kernel::time::Jiffies;
 use knet::address::Family;
 use knet::socket::{OptionValue, Sock};
 use proto::time::Span;
+use proto::tuning::Tuning;
 use proto::watch::Limits;
 use proto::window::BULK_ORDER;
-use proto::wire::Header;
-use sys::{IPPROTO_IP as IP, IPPROTO_IPV6 as IPV6, IPPROTO_TCP as TCP};
+use proto::wire::{Dialect, Header, Sizes};
+use sys::{IPPROTO_IP as IP, IPPROTO_IPV6 as IPV6, IPPROTO_TCP as TCP, SOL_RDMASOCK as OURS};
 
 /// The most payload in one message.
 const SEGMENT: i32 = (1 << BULK_ORDER) - Header::LEN as i32;
@@ -32,7 +36,10 @@ pub(super) struct Options {
     pub(super) receive_timeout: Jiffies,
 
     pub(super) v6_only: bool,
-    pub(super) tos: u8,
+    tos: u8,
+    pub(super) dialect: Option<Dialect>,
+    buffers: Option<u32>,
+    buffer_size: Option<u32>,
     pub(super) cork: bool,
     user_timeout_ms: i32,
     keep_idle: u16,
@@ -58,6 +65,9 @@ impl Options {
             receive_timeout: 0,
             v6_only: sock.family() == Family::Inet6 && sock.v6_only(),
             tos: 0,
+            dialect: None,
+            buffers: None,
+            buffer_size: None,
             cork: false,
             user_timeout_ms: 0,
             keep_idle: 7200,
@@ -80,6 +90,21 @@ impl Options {
         self.receive_buffer = sock.receive_buffer();
         self.send_timeout = sock.send_timeout();
         self.receive_timeout = sock.receive_timeout();
+    }
+
+    /// A peer's settings, with those that this socket has of its own.
+    pub(super) fn applied_to(&self, peer: Tuning) -> Result<Tuning> {
+        let mut tuning = peer;
+        tuning.tos = if self.tos != 0 { self.tos } else { peer.tos };
+        tuning.dialect = self.dialect.or(peer.dialect);
+        tuning.sizes = (peer.sizes.with(self.buffers, self.buffer_size)).ok_or(EINVAL)?;
+        Ok(tuning)
+    }
+
+    fn set_sizes(&mut self, buffers: Option<u32>, buffer_size: Option<u32>) -> Result {
+        Sizes::LEAST.with(buffers, buffer_size).ok_or(EINVAL)?;
+        (self.buffers, self.buffer_size) = (buffers, buffer_size);
+        Ok(())
     }
 
     pub(super) fn user_timeout(&self) -> Option<Span> {
@@ -112,6 +137,7 @@ impl Inner {
         value: Result<i32>,
     ) -> Result {
         let options = &mut self.options;
+        let given = || value.map(|value| Some(value as u32).filter(|value| *value != 0));
         let unbound = self.binding.is_none() && self.connection.stream.phase == Phase::Unconnected;
         match key {
             (IPV6, _) if socket.family == Family::Inet => return Err(ENOPROTOOPT),
@@ -121,6 +147,9 @@ impl Inner {
                 options.tos = (within::<i32>(value, -1, 255)?.max(0) & !ECN_BITS) as u8;
             }
             (IP, sys::IP_TOS) => options.tos = (value? & !ECN_BITS) as u8,
+            (OURS, sys::RDMASOCK_DIALECT) => options.dialect = dialect::parse(value? as u32)?,
+            (OURS, sys::RDMASOCK_BUFFERS) => options.set_sizes(given()?, options.buffer_size)?,
+            (OURS, sys::RDMASOCK_BUFFER_SIZE) => options.set_sizes(options.buffers, given()?)?,
             (TCP, sys::TCP_NODELAY) => options.no_delay = value? != 0,
             (TCP, sys::TCP_CORK) => options.cork = value? != 0,
             (TCP, sys::TCP_USER_TIMEOUT) => options.user_timeout_ms = within(value, 0, i32::MAX)?,
@@ -148,7 +177,18 @@ impl Inner {
 
     pub(super) fn option(&self, socket: &Socket, key: (u32, u32)) -> Result<OptionValue> {
         let options = &self.options;
+        let (dialect, buffers, buffer_size) = match self.connection.talk() {
+            Some(talk) => (
+                Some(talk.dialect()),
+                talk.sizes().map(Sizes::count),
+                talk.sizes().map(Sizes::buffer_len),
+            ),
+            None => (options.dialect, options.buffers, options.buffer_size),
+        };
         Ok(OptionValue::Int(match key {
+            (OURS, sys::RDMASOCK_DIALECT) => dialect::number(dialect) as i32,
+            (OURS, sys::RDMASOCK_BUFFERS) => buffers.unwrap_or(0) as i32,
+            (OURS, sys::RDMASOCK_BUFFER_SIZE) => buffer_size.unwrap_or(0) as i32,
             (IPV6, _) if socket.family == Family::Inet => return Err(EOPNOTSUPP),
             (IPV6, sys::IPV6_V6ONLY) => options.v6_only.into(),
             (IPV6, sys::IPV6_TCLASS) | (IP, sys::IP_TOS) => options.tos.into(),
@@ -165,7 +205,7 @@ impl Inner {
                 return Ok(OptionValue::Name(b"rdmasock\0\0\0\0\0\0\0\0"))
             }
             (TCP, sys::TCP_INFO) => return self.tcp_info(),
-            (IP | IPV6 | TCP, _) => return Err(ENOPROTOOPT),
+            (IP | IPV6 | TCP | OURS, _) => return Err(ENOPROTOOPT),
             _ if socket.family == Family::Inet => return Err(EOPNOTSUPP),
             _ => return Err(ENOPROTOOPT),
         }))
@@ -179,12 +219,12 @@ impl Inner {
         } else {
             it.stream.tcp_state()
         };
-        let flow = it.link.as_ref().and_then(|link| link.flow.as_ref());
+
         let info = sys::tcp_info {
             tcpi_state: state as u8,
             tcpi_snd_mss: SEGMENT as u32,
             tcpi_rcv_mss: SEGMENT as u32,
-            tcpi_snd_cwnd: flow.map_or(0, |flow| flow.credits().0.into()),
+            tcpi_snd_cwnd: it.talk().map(Talk::credits).map_or(0, |(ours, _)| ours),
             tcpi_bytes_acked: it.stream.counters.bytes_sent,
             tcpi_bytes_received: it.stream.counters.bytes_received,
             tcpi_notsent_bytes: it.link.as_ref().map_or(0, |link| link.unsent() as u32),

@@ -61,7 +61,7 @@ impl Readiness {
             receive_shut: over || stream.receive_shut || stream.ended,
             send_shut: over || stream.send_shut,
             error: stream.error(),
-            readable: stream.inbound.len() >= options.low_water || stream.inbound.is_full(),
+            readable: stream.inbound.len() >= options.low_water || inner.connection.is_full(),
             writable: !stream.is_connecting()
                 && link.is_none_or(|link| link.is_writable(options.send_buffer)),
             arrived: stream.counters.bytes_received,

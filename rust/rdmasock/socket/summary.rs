@@ -3,10 +3,11 @@
 //! A socket as an operator sees it.
 
 use super::Socket;
-use crate::link::Counters;
+use crate::link::{Counters, Talk};
 use core::net::SocketAddr;
 use proto::cause::Cause;
 use proto::peer::Name;
+use proto::wire::{Dialect, Sizes};
 
 pub(crate) struct Summary {
     pub(crate) inode: Option<usize>,
@@ -18,7 +19,9 @@ pub(crate) struct Summary {
     pub(crate) peer: Option<Name>,
     pub(crate) device: Option<[u8; 64]>,
     /// The data credits that each end holds, ours first, once the link is up.
-    pub(crate) credits: Option<(u8, u8)>,
+    pub(crate) credits: Option<(u32, u32)>,
+    pub(crate) dialect: Option<Dialect>,
+    pub(crate) sizes: Option<Sizes>,
     pub(crate) send_queue: usize,
     pub(crate) receive_queue: usize,
     pub(crate) counters: Counters,
@@ -49,7 +52,9 @@ impl Socket {
             remote: id.and_then(|id| id.remote()).or(it.stream.remote),
             peer: it.seat.as_ref().map(|seat| seat.peer_name()),
             device: id.or(bound_id).and_then(|id| Some(id.device_port()?.0)),
-            credits: link.and_then(|link| Some(link.flow.as_ref()?.credits())),
+            credits: it.talk().map(Talk::credits),
+            dialect: it.talk().map(Talk::dialect),
+            sizes: it.talk().and_then(Talk::sizes),
             send_queue: link.map_or(0, |link| link.unacknowledged()),
             receive_queue: (inner.listener.as_ref())
                 .map_or(it.stream.inbound.len(), |it| it.ready()),

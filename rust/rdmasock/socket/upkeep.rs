@@ -4,10 +4,10 @@
 
 use super::{Inner, Socket};
 use crate::clock;
-use crate::link::Link;
+use crate::link::{Link, Talk};
 use proto::cause::Cause;
-use proto::flow::Flow;
-use proto::link::{Event, News, State};
+
+use proto::link::{Event, State};
 use proto::time::{earliest, Span, Time};
 use proto::tuning::Setting;
 use proto::watch::{Finding, Limits};
@@ -24,7 +24,7 @@ impl Inner {
     pub(super) fn transfer(&mut self, socket: &Socket) {
         let it = &mut self.connection;
         // Before the reply, the only completions are flushes that hide a rejection.
-        let Some(link) = it.link.as_mut().filter(|link| link.flow.is_some()) else {
+        let Some(link) = it.link.as_mut().filter(|link| link.talk.is_some()) else {
             return;
         };
         let (before, stream) = (it.stream.counters, &mut it.stream);
@@ -36,20 +36,20 @@ impl Inner {
             &mut stream.counters,
             limit,
         );
-        stream.ended |= link.flow.as_ref().is_some_and(Flow::ended);
+        stream.ended |= link.talk.as_ref().is_some_and(Talk::ended);
         let after = stream.counters;
         socket.signals.set_heard(link.heard);
         if result.is_ok() {
             result = link.transmit(stream.corked.is_some());
         }
-        let (spent, unwanted) = (link.is_spent(), stream.inbound.closed);
+        let (ending, unwanted) = (link.ending(), stream.inbound.closed);
         if after.messages_received > 0 && matches!(it.machine.state(), State::Accepting(_)) {
             link.rdma.message_arrived();
             self.open(socket);
         }
         self.check(socket, result);
-        if spent {
-            self.learn(socket, News::Spent);
+        if let Some(ending) = ending {
+            self.learn(socket, ending);
         } else if unwanted && after.bytes_received > before.bytes_received {
             self.reset(socket);
         } else if after.bytes_sent > before.bytes_sent && self.closed && !self.hurried {
@@ -63,6 +63,10 @@ impl Inner {
         let Some(link) = &mut it.link else { return };
         say(link);
         let result = link.transmit(it.stream.corked.is_some());
+        // With nothing in flight, no completion will come to end the link.
+        if link.ending().is_some() {
+            socket.task().wake();
+        }
         self.check(socket, result);
     }
 
@@ -97,7 +101,7 @@ impl Inner {
         it.stream.corked = it.stream.corked.filter(|until| now < *until);
         let link = it.link.as_mut()?;
         let trim = link.trim(now);
-        let limits = self.options.limits(Limits::new(link.patience()));
+        let limits = self.options.limits(Limits::new(link.patience));
         let watched = it.seat.is_none()
             || self.options.keepalive
             || it.tuning.enabled(Setting::Heartbeat).is_some();

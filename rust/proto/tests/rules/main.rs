@@ -4,6 +4,7 @@
 
 mod flow;
 mod link;
+mod negotiation;
 mod peer;
 mod timing;
 mod wire;

@@ -108,8 +108,9 @@ fn whatever_decodes_survives_a_round_trip() {
 fn a_rejection_becomes_the_cause_that_it_names() {
     let cause = |status, data: &[u8]| Cause::from_cm(cm::REJECTED, status, data);
     assert_eq!(cause(8, &[]), Cause::Refused);
-    assert_eq!(cause(28, &[0; 148]), Cause::Refused);
-    assert_eq!(cause(-104, &[]), Cause::Refused);
+    assert_eq!(cause(28, &[0; 148]), Cause::Declined);
+    assert_eq!(cause(-104, &[]), Cause::Declined);
+assert_eq!(cause(-111, &[]), Cause::Refused);
     assert_eq!(cause(28, &Rejection::Busy.encode()), Cause::Busy);
     assert_eq!(cause(-111, &Rejection::Busy.encode()), Cause::Busy);
     let unacceptable = cause(28, &Rejection::Unacceptable.encode());

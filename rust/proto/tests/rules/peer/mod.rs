@@ -394,3 +394,24 @@ fn after_any_upsets_the_one_live_server_is_found_and_no_dead_link_remains() {
         },
     );
 }
+
+/// How many attempts a connect takes to fail, if each ends with `cause`.
+fn attempts_until_failure(cause: Cause) -> u64 {
+    let mut world = World::new(&[server(1)], Tuning::default());
+    let index = world.connect(PORT).unwrap();
+    world.sockets[index].handicap = Some(cause);
+    world.run(200);
+    assert_eq!(world.sockets[index].status, Status::Failed(cause));
+    world.peer.record().attempts
+}
+
+#[test]
+fn a_rejection_with_no_reason_is_tried_once_more() {
+    assert_eq!(attempts_until_failure(Cause::Declined), 2);
+    assert_eq!(attempts_until_failure(Cause::Refused), 1);
+}
+
+#[test]
+fn an_unreachable_route_fails_at_once() {
+    assert_eq!(attempts_until_failure(Cause::Local(-113)), 1);
+}

@@ -273,7 +273,7 @@ impl World {
                 listening: true,
             }) if port >= PORT => {
                 self.set(index, Status::Linked(at, number));
-                self.drive(|peer, cx| assert!(peer.linked(cx, id, number.into())));
+                self.drive(|peer, cx| assert!(peer.linked(cx, id, Some(number.into()))));
             }
             Some(_) => self.attempt_failed(index, Some(Cause::Refused)),
         }

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Choosing a dialect, with no more than the request and its reply.
+//!
+//! A request can hold both a BeeGFS [`Offer`] and, in bytes that BeeGFS ignores,
+//! a native [`Hello`]. The reply holds one of them.
+
+use super::{Hello, Offer, Violation};
+
+/// A wire format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    /// Ours: full duplex, with explicit credits and a half-close.
+    Native,
+    /// That of BeeGFS.
+    Beegfs,
+}
+
+/// What a request or a reply says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Proposal {
+    /// Present if the sender would speak the native dialect.
+    pub native: Option<Hello>,
+    /// Present if the sender would speak BeeGFS's.
+    pub beegfs: Option<Offer>,
+}
+
+/// The dialect that was chosen, with what the other end said in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Terms {
+    /// See [`Dialect::Native`].
+    Native(Hello),
+    /// See [`Dialect::Beegfs`].
+    Beegfs(Offer),
+}
+
+impl Proposal {
+    /// The private data, which is the start of `room`.
+    pub fn encode<'a>(&self, room: &'a mut [u8; Hello::LEN]) -> &'a [u8] {
+        if let Some(hello) = self.native {
+            *room = hello.encode();
+        }
+        room[..Offer::LEN].copy_from_slice(&self.beegfs.unwrap_or_default().encode());
+        &room[..self.native.map_or(Offer::LEN, |_| Hello::LEN)]
+    }
+
+    /// Reads the reply to this request.
+    pub fn conclude(&self, reply: &[u8]) -> Result<Terms, Violation> {
+        if self.native.is_some() && Hello::is_in(reply) {
+            return Hello::decode(reply).map(Terms::Native);
+        }
+        let (ours, theirs) = (
+            self.beegfs.ok_or(Violation::Dialect)?,
+            Offer::decode(reply)?,
+        );
+        (theirs.sizes == ours.sizes)
+            .then_some(Terms::Beegfs(theirs))
+            .ok_or(Violation::Limits)
+    }
+}
+
+impl Terms {
+    /// Reads a request, for a listener that may be `fixed` to one dialect. A probe
+    /// is native to every listener.
+    pub fn of_request(request: &[u8], fixed: Option<Dialect>) -> Result<Self, Violation> {
+        let hello = (Hello::is_in(request).then(|| Hello::decode(request))).transpose()?;
+        match (hello, fixed) {
+            (Some(hello), _) if hello.probe => Ok(Self::Native(hello)),
+            (Some(hello), None | Some(Dialect::Native)) => Ok(Self::Native(hello)),
+            (None, Some(Dialect::Native)) => Err(Violation::Dialect),
+            _ => match Offer::decode(request)? {
+                // A hello has the form of an offer even where it makes none.
+                Offer {
+                    address: 0, key: 0, ..
+                } if hello.is_some() => Err(Violation::Dialect),
+                offer => Ok(Self::Beegfs(offer)),
+            },
+        }
+    }
+
+    /// What tells the other end from a server that later has its address.
+    pub fn node(&self) -> Option<u64> {
+        match self {
+            Self::Native(hello) => Some(hello.node),
+            Self::Beegfs(_) => None,
+        }
+    }
+}

@@ -8,8 +8,9 @@ import sys
 import time
 from pathlib import Path
 
-from . import lab, payload, scenario, shell
+from . import lab, scenario, shell
 from .paths import SCRIPTS
+from .variant import Variant
 
 
 def _existing_file(name: str) -> Path:
@@ -29,26 +30,38 @@ def _parse() -> argparse.Namespace:
         metavar="N",
         help="processors per node, unless the scenario sets CPUS (default: 1)",
     )
+    common.add_argument(
+        "--kernel", choices=["stock", "debug"], default="stock", help="(default: stock)"
+    )
+    common.add_argument(
+        "--device", choices=["rxe", "siw"], default="rxe", help="siw needs the debug kernel"
+    )
+    common.add_argument(
+        "--bounce", action="store_true", help="use a module whose DMA goes through bounce buffers"
+    )
     parser = argparse.ArgumentParser(prog="scripts/lab", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", parents=[common], help="run scenarios, each in a fresh lab")
     run.add_argument("files", nargs="+", type=_existing_file, metavar="FILE")
     commands.add_parser("shell", parents=[common], help="give a shell on the client")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if (arguments.device, arguments.kernel) == ("siw", "stock"):
+        parser.error("the stock kernel has no siw: add --kernel debug")
+    return arguments
 
 
-def _run_one(path: Path, cpus: int) -> int:
+def _run_one(path: Path, cpus: int, variant: Variant) -> int:
     print(f"=== {path}", flush=True)
     started = time.monotonic()
-    passed = scenario.run(path, cpus)
+    passed = scenario.run(path, cpus, variant)
     print(f"{'PASS' if passed else 'FAIL'} {path} ({time.monotonic() - started:.0f} s)", flush=True)
     return 0 if passed else 1
 
 
-def _run_many(paths: list[Path], cpus: int) -> int:
+def _run_many(paths: list[Path], cpus: int, variant: Variant) -> int:
     """A process each, so that no scenario inherits another's modules or threads."""
     command = ["setpriv", "--pdeathsig", "KILL", sys.executable, str(SCRIPTS / "lab"), "run"]
-    command += ["--no-build", f"--cpus={cpus}", "--"]
+    command += ["--no-build", f"--cpus={cpus}", *variant.lab_flags, "--"]
     failed = [path for path in paths if subprocess.call([*command, str(path)])]
     for path in failed:
         print(f"failed: {path}")
@@ -56,10 +69,10 @@ def _run_many(paths: list[Path], cpus: int) -> int:
     return 1 if failed else 0
 
 
-def _shell(cpus: int) -> int:
+def _shell(cpus: int, variant: Variant) -> int:
     with (
         scenario.logs_kept_on_failure("shell") as logs,
-        lab.running(cpus, payload.pack(), logs) as nodes,
+        lab.running(cpus, variant, logs) as nodes,
     ):
         for node in nodes.nodes:
             print(f"{node.name:7}{node.address}")
@@ -69,15 +82,16 @@ def _shell(cpus: int) -> int:
 
 def main() -> int:
     arguments = _parse()
+    variant = Variant(arguments.kernel, arguments.device, arguments.bounce)
     # Keeps a scenario's prints in order with its errors when both go to a pipe.
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     try:
-        if not arguments.no_build and subprocess.call([SCRIPTS / "build"]):
+        if not arguments.no_build and subprocess.call([SCRIPTS / "build", *variant.build_flags]):
             return 1
         if arguments.command == "shell":
-            return _shell(arguments.cpus)
+            return _shell(arguments.cpus, variant)
         if len(arguments.files) == 1:
-            return _run_one(arguments.files[0], arguments.cpus)
-        return _run_many(arguments.files, arguments.cpus)
+            return _run_one(arguments.files[0], arguments.cpus, variant)
+        return _run_many(arguments.files, arguments.cpus, variant)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

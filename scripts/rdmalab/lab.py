@@ -8,21 +8,30 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from . import snapshot
+from . import payload, snapshot
 from .console import Console, checked
-from .errors import NodeDown, Timeout
+from .errors import KernelReport, NodeDown, Timeout
 from .hub import Hub
-from .machine import Machine, blank_disk
+from .machine import Machine, blank_disk, hardware
 from .node import Node
+from .variant import Variant
 
 HOST_NUMBERS = {"client": 10, "oss1": 11, "oss2": 12}
+
+# kmemleak lists an object once it is 5 s old and two scans have found it lost and unchanged.
+LEAK_SCAN = """
+set -e; cd /sys/kernel/debug
+sleep 5 & echo scan >kmemleak; wait
+echo scan >kmemleak; head -n 100 kmemleak
+"""
 
 
 class Lab:
     vip = "192.0.2.100"
     shared_disk = "/dev/vdb"
 
-    def __init__(self, client: Node, oss1: Node, oss2: Node) -> None:
+    def __init__(self, client: Node, oss1: Node, oss2: Node, variant: Variant) -> None:
+        self.debug, self.driver, self.bounce = variant.debug, variant.driver, variant.bounce
         self.client, self.oss1, self.oss2 = client, oss1, oss2
         self.nodes = client, oss1, oss2
         self._holder: Node | None = None
@@ -47,9 +56,9 @@ class Lab:
 
 
 @contextmanager
-def running(cpus: int, payload: bytes, logs: Path) -> Iterator[Lab]:
+def running(cpus: int, variant: Variant, logs: Path) -> Iterator[Lab]:
     """A lab in its starting state. On the way out, a kernel's report is an error."""
-    options = snapshot.restore_options(cpus)
+    options, packed = snapshot.restore_options(cpus, variant), payload.pack(variant)
     consoles = {name: Console(logs / f"{name}.log") for name in HOST_NUMBERS}
     with checked(list(consoles.values())), ExitStack() as stack:
         hub = stack.enter_context(closing(Hub(list(HOST_NUMBERS), logs / "hub.txt")))
@@ -60,18 +69,18 @@ def running(cpus: int, payload: bytes, logs: Path) -> Iterator[Lab]:
             restore = partial(
                 Machine,
                 name,
-                cpus=cpus,
+                board=hardware(cpus, variant),
                 cable=hub.cable(name),
                 disk=private if name == "client" else shared,
                 console=console.path,
                 options=options,
             )
-            nodes.append(Node(name, number, console, payload, restore))
+            nodes.append(Node(name, number, variant.driver, console, packed, restore))
         for node in nodes:
             stack.callback(node.power_off)
         with ThreadPoolExecutor() as pool:
             list(pool.map(Node.power_on, nodes))
-        lab = Lab(*nodes)
+        lab = Lab(nodes[0], nodes[1], nodes[2], variant)
         lab.move_vip(lab.oss2, announce=False)
         try:
             yield lab
@@ -80,7 +89,16 @@ def running(cpus: int, payload: bytes, logs: Path) -> Iterator[Lab]:
             with suppress(Timeout):
                 _flush_consoles(nodes)
             raise
+        if variant.debug:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(_look_for_leaks, nodes))
         _flush_consoles(nodes)
+
+
+def _look_for_leaks(node: Node) -> None:
+    with suppress(NodeDown):
+        if leaks := node.run(LEAK_SCAN, timeout=300):
+            raise KernelReport(f"the kernel of {node.name} leaked:\n{leaks}")
 
 
 def _flush_consoles(nodes: list[Node]) -> None:

@@ -10,6 +10,7 @@ from typing import IO
 from .channel import Channel
 from .paths import BUILD
 from .qemu import Qemu
+from .variant import Variant
 
 DISK_SIZE = 2 << 30
 
@@ -29,12 +30,13 @@ def blank_disk() -> IO[bytes]:
     return disk
 
 
-def hardware(cpus: int) -> list[str]:
+def hardware(cpus: int, variant: Variant) -> list[str]:
     """All that a saved machine and its restored copies must agree on."""
     return [
         *("-machine", "q35,sata=off,smbus=off,vmport=off,i8042=off", "-accel", "tcg"),
         *("-cpu", "qemu64", "-smp", str(cpus), "-m", "1536", "-no-reboot"),
-        *("-kernel", "build/guest/vmlinuz", "-initrd", "build/guest/initramfs"),
+        *("-kernel", f"{variant.boot_folder}/vmlinuz"),
+        *("-initrd", f"{variant.boot_folder}/initramfs"),
         *("-append", KERNEL_OPTIONS),
         *("-device", "virtio-blk-pci,drive=root"),
         *("-device", "virtio-blk-pci,drive=disk"),
@@ -51,7 +53,7 @@ class Machine:
         self,
         name: str,
         *,
-        cpus: int,
+        board: Sequence[str],
         cable: str,
         disk: IO[bytes],
         console: Path,
@@ -63,7 +65,7 @@ class Machine:
         with far_control, far_terminal:
             self._qemu = Qemu(
                 [
-                    *hardware(cpus),
+                    *board,
                     *("-drive", "id=root,if=none,format=raw,snapshot=on,file=build/guest/root.img"),
                     "-drive",
                     "id=disk,if=none,format=raw,cache=unsafe,file.locking=off,"
@@ -78,6 +80,9 @@ class Machine:
                 console,
             )
         self.channel = Channel(name, control)
+
+    def signal(self, number: int) -> None:
+        self._qemu.signal(number)
 
     def kill(self) -> None:
         self._qemu.kill()

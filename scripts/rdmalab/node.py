@@ -2,6 +2,7 @@
 """One of the lab's machines, as a scenario sees it."""
 
 import os
+import signal
 import socket
 import time
 from collections.abc import Callable
@@ -27,7 +28,7 @@ link set eth0 address {mac} mtu 4200 up
 address add {address}/24 dev eth0
 address add {address6}/64 dev eth0 nodad
 END
-rdma link add rxe0 type rxe netdev eth0
+rdma link add {device} type {driver} netdev eth0
 modprobe rdma_ucm
 insmod /opt/rdmasock/rdmasock.ko
 """
@@ -38,6 +39,7 @@ class Node:
         self,
         name: str,
         number: int,
+        driver: str,
         console: Console,
         payload: bytes,
         restore: Callable[[], Machine],
@@ -46,6 +48,7 @@ class Node:
         self.address = f"192.0.2.{number}"
         self.address6 = f"2001:db8::{number}"
         self.mac = f"52:54:00:00:00:{number:02}"
+        self.driver, self.device = driver, f"{driver}0"
         self.console = console
         self._payload = payload
         self._restore = restore
@@ -93,6 +96,20 @@ class Node:
 
     def clock(self) -> clock.Clock:
         return clock.measure(self.channel)
+
+    def add_device(self) -> None:
+        self.run(f"rdma link add {self.device} type {self.driver} netdev eth0")
+        self.channel.call("wait_for_gid", self.address)
+
+    def delete_device(self) -> None:
+        self.run(f"rdma link delete {self.device}")
+
+    def freeze(self) -> None:
+        """Stops the processors, but not the clocks."""
+        self._live_machine().signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._live_machine().signal(signal.SIGCONT)
 
     def power_off(self) -> float:
         """Returns the host's time of the cut."""

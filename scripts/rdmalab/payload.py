@@ -7,6 +7,7 @@ import tarfile
 import tempfile
 
 from .paths import BUILD, SCRIPTS, TOP
+from .variant import Variant
 
 HOME = "opt/rdmasock"
 PROGRAMS = {
@@ -16,13 +17,12 @@ PROGRAMS = {
 FOLDERS = ("tests/guest", "include", "Documentation/netlink")
 
 
-def pack() -> bytes:
-    modules = [BUILD / "module/rdmasock.ko", *sorted(BUILD.glob("kmod/*.ko"))]
+def pack(variant: Variant) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(
         fileobj=packed, mode="w", dereference=True, format=tarfile.GNU_FORMAT
     ) as archive:
-        for module in modules:
+        for module in variant.modules:
             # Debug information is most of the file, and the kernel does not read it.
             strip = ["objcopy", "--strip-debug", str(module.relative_to(TOP)), "/dev/stdout"]
             with tempfile.TemporaryFile(dir=BUILD) as stripped:

@@ -28,6 +28,9 @@ class Qemu:
                 )
             ).result()
 
+    def signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()

@@ -12,8 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from . import lab, payload
+from . import lab
 from .paths import BUILD
+from .variant import Variant
 
 DEFAULT_TIMEOUT = 1800
 
@@ -36,13 +37,13 @@ def logs_kept_on_failure(name: str) -> Iterator[Path]:
     shutil.rmtree(logs)
 
 
-def run(path: Path, cpus: int) -> bool:
+def run(path: Path, cpus: int, variant: Variant) -> bool:
     try:
         module = _load(path.resolve())
         scenario = module.scenario
         with (
             logs_kept_on_failure(path.stem) as logs,
-            lab.running(getattr(module, "CPUS", cpus), payload.pack(), logs) as nodes,
+            lab.running(getattr(module, "CPUS", cpus), variant, logs) as nodes,
             _time_limit(getattr(module, "TIMEOUT", DEFAULT_TIMEOUT)),
         ):
             scenario(nodes)

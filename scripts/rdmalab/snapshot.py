@@ -14,33 +14,34 @@ from .console import Console, checked
 from .errors import LabError
 from .machine import Machine, blank_disk, hardware
 from .paths import BUILD, TOP
+from .variant import Variant
 
 FOLDER = BUILD / "lab/snapshots"
 BOOT_TIMEOUT = 300
 
 
-def restore_options(cpus: int) -> list[str]:
+def restore_options(cpus: int, variant: Variant) -> list[str]:
     """QEMU's options to start from the snapshot, which is made if there is none."""
+    board, kind = hardware(cpus, variant), f"{variant.kernel}-{cpus}"
     inputs = [
-        *hardware(cpus),
-        (BUILD / "stamps/image").read_text(),
-        (BUILD / "stamps/toolchain").read_text(),
+        *board,
+        *(stamp.read_text() for stamp in variant.stamps),
         # The guest has measured the rate of this host's time-stamp counter.
         Path("/proc/sys/kernel/random/boot_id").read_text(),
     ]
-    path = FOLDER / f"{cpus}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]}"
+    path = FOLDER / f"{kind}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]}"
     FOLDER.mkdir(parents=True, exist_ok=True)
     with (FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():
-            for stale in FOLDER.glob(f"{cpus}-*"):
+            for stale in FOLDER.glob(f"{kind}-*"):
                 stale.unlink()
-            _boot_and_save(cpus, FOLDER / "partial")
+            _boot_and_save(board, FOLDER / "partial")
             (FOLDER / "partial").rename(path)
     return ["-incoming", f"file:{path.relative_to(TOP)}"]
 
 
-def _boot_and_save(cpus: int, path: Path) -> None:
+def _boot_and_save(board: list[str], path: Path) -> None:
     console = Console(FOLDER / "boot.log")
     print(f"lab: booting the machine to be copied; console: {console.path}", file=sys.stderr)
     monitor, far = socket.socketpair()
@@ -48,7 +49,7 @@ def _boot_and_save(cpus: int, path: Path) -> None:
         with far:
             machine = Machine(
                 "the first boot",
-                cpus=cpus,
+                board=board,
                 cable="hubport,hubid=0",
                 disk=disk,
                 console=console.path,
@@ -60,7 +61,8 @@ def _boot_and_save(cpus: int, path: Path) -> None:
             )
         try:
             # Every power-on runs these, so have them in the page cache.
-            warm = "tar --version; ip -V; rdma -V; mount -V; cat $(modinfo -n rdma_cm) >/dev/null"
+            warm = "tar --version; ip -V; rdma -V; mount -V; python3 -c 'import json, socket'"
+            warm += "; find /lib/modules/*/kernel/drivers/infiniband/core -type f | xargs -r cksum"
             machine.channel.start(warm).wait(BOOT_TIMEOUT)
             console.flush(machine.channel)
             _save(monitor, path)

@@ -65,8 +65,8 @@ def await_path(node, address, prefix=""):
 
 @contextlib.contextmanager
 def firewall(node, *rules):
-    """Applies nftables rules to the RoCE packets that arrive."""
-    lines = "".join(f"udp dport 4791 {rule}; " for rule in rules)
+    """Applies nftables rules to the packets that arrive: of RoCE (UDP), and of iWARP (TCP)."""
+    lines = "".join(f"meta l4proto {{ tcp, udp }} {rule}; " for rule in rules)
     chain = f"chain input {{ type filter hook input priority 0; {lines}}}"
     node.run(f"nft 'table inet roce {{ {chain}; }}'")
     try:

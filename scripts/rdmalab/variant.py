@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Which kernel, RDMA driver and build of the module a lab runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .paths import BUILD
+
+
+@dataclass(frozen=True)
+class Variant:
+    kernel: str = "stock"
+    driver: str = "rxe"
+    bounce: bool = False
+
+    @property
+    def debug(self) -> bool:
+        return self.kernel == "debug"
+
+    @property
+    def boot_folder(self) -> str:
+        """Holds vmlinuz and initramfs. It is relative to the project's top, as QEMU needs."""
+        return "build/debug" if self.debug else "build/guest"
+
+    @property
+    def stamps(self) -> list[Path]:
+        """Those of the set-up's stages that a saved machine depends on."""
+        names = ["image", "toolchain", *["debug_kernel"] * self.debug]
+        return [BUILD / "stamps" / name for name in names]
+
+    @property
+    def modules(self) -> list[Path]:
+        built = BUILD / "debug" if self.debug else BUILD
+        ours = built / ("module-bounce" if self.bounce else "module") / "rdmasock.ko"
+        return [ours, *sorted(built.glob("kmod/*.ko")), *built.glob("example/*.ko")]
+
+    @property
+    def build_flags(self) -> list[str]:
+        return ["--debug"] * self.debug + ["--bounce"] * self.bounce
+
+    @property
+    def lab_flags(self) -> list[str]:
+        return [f"--kernel={self.kernel}", f"--device={self.driver}", *["--bounce"] * self.bounce]

@@ -8,7 +8,7 @@ PREFIX ?= /usr/local
 # Objects stay out of the source tree, where they would stop the lab's build.
 kbuild = $(MAKE) -C "$(KDIR)" M="$(CURDIR)" MO="$(CURDIR)/build/host"
 
-.PHONY: modules install tools install-tools demo test bench lint lab-build clean
+.PHONY: modules install tools install-tools demo test test-full soak fuzz bench lint lab-build clean
 
 modules:
 	$(kbuild) modules
@@ -30,6 +30,15 @@ demo:
 test:
 	@scripts/test
 
+test-full:
+	@scripts/test --full
+
+soak:
+	@scripts/lab run tests/soak/soak.py
+
+fuzz:
+	@scripts/fuzz
+
 bench:
 	@scripts/lab run tests/bench/targets.py
 
@@ -41,4 +50,5 @@ lab-build:
 
 # Keeps the set-up. Delete build/ to be rid of that too.
 clean:
-	rm -rf $(addprefix build/,host host-tools module module-lint kmod peer target lab)
+	rm -rf $(addprefix build/,host host-tools module module-* kmod example peer target lab) \
+		$(addprefix build/debug/,module module-* kmod example)

@@ -19,6 +19,11 @@ def scenario(lab):
     print(client.stdout, end="")
 
     for node, end in (lab.oss2, server), (lab.client, client):
-        assert rdma_counters(node)[0] >= int(end.stdout.split()[-1]) > 0
-        assert rdma_counters(node, *RNR) == [0] * len(RNR), node.name
+        sent = int(end.stdout.split()[-1])
+        # siw has no counters, and a message that finds no receive ends its connection.
+        if lab.driver == "rxe":
+            assert rdma_counters(node)[0] >= sent > 0
+            assert rdma_counters(node, *RNR) == [0] * len(RNR), node.name
+        else:
+            assert int(node.read("/sys/class/net/eth0/statistics/tx_bytes")) >= sent > 0
     has(peer(lab.client, lab.vip), state="up", losses=0)

@@ -42,6 +42,10 @@ RSK_NET(uid_t rsk_current_uid(void), return __kuid_val(current_uid()))
 RSK_NET(void rsk_local_bh_disable(void), local_bh_disable())
 RSK_NET(void rsk_local_bh_enable(void), local_bh_enable())
 
+/* Security */
+RSK_NET(void rsk_security_sk_clone(const struct sock *sk, struct sock *newsk),
+	security_sk_clone(sk, newsk))
+
 /* Copies */
 RSK_NET(void rsk_pagefault_disable(void), pagefault_disable())
 RSK_NET(void rsk_pagefault_enable(void), pagefault_enable())

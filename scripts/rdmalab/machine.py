@@ -37,7 +37,7 @@ def hardware(cpus: int, variant: Variant) -> list[str]:
         *("-cpu", "qemu64", "-smp", str(cpus), "-m", "1536", "-no-reboot"),
         *("-kernel", f"{variant.boot_folder}/vmlinuz"),
         *("-initrd", f"{variant.boot_folder}/initramfs"),
-        *("-append", KERNEL_OPTIONS),
+        *("-append", KERNEL_OPTIONS + " kunit.enable=1" * variant.debug),
         *("-device", "virtio-blk-pci,drive=root"),
         *("-device", "virtio-blk-pci,drive=disk"),
         *("-device", "virtio-net-pci,netdev=cable,romfile="),

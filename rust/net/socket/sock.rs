@@ -215,7 +215,7 @@ impl Sock {
         // SAFETY: Both are alive, and nothing else can reach the new one yet.
         unsafe {
             sys::sock_common::set_skc_reuse_raw(self.0.as_ptr().cast(), reuse);
-            sys::security_sk_clone(listener.0.as_ptr(), self.0.as_ptr());
+            sys::rsk_security_sk_clone(listener.0.as_ptr(), self.0.as_ptr());
         }
         for flag in [sys::SOCK_KEEPOPEN, sys::SOCK_LINGER, sys::SOCK_URGINLINE] {
             if listener.flag(flag) {

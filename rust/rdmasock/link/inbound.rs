@@ -28,7 +28,7 @@ impl Inbound {
         closed: false,
     };
 
-    pub(super) fn new(messages: usize, header_len: usize) -> Result<Self> {
+    pub(crate) fn new(messages: usize, header_len: usize) -> Result<Self> {
         Ok(Self {
             messages: Ring::new(messages)?,
             header_len,
@@ -53,7 +53,7 @@ impl Inbound {
     ///
     /// Once `merge_from` messages wait, a payload that fits is copied after the one
     /// before it. The window then counts bytes, not messages.
-    pub(super) fn push(&mut self, message: Buffer, merge_from: usize) -> Result<Option<Buffer>> {
+    pub(crate) fn push(&mut self, message: Buffer, merge_from: usize) -> Result<Option<Buffer>> {
         if self.closed {
             return Ok(Some(message));
         }

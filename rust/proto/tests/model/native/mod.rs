@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Two ends of the native dialect, over a network that loses, delays and repeats.
+
+mod fabric;
+mod link;
+mod rules;
+mod socket;
+mod world;
+
+use crate::explore::explore;
+use fabric::Packet;
+use link::{Link, Shape};
+use proto::cause::{wc, Cause};
+use proto::link::State;
+use socket::Socket;
+use world::{Budget, Native};
+
+type Claim = crate::explore::Claim<Native>;
+
+const SMALLEST: Shape = Shape {
+    data_credits: 1,
+    payload: 1,
+};
+
+fn explore_connected<const N: usize>(budgets: [Budget; N], examples: Vec<Claim>) {
+    explore(budgets.map(|it| Native::connected(SMALLEST, it)), examples);
+}
+
+impl Native {
+    fn any(&self, is: impl Fn(&Socket) -> bool) -> bool {
+        self.sockets.iter().any(is)
+    }
+
+    fn any_link(&self, is: impl Fn(&Link) -> bool) -> bool {
+        self.links().any(is)
+    }
+
+    fn failed_with(&self, cause: Cause) -> bool {
+        self.any(|it| it.stream.failure == Some(cause))
+    }
+
+    fn bytes_read(&self) -> u8 {
+        self.sockets.iter().map(|it| it.stream.read).sum()
+    }
+
+    fn ended_cleanly(&self) -> bool {
+        !self.any(|it| !it.stream.done || it.stream.failure.is_some() || it.remains.is_some())
+    }
+}
+
+#[test]
+fn a_connect_ends_in_a_link_or_an_error_whatever_the_handshake_suffers() {
+    let budget = |(faults, close)| Budget {
+        connects: 1,
+        attempts: 2,
+        faults,
+        close,
+        ..Budget::default()
+    };
+    let examples = vec![
+        Claim::sometimes("a second attempt connects", |_, w| {
+            w.is_whole() && w.client().past.len() == 1
+        }),
+        Claim::sometimes("a connect times out", |_, w| {
+            w.client().stream.failure == Some(Cause::Timeout) && w.client().stream.between.is_none()
+        }),
+        Claim::sometimes("an accept times out", |_, w| {
+            (w.sockets[1..].iter()).any(|it| it.stream.failure == Some(Cause::Timeout))
+        }),
+        Claim::sometimes("a reply outlives its attempt", |_, w| {
+            let stale = |it: &Packet| matches!(it, Packet::Reply { to: 0, .. });
+            let anew = w.client().link.as_ref().is_some_and(|link| link.id != 0);
+            anew && w.out.fabric.packets.iter().any(stale)
+        }),
+        Claim::sometimes("one request is accepted twice", |_, w| {
+            w.sockets.len() == 3 && w.budget.attempts == 1
+        }),
+        Claim::sometimes("both ends close", |_, w| w.ended_cleanly()),
+    ];
+    let budgets = [(2, false), (1, true)].map(budget);
+    explore(
+        budgets.map(|it| Native::unconnected(SMALLEST, it)),
+        examples,
+    );
+}
+
+#[test]
+fn a_reconnect_starts_a_new_stream_with_no_byte_of_the_old() {
+    let budget = |(writes, faults)| Budget {
+        connects: 1,
+        attempts: 1,
+        writes,
+        faults,
+        ..Budget::default()
+    };
+    let examples = vec![
+        Claim::sometimes("a connect waits for a teardown", |_, w| {
+            matches!(w.client().machine.state(), State::TearingDown(Some(_)))
+        }),
+        Claim::sometimes("the second stream is read", |_, w| {
+            w.is_whole() && w.client().past.len() == 1 && w.client().stream.read == 1
+        }),
+        Claim::sometimes("the server has both links", |_, w| {
+            w.sockets.len() == 3 && w.sockets.iter().all(|it| it.stream.is_open())
+        }),
+    ];
+    explore_connected([([1, 2], 1), ([0, 1], 2)].map(budget), examples);
+}
+
+#[test]
+fn a_stream_that_breaks_at_any_point_is_whole_or_ends_in_an_error() {
+    let budget = |(writes, faults, ends)| Budget {
+        writes,
+        faults,
+        shutdown: ends,
+        close: ends,
+        ..Budget::default()
+    };
+    let examples = vec![
+        Claim::sometimes("all is read and both ends close", |_, w| {
+            w.ended_cleanly() && w.bytes_read() == 2
+        }),
+        Claim::sometimes("an error completion is told", |_, w| {
+            w.failed_with(Cause::Completion(wc::RETRY_EXCEEDED))
+        }),
+        Claim::sometimes("a silent break is found", |_, w| {
+            w.failed_with(Cause::Stalled)
+        }),
+        Claim::sometimes("a reset reaches the writer", |_, w| {
+            w.any(|it| !it.closed && it.stream.failure == Some(Cause::Reset))
+        }),
+        Claim::sometimes("a reset goes unacknowledged", |_, w| {
+            let closing = |it: &Socket| matches!(it.machine.state(), State::Closing(_));
+            w.at_rest() && w.any(|it| closing(it) && it.stream.failure.is_some())
+        }),
+        Claim::sometimes("bytes outlive their link", |_, w| {
+            w.any(|it| it.stream.failure.is_some() && !it.stream.inbound.is_empty())
+        }),
+    ];
+    let budgets = [([1, 0], 1, true), ([2, 1], 1, false), ([1, 1], 0, true)];
+    explore_connected(budgets.map(budget), examples);
+}
+
+#[test]
+fn full_windows_both_ways_drain_and_let_heartbeats_pass() {
+    let budget = |(writes, pings)| Budget {
+        writes,
+        pings,
+        ..Budget::default()
+    };
+    let examples = vec![
+        Claim::sometimes("both windows are full", |_, w| {
+            w.at_rest() && w.links().filter(|link| link.unsent > 0).count() == 2
+        }),
+        Claim::sometimes("a heartbeat waits behind a full window", |_, w| {
+            w.any_link(|link| link.asking && link.unsent > 0)
+        }),
+        Claim::sometimes(
+            "credits return before a full send queue completes",
+            |_, w| {
+                w.any_link(|link| {
+                    let credited = link.flow.as_ref().is_some_and(|flow| flow.credits().0 > 0);
+                    link.sends.len() as u8 == link.shape.depth() && link.unsent > 0 && credited
+                })
+            },
+        ),
+        Claim::sometimes("all is read", |_, w| w.bytes_read() == 6),
+    ];
+    explore_connected([([3, 3], 0), ([2, 0], 1)].map(budget), examples);
+}
+
+#[test]
+fn a_slow_reader_gets_every_byte_and_then_the_end() {
+    let budget = |bytes, shutdown| Budget {
+        writes: [bytes, 0],
+        shutdown,
+        ..Budget::default()
+    };
+    let examples = vec![
+        Claim::sometimes("the end waits for credits", |_, w| {
+            w.at_rest() && w.client().stream.send_shut && w.any_link(|link| link.unsent > 0)
+        }),
+        Claim::sometimes("small writes travel together", |_, w| {
+            w.any_link(|link| link.sends.contains(&2))
+        }),
+        Claim::sometimes("all is read and both ends finish", |_, w| {
+            w.ended_cleanly() && w.bytes_read() == 4
+        }),
+    ];
+    let starts = [(1, 2, 4, true), (2, 2, 6, false), (4, 1, 6, false)].map(
+        |(data_credits, payload, bytes, shutdown)| {
+            Native::connected(
+                Shape {
+                    data_credits,
+                    payload,
+                },
+                budget(bytes, shutdown),
+            )
+        },
+    );
+    explore(starts, examples);
+}
+
+#[test]
+fn a_burst_of_heartbeats_never_spends_the_last_control_credit_in_vain() {
+    let budget = Budget {
+        pings: 4,
+        ..Budget::default()
+    };
+    let examples = vec![
+        Claim::sometimes("an idle link is asked and answers", |_, w| {
+            w.at_rest() && w.is_whole() && w.out.now.0 > 0
+        }),
+        Claim::sometimes("every control receive is in use", |_, w| {
+            w.any_link(|link| w.out.fabric.endpoints[link.id].receives == link.shape.data_credits)
+        }),
+    ];
+    explore_connected([budget], examples);
+}

@@ -1,0 +1,384 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A client, the sockets that a listener makes for it, and all that can happen to them.
+
+use super::fabric::{Completion, Fabric, Id, Packet, Stage};
+use super::link::{Link, Shape};
+use super::socket::{Outside, Socket, Wrong};
+use crate::explore::{Claim, World};
+use proto::cause::{cm, Cause};
+use proto::link::State;
+use proto::time::{earliest, Time};
+
+const CLIENT: usize = 0;
+const FORGOTTEN: Cause = Cause::Local(0);
+const ETIMEDOUT: i32 = 110;
+
+/// How much more of each thing may happen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub struct Budget {
+    pub connects: u8,
+    pub attempts: u8,
+    /// The bytes that the client writes, and the server.
+    pub writes: [u8; 2],
+    /// Heartbeats on a link that works.
+    pub pings: u8,
+    pub faults: u8,
+    pub shutdown: bool,
+    pub close: bool,
+}
+
+/// What the system does by itself, sooner or later.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work {
+    Attempt,
+    Run(usize),
+    Destroy(usize),
+    Resolve(Id),
+    Deliver(Id),
+    Acknowledge(Id),
+    Arrive(Packet),
+}
+
+/// What a caller may do, or put off for ever.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Call {
+    Connect,
+    Write,
+    Read,
+    Shutdown,
+    Close,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Lose(Packet),
+    Repeat(Packet),
+    /// It arrives ahead of acknowledgements that were sent before it.
+    Overtake(Packet),
+    Refuse(Id),
+    Busy(Id),
+    /// A timer runs out while work is still to be done.
+    Delay,
+    ErrorCompletion(Id),
+    Unreachable(Id),
+    Mute(Id),
+    Abandon,
+    Kill(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Work(Work),
+    Call(usize, Call),
+    Fault(Fault),
+    /// The client's peer asks for a heartbeat.
+    Ping,
+    /// Nothing is left to do until the next timer.
+    Wait,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Native {
+    /// The client comes first.
+    pub sockets: Vec<Socket>,
+    pub out: Outside,
+    pub budget: Budget,
+}
+
+impl Native {
+    pub fn unconnected(shape: Shape, budget: Budget) -> Self {
+        let out = Outside {
+            now: Time(0),
+            shape,
+            fabric: Fabric::default(),
+            disturbed: false,
+            wrong: None,
+        };
+        Self {
+            sockets: vec![Socket::default()],
+            out,
+            budget,
+        }
+    }
+
+    /// The client has just heard the reply. Its first message has yet to arrive.
+    pub fn connected(shape: Shape, budget: Budget) -> Self {
+        let mut world = Self::unconnected(shape, budget);
+        world.budget.connects += 1;
+        world.budget.attempts += 1;
+        world.take(Step::Call(CLIENT, Call::Connect));
+        while !world.client().stream.is_open() {
+            let work = world.work().next().unwrap();
+            world.take(Step::Work(work));
+        }
+        world
+    }
+
+    pub fn client(&self) -> &Socket {
+        &self.sockets[CLIENT]
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = &Link> {
+        self.sockets.iter().flat_map(|socket| &socket.link)
+    }
+
+    /// Whether two open streams are joined by a link that works both ways.
+    pub fn is_whole(&self) -> bool {
+        let works = |(here, there): (Id, Id)| {
+            let open =
+                |it: &Socket| it.stream.is_open() && it.stream.between == Some((there, here));
+            let fabric = &self.out.fabric;
+            fabric.reaches(here) && fabric.reaches(there) && self.sockets.iter().any(open)
+        };
+        self.client().stream.is_open() && self.client().stream.between.is_some_and(works)
+    }
+
+    pub fn at_rest(&self) -> bool {
+        self.work().next().is_none()
+    }
+
+    pub fn timer(&self) -> Option<Time> {
+        earliest(self.sockets.iter().map(|it| it.timer(self.out.now)))
+    }
+
+    fn work(&self) -> impl Iterator<Item = Work> + '_ {
+        let fabric = &self.out.fabric;
+        let backoff = matches!(self.client().machine.state(), State::Backoff(_));
+        let attempt = (backoff && self.budget.attempts > 0).then_some(Work::Attempt);
+        let endpoints = fabric.endpoints.iter().enumerate().flat_map(|(id, it)| {
+            [
+                matches!(it.stage, Stage::Resolving(_)).then_some(Work::Resolve(id)),
+                (!it.outbox.is_empty()).then_some(Work::Deliver(id)),
+                (it.acks > 0).then_some(Work::Acknowledge(id)),
+            ]
+        });
+        let sockets = self.sockets.iter().enumerate().flat_map(|(index, it)| {
+            [
+                it.is_woken(&self.out).then_some(Work::Run(index)),
+                it.remains.map(|_| Work::Destroy(index)),
+            ]
+        });
+        let packets = (fabric.packets.iter()).filter(|packet| !self.overtakes(**packet));
+        (packets.map(|packet| Work::Arrive(*packet)).chain(attempt))
+            .chain(endpoints.chain(sockets).flatten())
+    }
+
+    fn overtakes(&self, packet: Packet) -> bool {
+        matches!(packet, Packet::Goodbye { to, .. } if self.out.fabric.endpoints[to].acks > 0)
+    }
+
+    fn calls(&self, index: usize) -> impl Iterator<Item = Call> {
+        let (socket, budget) = (&self.sockets[index], self.budget);
+        let stream = &socket.stream;
+        let unconnected = stream.failure.is_some() || socket.machine.state() == State::Idle;
+        let connecting = index == CLIENT && !unconnected && stream.between.is_none();
+        let sending = stream.is_open() && !stream.send_shut;
+        let calls = [
+            (
+                Call::Connect,
+                index == CLIENT && unconnected && budget.connects > 0,
+            ),
+            (Call::Write, sending && budget.writes[index.min(1)] > 0),
+            (Call::Read, !stream.inbound.is_empty()),
+            (Call::Shutdown, sending && budget.shutdown),
+            (
+                Call::Close,
+                (stream.is_open() || connecting) && budget.close,
+            ),
+        ];
+        let present = !socket.closed;
+        (calls.into_iter())
+            .filter_map(move |(call, possible)| (present && possible).then_some(call))
+    }
+
+    fn faults(&self, mut add: impl FnMut(Fault)) {
+        for packet in self.out.fabric.packets.iter().copied() {
+            add(Fault::Lose(packet));
+            add(match self.overtakes(packet) {
+                true => Fault::Overtake(packet),
+                false => Fault::Repeat(packet),
+            });
+            if let Packet::Request { from } = packet {
+                add(Fault::Refuse(from));
+                add(Fault::Busy(from));
+            }
+        }
+        for link in self.links() {
+            let it = &self.out.fabric.endpoints[link.id];
+            if it.ending.is_none() {
+                add(Fault::Unreachable(link.id));
+            }
+            if link.flow.is_some() && !it.failed {
+                add(Fault::ErrorCompletion(link.id));
+            }
+            if link.flow.is_some() && !it.muted {
+                add(Fault::Mute(link.id));
+            }
+        }
+        // The orders of a peer can come in any state.
+        add(Fault::Abandon);
+        (0..self.sockets.len()).for_each(|index| add(Fault::Kill(index)));
+        // On a link that works, a delay is only a heartbeat, which has its own budget.
+        if !self.at_rest() && !self.is_whole() && self.timer().is_some_and(|at| at > self.out.now) {
+            add(Fault::Delay);
+        }
+    }
+
+    fn do_work(&mut self, work: Work) {
+        let out = &mut self.out;
+        match work {
+            Work::Attempt => {
+                self.budget.attempts -= 1;
+                self.sockets[CLIENT].attempt(out);
+            }
+            Work::Run(index) => self.sockets[index].run(out),
+            Work::Destroy(index) => self.sockets[index].destroy(out),
+            Work::Resolve(id) => {
+                let it = &mut out.fabric.endpoints[id];
+                if let Stage::Resolving(news) = std::mem::take(&mut it.stage) {
+                    it.progress = Some(news);
+                }
+                self.wake(id);
+            }
+            Work::Deliver(id) => {
+                let received = out.fabric.deliver(id);
+                out.require(received, Wrong::NoReceive);
+            }
+            Work::Acknowledge(id) => {
+                out.fabric.endpoints[id].acks -= 1;
+                out.fabric.endpoints[id].completions.push(Completion::Sent);
+                self.wake(id);
+            }
+            Work::Arrive(packet) => {
+                self.lose(packet);
+                self.arrive(packet);
+            }
+        }
+    }
+
+    /// Runs the task at once. A slow task would look the same as slow news of this kind.
+    fn wake(&mut self, id: Id) {
+        let owns = |socket: &&mut Socket| socket.link.as_ref().is_some_and(|link| link.id == id);
+        if let Some(socket) = self.sockets.iter_mut().find(owns) {
+            socket.run(&mut self.out);
+        }
+    }
+
+    /// Forgets what the rules have seen and nothing will look at again.
+    fn forget_causes(&mut self) {
+        for socket in &mut self.sockets {
+            socket.stream.failure = socket.stream.failure.and(Some(FORGOTTEN));
+        }
+    }
+
+    fn lose(&mut self, packet: Packet) {
+        self.out.fabric.packets.retain(|other| *other != packet);
+    }
+
+    fn arrive(&mut self, packet: Packet) {
+        let Packet::Request { from } = packet else {
+            return self.out.fabric.arrive(packet);
+        };
+        // A repeated request is only known as such while its connection lives.
+        if !(self.out.fabric.endpoints.iter()).any(|it| it.remote == Some(from)) {
+            self.sockets.push(Socket::accept(&mut self.out, from));
+        }
+    }
+
+    fn call(&mut self, index: usize, call: Call) {
+        let (socket, out) = (&mut self.sockets[index], &mut self.out);
+        match call {
+            Call::Connect => {
+                self.budget.connects -= 1;
+                socket.connect(out);
+            }
+            Call::Write => {
+                self.budget.writes[index.min(1)] -= 1;
+                socket.write(out);
+            }
+            Call::Read => socket.read(out),
+            Call::Shutdown => socket.shutdown(out),
+            Call::Close => socket.close(out),
+        }
+    }
+
+    fn suffer(&mut self, fault: Fault) {
+        self.budget.faults -= 1;
+        self.out.disturbed = true;
+        let endpoints = &mut self.out.fabric.endpoints;
+        match fault {
+            Fault::Lose(packet) => self.lose(packet),
+            Fault::Repeat(packet) => self.arrive(packet),
+            Fault::Overtake(packet) => self.do_work(Work::Arrive(packet)),
+            Fault::Refuse(to) => self.reject(to, Packet::Refused { to }),
+            Fault::Busy(to) => self.reject(to, Packet::Busy { to }),
+            Fault::Delay => self.wait(),
+            Fault::ErrorCompletion(id) => endpoints[id].fail(),
+            Fault::Unreachable(id) => endpoints[id].end(cm::UNREACHABLE, -ETIMEDOUT, &[]),
+            Fault::Mute(id) => endpoints[id].muted = true,
+            Fault::Abandon => self.sockets[CLIENT].abandon(&mut self.out),
+            Fault::Kill(index) => self.sockets[index].kill(&mut self.out, Cause::Abort),
+        }
+    }
+
+    fn wait(&mut self) {
+        if !self.is_whole() {
+            // Calls that meet a broken link are tried before its timers run, not between them too.
+            (self.budget.writes, self.budget.shutdown) = ([0; 2], false);
+        }
+        self.out.now = self.timer().unwrap();
+    }
+
+    fn reject(&mut self, from: Id, answer: Packet) {
+        self.lose(Packet::Request { from });
+        self.out.fabric.inject(answer);
+    }
+}
+
+impl World for Native {
+    type Step = Step;
+
+    fn steps(&self, steps: &mut Vec<Step>) {
+        steps.extend(self.work().map(Step::Work));
+        // A link that works could trade heartbeats for ever.
+        let may_wait = self.budget.pings > 0 || !self.is_whole();
+        if steps.is_empty() && may_wait && self.timer().is_some() {
+            steps.push(Step::Wait);
+        }
+        if self.budget.pings > 0 && self.client().stream.is_open() {
+            steps.push(Step::Ping);
+        }
+        for index in 0..self.sockets.len() {
+            steps.extend(self.calls(index).map(|call| Step::Call(index, call)));
+        }
+        if self.budget.faults > 0 {
+            self.faults(|fault| steps.push(Step::Fault(fault)));
+        }
+    }
+
+    fn take(&mut self, step: Step) {
+        self.forget_causes();
+        match step {
+            Step::Work(work) => self.do_work(work),
+            Step::Call(index, call) => self.call(index, call),
+            Step::Fault(fault) => self.suffer(fault),
+            Step::Ping => {
+                self.budget.pings -= 1;
+                self.sockets[CLIENT].signal(&mut self.out, Link::ping);
+            }
+            Step::Wait => {
+                self.budget.pings -= u8::from(self.is_whole());
+                self.wait();
+            }
+        }
+        for (id, _) in self.sockets.iter().flat_map(|socket| socket.remains) {
+            self.out.fabric.endpoints[id].unheeded();
+        }
+        self.out.fabric.prune();
+    }
+
+    fn rules() -> Vec<Claim<Self>> {
+        super::rules::all()
+    }
+}

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A peer and its sockets' state machines, through a failover.
+
+mod client;
+mod world;
+
+use crate::explore::explore;
+use client::Socket;
+use proto::cause::Cause;
+use proto::link::State;
+use proto::peer::Health;
+use proto::tuning::Setting;
+use world::{Cluster, SPARE, STANDBY};
+
+type Claim = crate::explore::Claim<Cluster>;
+
+fn rules() -> Vec<Claim> {
+    vec![
+        Claim::always("a link with no server fails in time", |_, w| {
+            let tuning = w.client.peer.tuning();
+            w.bereft <= tuning.span(Setting::Heartbeat) + tuning.verdict()
+        }),
+        Claim::always("a waiting connect gets its attempt", |_, w| {
+            w.neglected <= w.client.peer.tuning().span(Setting::BackoffMax)
+        }),
+        Claim::always("the peer does not spin", |_, w| {
+            let mut client = w.client.clone();
+            if client.wake.is_some_and(|wake| wake <= client.now) {
+                client.drive(|_, _| ());
+            }
+            client.wake.is_none_or(|wake| wake > client.now)
+        }),
+        Claim::always("the peer knows its sockets as they are", |_, w| {
+            let peer = &w.client.peer;
+            let sockets = (w.count(Socket::is_linked), w.count(Socket::is_connecting));
+            let agreed = (peer.links(), peer.waiters()) == sockets;
+            !w.at_rest() || (agreed && peer.deserted() == (sockets == (0, 0)))
+        }),
+        Claim::always("a lost server gets one attempt at a time", |_, w| {
+            let sought = matches!(
+                w.client.peer.health(),
+                Health::Down {
+                    refusing: false,
+                    ..
+                }
+            );
+            !sought || !w.at_rest() || w.count(Socket::is_trying) <= 1
+        }),
+        Claim::always("an abort leaves nothing", |_, w| {
+            let peer = &w.client.peer;
+            peer.health() != Health::Aborted || !w.at_rest() || peer.deserted()
+        }),
+        Claim::always("a server that answers is not given up", |_, w| {
+            w.holder != Some(world::FIRST)
+                || w.count(|it| it.failure == Some(Cause::Heartbeat)) == 0
+        }),
+    ]
+}
+
+impl Cluster {
+    fn links_to(&self, server: u8) -> usize {
+        self.count(|it| it.is_linked() && it.link.is_some_and(|link| link.server == Some(server)))
+    }
+
+    fn failures(&self, cause: Cause) -> usize {
+        self.count(|it| it.failure == Some(cause))
+    }
+}
+
+#[test]
+fn sockets_share_their_servers_fate_and_find_its_standby() {
+    let examples = vec![
+        Claim::sometimes("a heartbeat fails both links", |_, w| {
+            w.failures(Cause::Heartbeat) == 2
+        }),
+        Claim::sometimes("a new server unmasks the old link", |_, w| {
+            w.failures(Cause::Replaced) == 1
+        }),
+        Claim::sometimes("one connect probes for both", |_, w| {
+            w.at_rest() && w.count(Socket::is_connecting) == 2 && w.count(Socket::is_trying) == 1
+        }),
+        Claim::sometimes("a connect waits for a teardown", |_, w| {
+            w.count(|it| matches!(it.machine.state(), State::TearingDown(Some(_)))) > 0
+        }),
+        Claim::sometimes("refusals are waited out", |_, w| {
+            !w.listening && w.failures(Cause::Timeout) > 0
+        }),
+        Claim::sometimes("an abort fails both links", |_, w| {
+            w.failures(Cause::Abort) == 2
+        }),
+        Claim::sometimes("both reach the standby", |_, w| w.links_to(STANDBY) == 2),
+    ];
+    explore([Cluster::linked(false, 2, 2)], examples);
+}
+
+#[test]
+fn sockets_go_on_to_the_fallback_address() {
+    let examples = vec![Claim::sometimes(
+        "both reach it after a power loss",
+        |_, w| w.holder.is_none() && w.links_to(SPARE) == 2,
+    )];
+    explore([Cluster::linked(true, 2, 1)], examples);
+}

@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A client with two sockets, and the servers that come and go at its peer's addresses.
+
+use super::client::{mac, Client, Link, Socket, FALLBACK, INTERFACE, SOCKETS, VIP};
+use crate::explore::{Claim, World};
+use proto::cause::{cm, wc, Cause};
+use proto::link::{Event, News, State};
+use proto::peer::{Addresses, Health};
+use proto::time::{earliest, Span};
+use proto::tuning::{Setting, Tuning};
+
+pub const FIRST: u8 = 1;
+pub const STANDBY: u8 = 2;
+/// The server at the fallback address, which never fails.
+pub const SPARE: u8 = 3;
+
+const EVENT_7: Cause = Cause::Cm {
+    event: cm::UNREACHABLE,
+    status: -110,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work {
+    Obey,
+    /// The other end, or the connection manager, has something to say.
+    Hear,
+    Destroy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    PowerOff,
+    TakeOver { announced: bool, listening: bool },
+    Failover,
+    Abort,
+    Break(usize),
+    GiveUp(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Work(usize, Work),
+    Poll,
+    Connect(usize),
+    Fault(Fault),
+    Wait,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Cluster {
+    pub client: Client,
+    /// Who has the VIP.
+    pub holder: Option<u8>,
+    pub listening: bool,
+    pub connects: u8,
+    pub faults: u8,
+    /// How often time may still pass while all is well.
+    pub idles: u8,
+    /// How long a link has had no server, since the last fault.
+    pub bereft: Span,
+    /// How long a connect has waited with no attempt in flight, since the last fault.
+    pub neglected: Span,
+}
+
+impl Socket {
+    pub fn is_linked(&self) -> bool {
+        self.machine.state() == State::Established
+    }
+
+    pub fn is_trying(&self) -> bool {
+        self.link.is_some() && !self.is_linked()
+    }
+
+    pub fn is_connecting(&self) -> bool {
+        self.machine.deadline().is_some()
+    }
+}
+
+impl Cluster {
+    /// Both sockets have a link to the first holder of the VIP.
+    pub fn linked(fallback: bool, connects: u8, faults: u8) -> Self {
+        let mut addresses = Addresses::new(VIP).unwrap();
+        if fallback {
+            addresses.push(FALLBACK).unwrap();
+        }
+        let tuning = Tuning::default().with(|setting| match setting {
+            Setting::Heartbeat | Setting::Death => Some(1000),
+            Setting::Connect => Some(2000),
+            Setting::BackoffMin | Setting::BackoffMax => Some(800),
+            Setting::Failback => None,
+        });
+        let mut world = Self {
+            client: Client::new(addresses, tuning.unwrap()),
+            holder: Some(FIRST),
+            listening: true,
+            connects,
+            faults,
+            idles: 1,
+            bereft: Span::ZERO,
+            neglected: Span::ZERO,
+        };
+        (0..SOCKETS).for_each(|index| world.client.connect(index));
+        while !world.at_rest() {
+            let step = world.work().next().unwrap();
+            world.take(step);
+        }
+        world
+    }
+
+    pub fn count(&self, is: impl Fn(&Socket) -> bool) -> usize {
+        self.client.sockets.iter().filter(|it| is(it)).count()
+    }
+
+    pub fn at_rest(&self) -> bool {
+        self.work().next().is_none()
+    }
+
+    fn server(&self, link: &Link) -> Option<u8> {
+        [self.holder, Some(SPARE)][usize::from(link.ip == FALLBACK)]
+    }
+
+    fn is_bereft(&self) -> bool {
+        let gone = |link: Link| link.server != self.server(&link);
+        self.count(|it| it.is_linked() && it.link.is_some_and(gone)) > 0
+    }
+
+    fn work(&self) -> impl Iterator<Item = Step> + '_ {
+        let due = |at| Some(self.client.now) >= at && at.is_some();
+        let sockets = self.client.sockets.iter().enumerate();
+        let steps = sockets.flat_map(move |(index, socket)| {
+            let news = socket.link.is_some_and(|link| {
+                let there = self.server(&link);
+                let answers = there.is_some() && link.server.is_none_or(|it| Some(it) == there);
+                link.unreachable || (answers && (link.pinged || !socket.is_linked()))
+            });
+            [
+                (
+                    Work::Obey,
+                    socket.summoned || due(socket.machine.deadline()),
+                ),
+                (Work::Hear, news),
+                (
+                    Work::Destroy,
+                    matches!(socket.machine.state(), State::TearingDown(_)),
+                ),
+            ]
+            .map(|(work, due)| due.then_some(Step::Work(index, work)))
+        });
+        (steps.flatten()).chain(due(self.client.wake).then_some(Step::Poll))
+    }
+
+    fn hear(&mut self, index: usize) {
+        let socket = &self.client.sockets[index];
+        let (link, state) = (socket.link.unwrap(), socket.machine.state());
+        let (there, client) = (self.server(&link), &mut self.client);
+        match (state, there) {
+            _ if link.unreachable => client.learn(index, News::Fault(EVENT_7), there),
+            (State::ResolvingAddr(_), Some(server)) => client.resolved(index, server),
+            (State::Connecting(_), Some(server)) if self.listening || server == SPARE => {
+                client.established(index, server);
+            }
+            (State::Connecting(_), _) => client.learn(index, News::Fault(Cause::Refused), None),
+            _ => {
+                let socket = &mut client.sockets[index];
+                socket.link.as_mut().unwrap().pinged = false;
+                socket.heard = client.now;
+            }
+        }
+    }
+
+    fn possible_faults(&self) -> impl Iterator<Item = Fault> + '_ {
+        let take_over = |announced, listening| {
+            let fault = Fault::TakeOver {
+                announced,
+                listening,
+            };
+            (fault, self.holder != Some(STANDBY))
+        };
+        let shared = [
+            (Fault::PowerOff, self.holder == Some(FIRST)),
+            take_over(true, true),
+            take_over(true, false),
+            take_over(false, true),
+            (Fault::Failover, true),
+            (Fault::Abort, self.client.peer.health() != Health::Aborted),
+        ];
+        let own = self
+            .client
+            .sockets
+            .iter()
+            .enumerate()
+            .flat_map(|(index, it)| {
+                [
+                    (Fault::Break(index), it.is_linked()),
+                    (Fault::GiveUp(index), it.seat.is_some()),
+                ]
+            });
+        (shared.into_iter().chain(own)).filter_map(|(fault, possible)| possible.then_some(fault))
+    }
+
+    fn suffer(&mut self, fault: Fault) {
+        self.faults -= 1;
+        (self.bereft, self.neglected) = (Span::ZERO, Span::ZERO);
+        let client = &mut self.client;
+        match fault {
+            Fault::PowerOff => self.holder = None,
+            Fault::TakeOver {
+                announced,
+                listening,
+            } => {
+                (self.holder, self.listening) = (Some(STANDBY), listening);
+                if announced {
+                    client.drive(|peer, cx| peer.neighbour(cx, VIP, INTERFACE, mac(STANDBY)));
+                    for link in client.sockets.iter_mut().flat_map(|it| &mut it.link) {
+                        link.unreachable = link.server == Some(FIRST);
+                    }
+                }
+            }
+            Fault::Failover => client.drive(|peer, cx| peer.failover(cx)),
+            Fault::Abort => client.drive(|peer, cx| peer.abort(cx)),
+            Fault::Break(index) => {
+                client.learn(
+                    index,
+                    News::Fault(Cause::Completion(wc::RETRY_EXCEEDED)),
+                    None,
+                );
+            }
+            Fault::GiveUp(index) => client.handle(index, Event::Kill(Cause::Reset), None),
+        }
+    }
+
+    fn all_is_well(&self) -> bool {
+        !self.is_bereft() && self.count(Socket::is_connecting) == 0
+    }
+
+    fn wait(&mut self) {
+        let deadlines = self.client.sockets.iter().map(|it| it.machine.deadline());
+        // With no timer at all, the rules see the time pass.
+        let next = earliest(deadlines.chain([self.client.wake]));
+        let passed = next.map_or(Span::from_secs(60), |next| next - self.client.now);
+        let grow = |span: Span, goes_on: bool| if goes_on { span + passed } else { Span::ZERO };
+        let waiting = self.count(Socket::is_connecting) > 0 && self.count(Socket::is_trying) == 0;
+        self.neglected = grow(self.neglected, waiting);
+        self.bereft = grow(self.bereft, self.is_bereft());
+        self.idles -= u8::from(self.all_is_well());
+        self.client.now = self.client.now + passed;
+    }
+}
+
+impl World for Cluster {
+    type Step = Step;
+
+    fn steps(&self, steps: &mut Vec<Step>) {
+        steps.extend(self.work());
+        if steps.is_empty() && (self.idles > 0 || !self.all_is_well()) {
+            steps.push(Step::Wait);
+        }
+        let admits = self.connects > 0 && self.client.peer.health() != Health::Aborted;
+        let failed = |index: &usize| admits && self.client.sockets[*index].seat.is_none();
+        steps.extend((0..SOCKETS).filter(failed).map(Step::Connect));
+        if self.faults > 0 {
+            steps.extend(self.possible_faults().map(Step::Fault));
+        }
+    }
+
+    fn take(&mut self, step: Step) {
+        match step {
+            Step::Work(index, Work::Obey) => self.client.obey(index),
+            Step::Work(index, Work::Hear) => self.hear(index),
+            Step::Work(index, Work::Destroy) => self.client.destroy(index),
+            Step::Poll => self.client.drive(|_, _| ()),
+            Step::Connect(index) => {
+                self.connects -= 1;
+                self.client.connect(index);
+            }
+            Step::Fault(fault) => self.suffer(fault),
+            Step::Wait => self.wait(),
+        }
+        if self.count(Socket::is_trying) > 0 {
+            self.neglected = Span::ZERO;
+        }
+    }
+
+    fn rules() -> Vec<Claim<Self>> {
+        super::rules()
+    }
+}

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The module's end of wire-peer's links.
 
-wire_partner.py connect|listen ADDRESS PORT OTHER_ADDRESS OTHER_PORT PART...
+wire_partner.py connect|listen ADDRESS PORT DIALECT OTHER_ADDRESS OTHER_PORT PART...
     Each part takes one connection and prints a line of JSON. It is `first=N` or `last=N`,
     which exchange N bytes, or `suffer`. A bystander's link to the other address carries data
     after each part, and has the last line.
@@ -19,6 +19,7 @@ import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import dialect
 import rsock
 
 
@@ -79,12 +80,19 @@ def main(role, address, port, *parts):
     port = int(port)
     if role == "ignore":
         ignore(address, port, *map(int, parts))
+    setting, other_address, other_port, *parts = parts
     listener = rsock.listen(address, port) if role == "listen" else None
+    if listener:
+        dialect.choose(listener, "dialect", setting)
 
     def open_link():
-        return listener.accept()[0] if listener else rsock.connect(address, port)
+        if listener:
+            return listener.accept()[0]
+        sock = rsock.new(address)
+        dialect.choose(sock, "dialect", setting)
+        sock.connect((address, port))
+        return sock
 
-    other_address, other_port, *parts = parts
     bystander, carried = rsock.connect(other_address, int(other_port)), b""
     print("ready", file=sys.stderr)
     for part in parts:

@@ -3,15 +3,14 @@
 
 import itertools
 import json
-import shlex
 import signal
 from typing import NamedTuple
 
 from common import PORT, program, python, query, wait_until
+from wire_peer import BUSY, PROBED, UNACCEPTABLE, queue_pairs, reports, says, start_peer
 
 ports = itertools.count(PORT, 10)
 
-UNACCEPTABLE, BUSY, PROBED = 1, 2, 3
 BACKLOG, CROWD = 3, 12
 STALLS = "reply", "established", "spoken"
 
@@ -24,12 +23,11 @@ SHAPES = (
 FOREIGN_HELLOS = (
     "empty",
     "cut-in-magic",
-    "no-extension",
     "wrong-magic",
     "wrong-protocol",
-    "wrong-tag",
-    "version-0",
 )
+# These are BeeGFS's, or might be, to a socket that is not fixed to the native dialect.
+UNEXTENDED_HELLOS = "no-extension", "wrong-tag", "version-0"
 OUT_OF_RANGE_HELLOS = (
     "cut-in-extension",
     "order-0",
@@ -101,59 +99,49 @@ def cases_for_either_role():
     yield fault("read", broken, {"remote access error", "remote invalid request error"})
 
 
-def cases_for_a_listening_module():
-    for name in FOREIGN_HELLOS + OUT_OF_RANGE_HELLOS:
+def bad_requests(names):
+    for name in names:
         yield Case(f"hello={name}", {"rejected": UNACCEPTABLE})
+
+
+def bad_replies(names, error):
+    for name in names:
+        yield Case(f"hello={name}", {"end": "unheard"}, "first=0", {"refused": error})
+
+
+def cases_for_a_listening_module():
+    yield from bad_requests(FOREIGN_HELLOS + OUT_OF_RANGE_HELLOS)
     yield Case("hello=probe", {"rejected": PROBED})
     yield exchange("hello=later-version")
     yield exchange("order=24,data=1,control=3", 200_000)
 
 
 def cases_for_a_connecting_module():
-    for names, error in (FOREIGN_HELLOS, "EPROTONOSUPPORT"), (OUT_OF_RANGE_HELLOS, "EPROTO"):
-        for name in names:
-            yield Case(f"hello={name}", {"end": "unheard"}, "first=0", {"refused": error})
+    yield from bad_replies(FOREIGN_HELLOS, "EPROTONOSUPPORT")
+    yield from bad_replies(OUT_OF_RANGE_HELLOS, "EPROTO")
     yield Case(f"reject={UNACCEPTABLE}", {}, "first=0", {"refused": "EPROTONOSUPPORT"})
     # The same connect() goes on to the next case.
     yield Case(f"reject={BUSY}", {})
     yield exchange("hello=trailing-bytes")
 
 
-def start_peer(node, role, address, port, *plans):
-    job = node.start("exec " + shlex.join(["wire-peer", role, address, str(port), *plans]))
-    if role == "listen":
-        job.wait_for("listening")
-    return job
-
-
-def reports(job):
-    return [json.loads(line) for line in job.stdout.splitlines()]
-
-
-def has(report, wanted):
-    return all(
-        report.get(key) in (value if isinstance(value, set) else {value})
-        for key, value in wanted.items()
-    )
-
-
 def agree(case, peer, module):
-    if not (has(peer, case.peer_says) and has(module, case.module_says or {})):
+    if not (says(peer, case.peer_says) and says(module, case.module_says or {})):
         return False
     if case.peer_says.get("end") != "fin":
         return True
     return module == {"sent": peer["received"], "received": peer["sent"]}
 
 
-def each_link_gets_what_it_deserves_while_another_goes_on(lab, module_role, cases):
+def each_link_gets_what_it_deserves_while_another_goes_on(lab, module_role, dialect, cases):
     """The bystander's link is to the same server, so it would share a wrongly shared fate."""
-    cases, port, server = [*cases, *cases_for_either_role()], next(ports), lab.oss1
+    port, server = next(ports), lab.oss1
     plans, parts = [case.plan for case in cases], [case.part for case in cases if case.part]
     spared = exchange("data=4", peer_is_last=True)
     bystander = start_peer(server, "listen", server.address, port + 1, spared.plan)
 
     def start_partner(address):
-        arguments = module_role, address, port, server.address, port + 1, *parts
+        arguments = module_role, address, port, dialect, server.address, port + 1, *parts
         return lab.client.start(program("wire_partner", *arguments))
 
     if module_role == "listen":
@@ -175,11 +163,7 @@ def each_link_gets_what_it_deserves_while_another_goes_on(lab, module_role, case
     ]
     wrong = [outcome for outcome in outcomes if not agree(*outcome)]
     assert not wrong, "\n".join(map(str, wrong))
-    print(f"{len(cases)} cases in which the module is to {module_role}")
-
-
-def queue_pairs(node):
-    return sum(it["type"] == "RC" for it in json.loads(node.run("rdma -j resource show qp")))
+    print(f"{len(cases)} cases in which the module is to {module_role}, set to {dialect}")
 
 
 def crowds_get_no_more_than_the_backlog(lab, port):
@@ -199,14 +183,14 @@ def crowds_get_no_more_than_the_backlog(lab, port):
         assert admitted in (BACKLOG, BACKLOG + 1), (stall, answers)
         assert all(it in ({"rejected": BUSY}, {"stalled": True}) for it in answers), answers
         crowds.append(crowd)
-    assert BACKLOG <= queue_pairs(server) <= len(STALLS) * (BACKLOG + 1)
+    assert BACKLOG <= len(queue_pairs(server)) <= len(STALLS) * (BACKLOG + 1)
     return crowds
 
 
 def stalled_connects_are_dropped_and_make_room(lab, port, crowds):
     for crowd in crowds:
         crowd.wait()
-    wait_until(lambda: queue_pairs(lab.oss2) == 0, "the queue pairs to be freed")
+    wait_until(lambda: not queue_pairs(lab.oss2), "the queue pairs to be freed")
     late = start_peer(lab.oss1, "connect", lab.oss2.address, port, "stall=spoken")
     assert json.loads(late.wait_for("{").text) == {"stalled": True}
     late.kill()
@@ -243,10 +227,13 @@ def scenario(lab):
     port = next(ports)
     # The crowds' deadlines run out during the other checks.
     crowds = crowds_get_no_more_than_the_backlog(lab, port)
-    for role, cases in (
-        ("listen", cases_for_a_listening_module()),
-        ("connect", cases_for_a_connecting_module()),
+    good = exchange("data=4")
+    for role, dialect, cases in (
+        ("listen", "auto", [*cases_for_a_listening_module(), *cases_for_either_role()]),
+        ("connect", "auto", [*cases_for_a_connecting_module(), *cases_for_either_role()]),
+        ("listen", "native", [*bad_requests(UNEXTENDED_HELLOS), good]),
+        ("connect", "native", [*bad_replies(UNEXTENDED_HELLOS, "EPROTONOSUPPORT"), good]),
     ):
-        each_link_gets_what_it_deserves_while_another_goes_on(lab, role, cases)
+        each_link_gets_what_it_deserves_while_another_goes_on(lab, role, dialect, cases)
     the_heartbeat_notices_a_stopped_peer_whose_adapter_still_answers(lab)
     stalled_connects_are_dropped_and_make_room(lab, port, crowds)

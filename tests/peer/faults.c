@@ -20,9 +20,9 @@ struct private_data fault_hello(struct hello hello, const char *name)
 	else if (IS("cut-in-extension"))
 		data.length = offsetof(struct hello, control_credits);
 	else if (IS("wrong-magic"))
-		hello.magic[7] = '!';
+		hello.base.magic[7] = '!';
 	else if (IS("wrong-protocol"))
-		hello.protocol |= htole64(1ULL << 63);
+		hello.base.protocol |= htole64(1ULL << 63);
 	else if (IS("wrong-tag"))
 		hello.tag[1] = 'x';
 	else if (IS("version-0"))
@@ -47,7 +47,7 @@ struct private_data fault_hello(struct hello hello, const char *name)
 	else if (IS("unknown-features"))
 		hello.features = htole16(0xffff & ~FEATURE_PROBE);
 	else if (IS("huge-ignored-sizes"))
-		memset(hello.ignored, 0xff, sizeof(hello.ignored));
+		hello.base.buffers = hello.base.buffer_size = UINT32_MAX;
 	else if (IS("trailing-bytes"))
 		data.length = sizeof(data.bytes);
 	else if (!IS(""))
@@ -158,9 +158,9 @@ enum ibv_wc_status fault_commit(struct stream *stream, const char *name)
 
 	/* Nothing is ever granted, so any key and address are outside the grant. */
 	if (IS("read"))
-		return link_access(link, IBV_WR_RDMA_READ, 0, 0);
+		return link_access(link, IBV_WR_RDMA_READ, 0, 0, 64);
 	if (IS("write"))
-		return link_access(link, IBV_WR_RDMA_WRITE, 0, 0);
+		return link_access(link, IBV_WR_RDMA_WRITE, 0, 0, 64);
 	if (IS("reset"))
 		send_well(stream, FLAG_RESET, 0);
 	if (IS("reset") || IS("disconnect"))

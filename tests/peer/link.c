@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <err.h>
+#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "link.h"
 #include "wire.h"
@@ -94,6 +96,8 @@ void link_await_request(struct link *link, struct rdma_cm_id *listener)
 	struct rdma_event_channel *own;
 
 	*link = (struct link){};
+	/* A standby may have any time to wait. */
+	MUST(poll(&(struct pollfd){ .fd = listener->channel->fd, .events = POLLIN }, 1, -1) > 0);
 	expect(link, listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST);
 	MUST(own = rdma_create_event_channel());
 	MUST(!rdma_migrate_id(link->id, own));
@@ -114,7 +118,7 @@ void link_resolve(struct link *link, const char *address, const char *port)
 static void post_receives(struct link *link)
 {
 	for (size_t i = 0; i < link->receives; i++)
-		link_give_back(link, link->outgoing + LINK_SEND_SIZE + i * link->receive_size);
+		link_give_back(link, link->outgoing + link->send_size + i * link->receive_size);
 }
 
 static struct ibv_cq *new_cq(struct link *link, size_t depth)
@@ -128,7 +132,8 @@ static struct ibv_cq *new_cq(struct link *link, size_t depth)
 
 void link_equip(struct link *link, size_t receives, size_t receive_size, bool completes)
 {
-	size_t size = LINK_SEND_SIZE + receives * receive_size;
+	size_t send_size = MAX(LINK_SEND_SIZE, receive_size + 1);
+	size_t size = send_size + receives * receive_size;
 	struct ibv_qp_init_attr shape = {
 		.qp_type = IBV_QPT_RC,
 		.sq_sig_all = 1,
@@ -137,6 +142,7 @@ void link_equip(struct link *link, size_t receives, size_t receive_size, bool co
 	};
 	struct ibv_pd *pd = link->id->pd;
 
+	link->send_size = send_size;
 	link->receives = receives;
 	link->receive_size = receive_size;
 	MUST(link->outgoing = calloc(1, size));
@@ -154,13 +160,29 @@ void link_equip(struct link *link, size_t receives, size_t receive_size, bool co
 	post_receives(link);
 }
 
+void link_offer_region(struct link *link, uint8_t reads)
+{
+	static uint8_t bytes[LINK_REGION_SIZE] = "any old";
+
+	link->reads = reads;
+	MUST(link->region = ibv_reg_mr(link->id->pd, bytes, sizeof(bytes), IBV_ACCESS_REMOTE_READ));
+}
+
+void link_withdraw_region(struct link *link)
+{
+	MUST(!link->region || !ibv_dereg_mr(link->region));
+	link->region = NULL;
+}
+
 /* With no RNR retries, a message that finds no receive fails the other end's link. */
 static struct rdma_conn_param terms(struct link *link, const struct private_data *hello)
 {
 	return (struct rdma_conn_param){
 		.private_data = hello->bytes,
 		.private_data_len = hello->length,
-		.retry_count = 6,
+		.responder_resources = link->reads,
+		.initiator_depth = link->reads,
+		.retry_count = link->region ? 7 : 6,
 		.qp_num = link->qp->qp_num,
 	};
 }
@@ -179,7 +201,12 @@ void link_accept(struct link *link, const struct private_data *hello, bool will_
 	struct rdma_conn_param reply = terms(link, hello);
 
 	reply.initiator_depth = will_read;
-	MUST(!rdma_accept(link->id, &reply));
+	if (rdma_accept(link->id, &reply)) {
+		/* The other end has withdrawn its request, and no event will say so. */
+		MUST(errno == EINVAL);
+		link->ended = true;
+		return;
+	}
 	expect(link, link->id->channel, RDMA_CM_EVENT_ESTABLISHED);
 }
 
@@ -243,11 +270,11 @@ enum ibv_wc_status link_send(struct link *link, size_t length)
 }
 
 enum ibv_wc_status link_access(struct link *link, enum ibv_wr_opcode opcode, uint64_t address,
-			       uint32_t key)
+			       uint32_t key, size_t length)
 {
 	struct ibv_send_wr work = { .opcode = opcode, .wr.rdma = { address, key } };
 
-	return perform(link, &work, 64);
+	return perform(link, &work, length);
 }
 
 uint8_t *link_receive(struct link *link, size_t *length)
@@ -300,6 +327,12 @@ void link_await_end(struct link *link)
 		link_wait(link);
 }
 
+void link_halt(struct link *link)
+{
+	MUST(!ibv_modify_qp(link->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+			    IBV_QP_STATE));
+}
+
 void link_close(struct link *link)
 {
 	struct rdma_event_channel *channel = link->id->channel;
@@ -313,6 +346,7 @@ void link_close(struct link *link)
 		MUST(!ibv_destroy_cq(link->receive_cq));
 		MUST(!ibv_destroy_comp_channel(link->completions));
 		MUST(!ibv_dereg_mr(link->mr));
+		link_withdraw_region(link);
 		free(link->outgoing);
 	}
 	MUST(!rdma_destroy_id(link->id));

@@ -12,6 +12,8 @@
  *   reject=N      A listener rejects with this reason
  *   stall=WHERE   A connector stops at "reply", "established" or "spoken". After
  *                 the last plan, it waits for the other end to drop those links
+ *
+ * A plan that starts with "beegfs," is in that dialect; see beegfs.h.
  */
 #include <endian.h>
 #include <err.h>
@@ -19,7 +21,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "beegfs.h"
 #include "faults.h"
+#include "steps.h"
+
+#define BEEGFS "beegfs,"
 
 struct plan {
 	struct hello hello;
@@ -85,24 +91,21 @@ static void converse(struct stream *stream, const struct plan *plan)
 		return;
 	}
 	stream_exchange(stream, plan->size, plan->last);
-	printf("{\"end\": \"%s\", \"sent\": [%zu, %u], \"received\": [%zu, %u]}\n",
-	       stream->fin_sent && stream->fin_received && !stream->reset_received ? "fin" : "error",
-	       stream->sent.bytes, stream->sent.crc, stream->received.bytes, stream->received.crc);
+	printf("{\"end\": \"%s\", ",
+	       stream->fin_sent && stream->fin_received && !stream->reset_received ? "fin" : "error");
+	tally_report(&stream->sent, &stream->received);
 }
 
 static void connect_once(struct link *link, const struct plan *plan)
 {
 	struct private_data request = fault_hello(plan->hello, plan->oddity);
-	struct rejection rejection;
 	struct stream stream;
 	struct hello reply;
 
 	equip(link, plan);
 	link_connect(link, &request);
 	if (link->ended) {
-		if (!rejection_parse(&rejection, link->heard.bytes, link->heard.length))
-			errx(1, "rejected without a reason");
-		printf("{\"rejected\": %d}\n", rejection.reason);
+		rejection_report(link->heard.bytes, link->heard.length);
 		return;
 	}
 	if (!hello_parse(&reply, link->heard.bytes, link->heard.length) ||
@@ -165,6 +168,31 @@ static void accept_once(struct link *link, struct rdma_cm_id *listener, const st
 		puts("{\"end\": \"unheard\"}");
 }
 
+/* Both return whether the link is to be kept. */
+static bool run_connector(struct link *link, char *text)
+{
+	struct plan plan;
+
+	if (!strncmp(text, BEEGFS, strlen(BEEGFS)))
+		return beegfs_connect(link, text + strlen(BEEGFS));
+	plan = parse_plan(text);
+	connect_once(link, &plan);
+	return plan.stall;
+}
+
+static bool run_listener(struct link *link, struct rdma_cm_id *listener, char *text)
+{
+	struct plan plan;
+
+	if (!strncmp(text, BEEGFS, strlen(BEEGFS))) {
+		link_await_request(link, listener);
+		return beegfs_accept(link, text + strlen(BEEGFS));
+	}
+	plan = parse_plan(text);
+	accept_once(link, listener, &plan);
+	return plan.stall;
+}
+
 int main(int argc, char **argv)
 {
 	struct rdma_cm_id *listener = NULL;
@@ -173,6 +201,7 @@ int main(int argc, char **argv)
 	if (argc < 5 || !(is(argv[1], "connect") || is(argv[1], "listen")))
 		errx(2, "usage: wire-peer connect|listen ADDRESS PORT PLAN...");
 	setlinebuf(stdout);
+	steps_expect_cues();
 	link = stalled = calloc(argc, sizeof(*link));
 	if (!link)
 		err(1, "calloc");
@@ -181,15 +210,15 @@ int main(int argc, char **argv)
 		warnx("listening");
 	}
 	for (int i = 4; i < argc; i++) {
-		struct plan plan = parse_plan(argv[i]);
+		bool keep;
 
 		if (listener) {
-			accept_once(link, listener, &plan);
+			keep = run_listener(link, listener, argv[i]);
 		} else {
 			link_resolve(link, argv[2], argv[3]);
-			connect_once(link, &plan);
+			keep = run_connector(link, argv[i]);
 		}
-		if (plan.stall && !link->ended)
+		if (keep && !link->ended)
 			link++;
 		else
 			link_close(link);

@@ -8,19 +8,6 @@
 
 #include "stream.h"
 
-static void count(struct tally *tally, const uint8_t *bytes, size_t length)
-{
-	uint32_t crc = ~tally->crc;
-
-	for (size_t i = 0; i < length; i++) {
-		crc ^= bytes[i];
-		for (int bit = 0; bit < 8; bit++)
-			crc = crc >> 1 ^ (0xedb88320 & -(crc & 1));
-	}
-	tally->crc = ~crc;
-	tally->bytes += length;
-}
-
 void stream_start(struct stream *stream, struct link *link, const struct hello *ours,
 		  const struct hello *theirs)
 {
@@ -83,7 +70,7 @@ static void take(struct stream *stream, const uint8_t *message, size_t length)
 		stream->pinged = true;
 		warnx("pinged");
 	}
-	count(&stream->received, message + sizeof(header), length);
+	tally_add(&stream->received, message + sizeof(header), length);
 }
 
 bool stream_listen(struct stream *stream)
@@ -140,7 +127,7 @@ bool stream_send(struct stream *stream, uint8_t flags, size_t payload)
 	header.data_credits = grant(&stream->data);
 	header.control_credits = grant(&stream->control);
 	stream->fin_sent |= !!(flags & FLAG_FIN);
-	count(&stream->sent, stream_payload(stream), payload);
+	tally_add(&stream->sent, stream_payload(stream), payload);
 	if (stream_send_raw(stream, header, sizeof(header) + payload) != IBV_WC_SUCCESS)
 		link_await_end(stream->link);
 	else if (stream->pinged)

@@ -4,6 +4,7 @@
 #define STREAM_H
 
 #include "link.h"
+#include "tally.h"
 #include "wire.h"
 
 struct credits {
@@ -11,12 +12,6 @@ struct credits {
 	/* What the other end holds, counting grants and messages that are on their way. */
 	unsigned int granted;
 	unsigned int owed;
-};
-
-struct tally {
-	size_t bytes;
-	/* As zlib's. */
-	uint32_t crc;
 };
 
 struct stream {

@@ -24,12 +24,19 @@ static uint64_t node(void)
 	return high << 32 ^ low;
 }
 
+bool base_parse(struct base *base, const void *bytes, size_t length)
+{
+	if (length < sizeof(*base))
+		return false;
+	memcpy(base, bytes, sizeof(*base));
+	return !memcmp(base->magic, MAGIC, sizeof(MAGIC)) && le64toh(base->protocol) == 1;
+}
+
 struct hello hello_new(void)
 {
 	return (struct hello){
-		.magic = MAGIC,
-		.protocol = htole64(1),
-		.ignored = { 0, 0, 0, htole32(70), htole32(8192) },
+		.base = { .magic = MAGIC, .protocol = htole64(1),
+			  .buffers = htole32(70), .buffer_size = htole32(8192) },
 		.tag = TAG,
 		.version = VERSION,
 		.order = MIN_ORDER,
@@ -45,7 +52,7 @@ bool hello_parse(struct hello *hello, const void *bytes, size_t length)
 	if (length < sizeof(*hello))
 		return false;
 	memcpy(hello, bytes, sizeof(*hello));
-	return !memcmp(hello->magic, MAGIC, sizeof(MAGIC)) && le64toh(hello->protocol) == 1 &&
+	return base_parse(&hello->base, bytes, length) &&
 	       !memcmp(hello->tag, tag, sizeof(tag)) && hello->version >= VERSION &&
 	       hello->order >= MIN_ORDER && hello->order <= MAX_ORDER &&
 	       hello->data_credits >= 1 && hello->control_credits >= 3;
@@ -56,10 +63,12 @@ struct rejection rejection_new(uint8_t reason)
 	return (struct rejection){ .tag = TAG, .version = VERSION, .reason = reason };
 }
 
-bool rejection_parse(struct rejection *rejection, const void *bytes, size_t length)
+void rejection_report(const void *bytes, size_t length)
 {
-	if (length < sizeof(*rejection))
-		return false;
-	memcpy(rejection, bytes, sizeof(*rejection));
-	return !memcmp(rejection->tag, tag, sizeof(tag)) && rejection->version >= VERSION;
+	const struct rejection *rejection = bytes;
+
+	if (length < sizeof(*rejection) || memcmp(rejection->tag, tag, sizeof(tag)) ||
+	    rejection->version < VERSION)
+		errx(1, "rejected without a reason");
+	printf("{\"rejected\": %d}\n", rejection->reason);
 }

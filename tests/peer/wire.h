@@ -18,11 +18,18 @@ enum { REJECT_HELLO = 1, REJECT_BUSY, REJECT_PROBE };
 enum { KIND_DATA = 1, KIND_CONTROL };
 enum { FLAG_PING = 1, FLAG_FIN = 2, FLAG_RESET = 4 };
 
-/* Wider numbers are little-endian. */
-struct hello {
+/* The whole of BeeGFS's private data. Wider numbers are little-endian. */
+struct base {
 	char magic[8];
 	uint64_t protocol;
-	uint32_t ignored[5];
+	uint64_t address;
+	uint32_t key;
+	uint32_t buffers;
+	uint32_t buffer_size;
+} __attribute__((packed));
+
+struct hello {
+	struct base base;
 	char tag[2];
 	uint8_t version;
 	uint8_t order;
@@ -53,9 +60,11 @@ struct header {
 _Static_assert(sizeof(struct hello) == 56, "a hello has no padding");
 _Static_assert(sizeof(struct header) == 8, "a header has no padding");
 
+bool base_parse(struct base *base, const void *bytes, size_t length);
 struct hello hello_new(void);
 bool hello_parse(struct hello *hello, const void *bytes, size_t length);
 struct rejection rejection_new(uint8_t reason);
-bool rejection_parse(struct rejection *rejection, const void *bytes, size_t length);
+/* Prints the report of a connector that was rejected with this private data. */
+void rejection_report(const void *bytes, size_t length);
 
 #endif

@@ -1,27 +1,36 @@
 # SPDX-License-Identifier: GPL-2.0
 """What callers see when the server of idle links dies. tests/guest/idle_death.py has the calls."""
 
-import json
 import signal
+import time
 
-from administration import await_peer
+from administration import await_peer, has, peer
 from common import PORT, program, reload, start_echo, wait_until
+from links import established, resources
+from puppets import Puppet
 
 DEADLINE = 3
+LONGER_THAN_A_DEATH = 3.5
 
 
 def scenario(lab):
-    client = lab.client
-    reload(client, f"connect_ms={DEADLINE * 1000}")
+    reload(lab.client, f"connect_ms={DEADLINE * 1000}")
+    caller = Puppet(lab.client)
     start_echo(lab.oss1, lab.oss2)
+    every_call_gets_the_error_and_connects_wait_for_the_vip(lab)
+    a_link_with_no_credits_carries_heartbeats(lab, caller)
+
+
+def every_call_gets_the_error_and_connects_wait_for_the_vip(lab):
+    client = lab.client
     callers = client.start("exec " + program("idle_death", lab.vip, PORT, DEADLINE))
     callers.wait_for("idle")
-    assert len(links(client)) == 10, "five CM ids and five queue pairs"
+    assert len(resources(client)) == 10, "five CM ids and five queue pairs"
 
     cut = lab.oss2.power_off()
     print(f"the sleepers woke {callers.wait_for('woken').time - cut:.2f} s after the cut")
     await_peer(client, lab.vip, state="down", cause="heartbeat")
-    wait_until(lambda: not links(client), "a teardown that no caller helps with")
+    wait_until(lambda: not resources(client), "a teardown that no caller helps with")
     callers.kill(signal.SIGUSR1)
     print(callers.wait_for("connect gave up").text)
 
@@ -32,7 +41,21 @@ def scenario(lab):
     callers.wait()
 
 
-def links(node):
-    """The CM ids and connected queue pairs that the RDMA core knows of."""
-    ids, pairs = (json.loads(node.run(f"rdma -j resource show {it}")) for it in ("cm_id", "qp"))
-    return ids + [pair for pair in pairs if pair["type"] == "RC"]
+def a_link_with_no_credits_carries_heartbeats(lab, caller):
+    """It is its peer's only link, so no other can speak for it."""
+    client, server = lab.client, lab.oss1
+    caller.reach(server, "full", server.address)
+    writing = caller.begin("send", "full", 1 << 26)
+
+    def spent():
+        return established(client, peer=server.address, send_credits=0, receive_credits=0)
+
+    wait_until(spent, "both ends to run out of credits")
+    time.sleep(LONGER_THAN_A_DEATH)
+    has(peer(client, server.address), state="up", links=1, losses=0)
+    wait_until(spent, "the credits to stay spent")
+
+    cut = server.power_off()
+    assert writing() == "ETIMEDOUT"
+    print(f"with no credits, the writer woke {time.monotonic() - cut:.2f} s after the cut")
+    has(peer(client, server.address), state="down", cause="heartbeat")

@@ -1,0 +1,192 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A path that is too narrow, missing or changed gives a telling error, and no lasting harm."""
+
+import json
+
+from administration import await_path, await_peer, firewall, has, peer, run_checks
+from common import PORT, python, query, wait_until
+from links import established
+from puppets import Puppet, serve
+
+# A switch whose MTU is less than the nodes'.
+LARGE = "meta length gt 1500 drop"
+RETRY_EXCEEDED, ADDR_CHANGE = 12, 14
+# rxe fails a queue pair that cannot transmit, which can come before the heartbeat is missed.
+PATH_GONE = "ETIMEDOUT", "ECONNRESET"
+
+
+def scenario(lab):
+    caller = Puppet(lab.client)
+    serve(lab.oss1, lab.oss2)
+    checks = [
+        large_sends_that_die_fail_their_own_link_alone,
+        the_only_link_names_its_sends_too_and_the_backoff_keeps_growing,
+        an_address_with_no_route_or_no_device_fails_at_the_first_attempt,
+        a_removed_source_address_gives_way_to_another,
+        a_port_that_goes_down_and_up_gets_a_fresh_link,
+        a_bond_that_fails_over_gets_fresh_links,
+    ]
+    run_checks(checks, lab, caller)
+
+
+def torn_down(node):
+    """The one socket whose link has failed, once nothing is left of the link."""
+    (found,) = wait_until(
+        lambda: [it for it in query(node, "sockets") if it["state"] == "closed"], "the teardown"
+    )
+    has(found, device=None, memory=0)
+    print(found["reason"])
+    return found
+
+
+def blames_the_sends(socket):
+    return socket["cause"] == "stalled" or socket.get("wc_status") == RETRY_EXCEEDED
+
+
+def large_sends_that_die_fail_their_own_link_alone(lab, caller):
+    client, server = lab.client, lab.oss1
+    with firewall(server, LARGE):
+        for name in "small", "large":
+            caller.reach(server, name, server.address)
+            caller.expect(True, "echo", name, 100)
+        caller.expect("ETIMEDOUT", "echo", "large", 10_000)
+        failed = torn_down(client)
+        caller.expect(True, "echo", "small", 100)
+    has(peer(client, server.address), losses=0)
+    caller.reach(server, "large", server.address)
+    caller.expect(True, "echo", "large", 10_000)
+    caller.close("small", "large")
+    assert blames_the_sends(failed), failed
+
+
+def the_only_link_names_its_sends_too_and_the_backoff_keeps_growing(lab, _):
+    client, server = lab.client, lab.oss2
+    settings = "--heartbeat 100ms --death-timeout 1s --backoff-min 250ms --backoff-max 60s"
+    client.run(f"rdmasock peer add narrow {server.address} {settings}")
+    retries = python(f"""
+        import errno, json, time
+        from listing import sockets
+
+        pauses, kept = [], []
+        for turn in range(6):
+            start = time.monotonic()
+            kept.append(sock := rsock.connect("{server.address}", {PORT}))
+            pauses.append(time.monotonic() - start)
+            if turn < 5:
+                sock.sendall(bytes(10_000))
+                with rsock.fails_with(errno.ETIMEDOUT):
+                    rsock.receive_exactly(sock, 10_000)
+        rsock.say(json.dumps([pauses[1:], [it for it in sockets() if "cause" in it]]))
+        """)
+    with firewall(server, LARGE):
+        pauses, failed = json.loads(client.run(retries, timeout=180))
+    print("the reconnects took", ", ".join(f"{pause:.2f}" for pause in pauses), "s")
+    # The fifth pause is at least half of 8 times the least. One that had not grown is 250 ms.
+    assert pauses[-1] > 0.6, pauses
+    assert len(failed) == 5 and all(map(blames_the_sends, failed)), failed
+
+
+def an_address_with_no_route_or_no_device_fails_at_the_first_attempt(lab, caller):
+    client = lab.client
+    client.run("""set -e
+        ip link add plain up type dummy
+        ip address add 203.0.113.1/28 dev plain
+        ip address add 2001:db8:1::1/64 dev plain nodad
+        ip route add unreachable 203.0.113.101
+        ip route add prohibit 203.0.113.102""")
+    # The errors for routes are TCP's.
+    wanted = {
+        "203.0.113.2": "ENODEV",
+        "2001:db8:1::2": "ENODEV",
+        "203.0.113.100": "ENETUNREACH",
+        "2001:db8:2::2": "ENETUNREACH",
+        "203.0.113.101": "EHOSTUNREACH",
+        "203.0.113.102": "EACCES",
+    }
+    answers = {address: caller.begin("connect", address, address, PORT) for address in wanted}
+    got = {address: answer() for address, answer in answers.items()}
+    caller.close(*wanted)
+    assert got == wanted, got
+    for address in wanted:
+        has(peer(client, address), attempts=1, losses=0)
+
+
+def a_removed_source_address_gives_way_to_another(lab, caller):
+    client, server, address = lab.client, lab.oss1, "198.51.100.11"
+    server.run(f"ip address add {address}/24 dev eth0")
+    client.run("ip address add 198.51.100.10/24 dev eth0")
+    await_path(client, address)
+    caller.reach(server, "source", address)
+    client.run("ip address del 198.51.100.10/24 dev eth0")
+    error = caller.read("source")
+    has(torn_down(client), local_address="198.51.100.10")
+    client.run("ip address add 198.51.100.20/24 dev eth0")
+    await_path(client, address)
+    caller.reach(server, "source", address)
+    assert established(client, local_address="198.51.100.20", remote_address=address)
+    caller.close("source")
+    assert error in PATH_GONE, error
+
+
+def a_port_that_goes_down_and_up_gets_a_fresh_link(lab, caller):
+    client, server = lab.client, lab.oss1
+    caller.reach(server, "port", server.address)
+    client.run("ip link set eth0 down")
+    error = caller.read("port")
+    torn_down(client)
+    client.run("ip link set eth0 up")
+    # A disconnect request that has no route leaves rxe's management queue pair failed for good.
+    client.delete_device()
+    client.add_device()
+    caller.reach(server, "port", server.address)
+    caller.expect(True, "echo", "port", 10_000)
+    caller.close("port")
+    assert error in PATH_GONE, error
+
+
+def a_bond_that_fails_over_gets_fresh_links(lab, caller):
+    client, server = lab.client, lab.oss1
+    client.delete_device()
+    client.run(f"""set -e
+        ip address flush dev eth0
+        sysctl net.ipv4.conf.eth0.arp_ignore=8
+        ip link add pair type bond mode active-backup fail_over_mac active miimon 100
+        for slave in left right; do
+            ip link add $slave link eth0 type macvlan
+            ip link set $slave master pair
+        done
+        ip link set pair mtu 4200 up
+        ip address add {client.address}/24 dev pair
+        arping -U -c 1 -I pair {client.address}
+        rdma link add rxe0 type rxe netdev pair""")
+    await_path(client, server.address)
+    caller.expect(None, "serve", client.name, PORT, client.address)
+    visitor = Puppet(server)
+    visitor.reach(client, "in", client.address)
+    caller.reach(server, "bond", server.address)
+
+    def active_slave():
+        return client.read("/sys/class/net/pair/bonding/active_slave").strip()
+
+    assert active_slave() == "left"
+    client.run("ip link set left down")
+    caller.expect("ENETRESET", "read", "bond")
+    assert active_slave() == "right"
+    (failed,) = (it for it in query(client, "sockets") if it.get("remote_port") == PORT)
+    has(failed, cm_event=ADDR_CHANGE)
+    assert visitor.read("in") in ("ECONNRESET", "ETIMEDOUT")
+    caller.reach(server, "bond", server.address)
+    caller.expect(True, "echo", "bond", 100_000)
+    wait_until(
+        lambda: visitor.connect("in", client.address, PORT) == client.name,
+        "the listener that is bound to the bond's address",
+    )
+
+    # With its last slave the port loses its carrier, and keeps its routes.
+    client.run("ip link set right down")
+    error = caller.read("bond")
+    waiter = caller.begin("connect", "bond", server.address, PORT)
+    await_peer(client, server.address, waiters=1)
+    client.run("ip link set right up")
+    assert waiter() == server.name
+    assert error in PATH_GONE, error

@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use std::hash::Hash;
 
 /// A search that takes this many steps has found a run that never ends.
-const MAX_STEPS: usize = 30_000_000;
+const MAX_STEPS: usize = 10_000_000;
 
 /// One state of a model.
 pub trait World: Clone + Debug + Hash + PartialEq + Send + Sync + 'static {

@@ -186,6 +186,20 @@ impl Link {
         }
     }
 
+    /// Whether a heartbeat that was asked for now would be posted at once.
+    pub fn can_ping(&self) -> bool {
+        let (mut link, mut qp) = (
+            self.clone(),
+            Endpoint {
+                written: self.unsent,
+                ..Endpoint::default()
+            },
+        );
+        link.ping();
+        link.transmit(&mut qp);
+        !qp.outbox.is_empty()
+    }
+
     pub fn is(&self, question: fn(&Flow) -> bool) -> bool {
         self.flow.as_ref().is_some_and(question)
     }

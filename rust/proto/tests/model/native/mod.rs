@@ -167,7 +167,10 @@ fn full_windows_both_ways_drain_and_let_heartbeats_pass() {
         ),
         Claim::sometimes("all is read", |_, w| w.bytes_read() == 6),
     ];
-    explore_connected([([3, 3], 0), ([2, 0], 1)].map(budget), examples);
+    explore_connected(
+        [([3, 3], [0, 0]), ([2, 0], [1, 0]), ([2, 0], [0, 1])].map(budget),
+        examples,
+    );
 }
 
 #[test]
@@ -204,8 +207,9 @@ fn a_slow_reader_gets_every_byte_and_then_the_end() {
 
 #[test]
 fn a_burst_of_heartbeats_never_spends_the_last_control_credit_in_vain() {
-    let budget = Budget {
-        pings: 4,
+    let budget = |pings, idles| Budget {
+        pings,
+        idles,
         ..Budget::default()
     };
     let examples = vec![
@@ -216,5 +220,9 @@ fn a_burst_of_heartbeats_never_spends_the_last_control_credit_in_vain() {
             w.any_link(|link| w.out.fabric.endpoints[link.id].receives == link.shape.data_credits)
         }),
     ];
-    explore_connected([budget], examples);
+    let starts = [
+        Native::connected(SMALLEST, budget([1, 0], 3)),
+        Native::settled(SMALLEST, budget([4, 4], 0)),
+    ];
+    explore(starts, examples);
 }

@@ -97,7 +97,7 @@ fn progress(world: &Native) -> bool {
         // A reader that is behind may hold data back, but never a heartbeat.
         let behind = link.unsent > 0 && !reader.stream.inbound.is_empty();
         let over = link.is(Flow::finished) && link.is(Flow::ended);
-        !link.asking && !over && (behind || (link.unsent == 0 && ended))
+        !link.asking && link.can_ping() && !over && (behind || (link.unsent == 0 && ended))
     };
     if !(world.is_whole() && world.at_rest()) {
         return true;

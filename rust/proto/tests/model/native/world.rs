@@ -11,6 +11,7 @@ use proto::link::State;
 use proto::time::{earliest, Time};
 
 const CLIENT: usize = 0;
+const SERVER: usize = 1;
 const FORGOTTEN: Cause = Cause::Local(0);
 const ETIMEDOUT: i32 = 110;
 
@@ -21,8 +22,10 @@ pub struct Budget {
     pub attempts: u8,
     /// The bytes that the client writes, and the server.
     pub writes: [u8; 2],
-    /// Heartbeats on a link that works.
-    pub pings: u8,
+    /// The heartbeats that each asks for, in one burst at any moment.
+    pub pings: [u8; 2],
+    /// How often time passes on a link that works.
+    pub idles: u8,
     pub faults: u8,
     pub shutdown: bool,
     pub close: bool,
@@ -72,8 +75,8 @@ pub enum Step {
     Work(Work),
     Call(usize, Call),
     Fault(Fault),
-    /// The client's peer asks for a heartbeat.
-    Ping,
+    /// A peer, or a window that shrinks, asks for a heartbeat.
+    Ping(usize),
     /// Nothing is left to do until the next timer.
     Wait,
 }
@@ -108,11 +111,28 @@ impl Native {
         world.budget.connects += 1;
         world.budget.attempts += 1;
         world.take(Step::Call(CLIENT, Call::Connect));
-        while !world.client().stream.is_open() {
-            let work = world.work().next().unwrap();
-            world.take(Step::Work(work));
-        }
+        world.work_until(|world| world.client().stream.is_open());
         world
+    }
+
+    /// The server has sent a byte, and with it the last control credit that was owed.
+    pub fn settled(shape: Shape, budget: Budget) -> Self {
+        let mut world = Self::connected(shape, budget);
+        world.work_until(Self::at_rest);
+        world.budget.writes[SERVER] += 1;
+        world.take(Step::Call(SERVER, Call::Write));
+        world.work_until(Self::at_rest);
+        world
+    }
+
+    fn work_until(&mut self, done: fn(&Self) -> bool) {
+        for _ in 0..100 {
+            let Some(work) = self.work().next().filter(|_| !done(self)) else {
+                break;
+            };
+            self.take(Step::Work(work));
+        }
+        assert!(done(self), "the start is never reached");
     }
 
     pub fn client(&self) -> &Socket {
@@ -179,7 +199,7 @@ impl Native {
                 Call::Connect,
                 index == CLIENT && unconnected && budget.connects > 0,
             ),
-            (Call::Write, sending && budget.writes[index.min(1)] > 0),
+            (Call::Write, sending && budget.writes[index.min(SERVER)] > 0),
             (Call::Read, !stream.inbound.is_empty()),
             (Call::Shutdown, sending && budget.shutdown),
             (
@@ -294,7 +314,7 @@ impl Native {
                 socket.connect(out);
             }
             Call::Write => {
-                self.budget.writes[index.min(1)] -= 1;
+                self.budget.writes[index.min(SERVER)] -= 1;
                 socket.write(out);
             }
             Call::Read => socket.read(out),
@@ -342,14 +362,14 @@ impl World for Native {
     fn steps(&self, steps: &mut Vec<Step>) {
         steps.extend(self.work().map(Step::Work));
         // A link that works could trade heartbeats for ever.
-        let may_wait = self.budget.pings > 0 || !self.is_whole();
+        let may_wait = self.budget.idles > 0 || !self.is_whole();
         if steps.is_empty() && may_wait && self.timer().is_some() {
             steps.push(Step::Wait);
         }
-        if self.budget.pings > 0 && self.client().stream.is_open() {
-            steps.push(Step::Ping);
-        }
-        for index in 0..self.sockets.len() {
+        for (index, socket) in self.sockets.iter().enumerate() {
+            if self.budget.pings[index.min(SERVER)] > 0 && socket.stream.is_open() {
+                steps.push(Step::Ping(index));
+            }
             steps.extend(self.calls(index).map(|call| Step::Call(index, call)));
         }
         if self.budget.faults > 0 {
@@ -363,12 +383,13 @@ impl World for Native {
             Step::Work(work) => self.do_work(work),
             Step::Call(index, call) => self.call(index, call),
             Step::Fault(fault) => self.suffer(fault),
-            Step::Ping => {
-                self.budget.pings -= 1;
-                self.sockets[CLIENT].signal(&mut self.out, Link::ping);
+            Step::Ping(index) => {
+                for _ in 0..std::mem::take(&mut self.budget.pings[index.min(SERVER)]) {
+                    self.sockets[index].signal(&mut self.out, Link::ping);
+                }
             }
             Step::Wait => {
-                self.budget.pings -= u8::from(self.is_whole());
+                self.budget.idles -= u8::from(self.is_whole());
                 self.wait();
             }
         }

@@ -10,8 +10,9 @@ use client::Socket;
 use proto::cause::Cause;
 use proto::link::State;
 use proto::peer::Health;
+use proto::time::Time;
 use proto::tuning::Setting;
-use world::{Cluster, SPARE, STANDBY};
+use world::{Cluster, FIRST, SPARE, STANDBY};
 
 type Claim = crate::explore::Claim<Cluster>;
 
@@ -52,8 +53,7 @@ fn rules() -> Vec<Claim> {
             peer.health() != Health::Aborted || !w.at_rest() || peer.deserted()
         }),
         Claim::always("a server that answers is not given up", |_, w| {
-            w.holder != Some(world::FIRST)
-                || w.count(|it| it.failure == Some(Cause::Heartbeat)) == 0
+            w.holder != Some(FIRST) || w.count(|it| it.failure == Some(Cause::Heartbeat)) == 0
         }),
     ]
 }
@@ -101,4 +101,20 @@ fn sockets_go_on_to_the_fallback_address() {
         |_, w| w.holder.is_none() && w.links_to(SPARE) == 2,
     )];
     explore([Cluster::linked(true, 2, 1)], examples);
+}
+
+#[test]
+fn an_idle_server_that_answers_keeps_its_links() {
+    let examples = vec![Claim::sometimes(
+        "they outlive several death timeouts",
+        |_, w| {
+            let long = w.client.now - Time(0) > w.client.peer.tuning().verdict() * 3;
+            long && w.links_to(FIRST) == 2
+        },
+    )];
+    let start = Cluster {
+        idles: 6,
+        ..Cluster::linked(false, 1, 1)
+    };
+    explore([start], examples);
 }

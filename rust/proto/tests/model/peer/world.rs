@@ -101,10 +101,13 @@ impl Cluster {
             neglected: Span::ZERO,
         };
         (0..SOCKETS).for_each(|index| world.client.connect(index));
-        while !world.at_rest() {
-            let step = world.work().next().unwrap();
+        for _ in 0..100 {
+            let Some(step) = world.work().next() else {
+                break;
+            };
             world.take(step);
         }
+        assert_eq!(world.count(Socket::is_linked), SOCKETS);
         world
     }
 

@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A thousand sockets lose one server, and make no storm."""
+
+import signal
+import time
+from collections import defaultdict
+from itertools import accumulate, pairwise
+from statistics import quantiles
+
+from administration import await_peer, has, peer
+from common import PORT, program, wait_until
+from links import established, queue_pairs, resources
+from tracing import attempts, start_trace, stop_trace
+
+SOCKETS = 1000
+MOST_IN_FLIGHT = 16
+# The spread is 2 ms for each waiter, up to the longest backoff.
+SPREAD = 1.0
+# Emulated guests connect more slowly than the jitter lets waiters go, so a crowd's pace is that
+# of MOST_IN_FLIGHT. The jitter shows on ports that have fewer waiters, and come back one by one.
+SMALL_PORTS = range(PORT + 1, PORT + 7)
+GROUPS = dict.fromkeys(SMALL_PORTS, MOST_IN_FLIGHT)
+GROUPS[PORT] = SOCKETS - sum(GROUPS.values())
+PATIENCE = 600
+
+
+def scenario(lab):
+    client = lab.client
+    standby, active = (
+        node.start("exec " + program("crowd", "serve", *GROUPS)) for node in (lab.oss1, lab.oss2)
+    )
+    active.wait_for("ready")
+    for _ in GROUPS:
+        proceed(active, "listening")
+    groups = (f"{port}:{count}" for port, count in GROUPS.items())
+    crowd = client.start("exec " + program("crowd", "call", lab.vip, *groups))
+    crowd.wait_for("connected", PATIENCE)
+    has(peer(client, lab.vip), links=SOCKETS, losses=0)
+    ports = {it["id"]: it["remote_port"] for it in established(client)}
+
+    client.run("dmesg --clear")
+    cut = lab.oss2.power_off()
+    print(f"{SOCKETS} links had failed {crowd.wait_for('failed').time - cut:.2f} s after the cut")
+    wait_until(lambda: not queue_pairs(client), "the teardown", PATIENCE)
+    print(f"they were gone after {time.monotonic() - cut:.1f} s")
+
+    start_trace(client)
+    before = peer(client, lab.vip)["attempts"]
+    proceed(crowd, "connecting")
+    wait_until(lambda: peer(client, lab.vip)["attempts"] >= before + 4, "four probes")
+    has(peer(client, lab.vip), state="down", waiters=SOCKETS)
+    lab.move_vip(lab.oss1)
+    standby.wait_for("ready")
+    for links in accumulate(GROUPS[port] for port in SMALL_PORTS):
+        proceed(standby, "listening")
+        await_peer(client, lab.vip, links=links)
+    proceed(standby, "listening")
+    crowd.wait_for("connected", PATIENCE)
+    made = attempts(stop_trace(client))
+
+    by_port = defaultdict(list)
+    for attempt in made:
+        by_port[ports[attempt.socket]].append(attempt)
+    probes_take_turns(by_port)
+    the_reconnects_spread_as_the_jitter_says(lab, by_port)
+    the_crowd_comes_a_few_at_a_time(by_port[PORT])
+    the_outage_is_two_log_lines(lab)
+    assert proceed(standby, "accepted").text == f"accepted {SOCKETS}"
+    crowd.kill()
+    wait_until(lambda: not resources(client), "the links to be freed", PATIENCE)
+
+
+def proceed(job, until):
+    job.kill(signal.SIGUSR1)
+    return job.wait_for(until, PATIENCE)
+
+
+def split(made):
+    """A port's attempts up to its first link, and those that came after."""
+    count = 1 + next(index for index, it in enumerate(made) if it.connected)
+    return made[:count], made[count:]
+
+
+def probes_take_turns(by_port):
+    probes = [probe for made in by_port.values() for probe in split(made)[0]]
+    probes.sort(key=lambda it: it.start)
+    for probe, following in pairwise(probes):
+        assert probe.end <= following.start, (probe, following)
+    print(f"{len(probes)} probes in {probes[-1].end - probes[0].start:.1f} s, one at a time")
+
+
+def the_reconnects_spread_as_the_jitter_says(lab, by_port):
+    delays = []
+    for port in SMALL_PORTS:
+        probes, followers = split(by_port[port])
+        starts = {it.socket: it.start for it in reversed(followers)}
+        delays += [start - probes[-1].end for start in starts.values()]
+    delays.sort()
+    assert len(delays) == len(SMALL_PORTS) * (MOST_IN_FLIGHT - 1), delays
+    quartiles = ", ".join(f"{it:.2f}" for it in quantiles(delays))
+    print(f"{len(delays)} reconnects began after {delays[0]:.2f} to {delays[-1]:.2f} s", end=", ")
+    print(f"with quartiles {quartiles}")
+
+    # Kolmogorov and Smirnov's test against an even spread. Chance fails it once in 100,000 runs.
+    errors = [it / SPREAD - (index + 0.5) / len(delays) for index, it in enumerate(delays)]
+    assert min(errors) > -0.25, delays
+    # A slow guest can only make them later, so this side has room for that.
+    assert lab.debug or max(errors) < 0.5, delays
+
+
+def the_crowd_comes_a_few_at_a_time(made):
+    probes, followers = split(made)
+    changes = sorted([(it.start, 1) for it in followers] + [(it.end, -1) for it in followers])
+    most = max(accumulate(change for _, change in changes))
+    took = changes[-1][0] - probes[-1].end
+    print(
+        f"{GROUPS[PORT] - 1} more took {len(followers)} attempts and {took:.1f} s, {most} at once"
+    )
+    assert most <= MOST_IN_FLIGHT
+
+
+def the_outage_is_two_log_lines(lab):
+    log = lab.client.run("dmesg --notime").splitlines()
+    down, back = (line for line in log if "rdmasock" in line)
+    assert "is down" in down and "is back" in back, log

@@ -1,0 +1,182 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The faults of the soak. Each ends with the VIP on a server that listens and can be reached.
+
+Only oss2 loses its power, so that the client and oss1 keep whatever they leak until the end.
+No port goes down and no queue discipline is replaced, since both break soft-RoCE itself.
+"""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from common import reload
+
+PEER = "oss"
+# A packet that the queue refused would fail its queue pair, so there is room for all.
+NETEM = "dev eth0 root netem limit 100000"
+
+
+class Site:
+    """The lab, its traffic, and which server has the VIP."""
+
+    def __init__(self, lab, traffic):
+        self.lab, self.traffic = lab, traffic
+        self.client, self.holder = lab.client, lab.oss2
+        self._background = ThreadPoolExecutor(1)
+        self._boot = None
+
+    def set_up(self, node):
+        node.run(f"tc qdisc add {NETEM}")
+        if node is not self.client:
+            self.traffic.serve(node)
+
+    def await_boot(self):
+        if self._boot:
+            self._boot.result()
+
+    def cut_power(self):
+        """oss2 starts again at once, while the soak goes on."""
+
+        def boot():
+            self.lab.oss2.power_on()
+            self.set_up(self.lab.oss2)
+
+        self.lab.oss2.power_off()
+        self._boot = self._background.submit(boot)
+
+    def give_vip(self, server, announce=True):
+        if server is self.lab.oss2:
+            self.await_boot()
+        self.lab.move_vip(server, announce)
+        self.holder = server
+
+    def move_vip(self, announce):
+        self.give_vip(self.lab.oss1 if self.holder is self.lab.oss2 else self.lab.oss2, announce)
+
+    def either_end(self, chance):
+        return chance.choice([self.client, self.holder])
+
+
+def impair(nodes, how, seconds):
+    """Spoils what the nodes send."""
+    command = f"tc qdisc change {NETEM} {how} && sleep {seconds:.2f} && tc qdisc change {NETEM}"
+    for job in [node.start(command) for node in nodes]:
+        job.wait()
+
+
+def renew_device(node):
+    node.delete_device()
+    node.add_device()
+
+
+def power_loss(announce):
+    def strike(site, _):
+        site.cut_power()
+        site.give_vip(site.lab.oss1, announce)
+
+    return strike
+
+
+def reboot(site, _):
+    site.cut_power()
+    site.give_vip(site.lab.oss2, announce=False)
+
+
+def live_move(announce):
+    return lambda site, _: site.move_vip(announce)
+
+
+def short_cut(site, chance):
+    impair([site.client, site.holder], "loss 100%", chance.uniform(0.1, 1.2))
+
+
+def long_cut(site, chance):
+    impair([site.client, site.holder], "loss 100%", chance.uniform(2.5, 5))
+
+
+def one_way_cut(site, chance):
+    impair([site.either_end(chance)], "loss 100%", chance.uniform(1, 4.5))
+
+
+def loss_and_delay(site, chance):
+    loss, delay = chance.randint(1, 10), chance.randint(5, 50)
+    how = f"loss {loss}% delay {delay}ms reorder 5% duplicate 1%"
+    impair([site.either_end(chance)], how, chance.uniform(1, 2))
+
+
+def kill_server(site, _):
+    site.traffic.kill(site.holder)
+    site.traffic.serve(site.holder)
+
+
+def reload_module(site, _):
+    site.traffic.kill(site.holder)
+    reload(site.holder)
+    site.traffic.serve(site.holder)
+
+
+def order_failover(site, _):
+    site.client.run(f"rdmasock peer failover {PEER}")
+
+
+def abort_and_resume(site, chance):
+    pause = chance.uniform(0, 0.5)
+    site.client.run(f"rdmasock peer abort {PEER} && sleep {pause:.2f}")
+    site.client.run(f"rdmasock peer resume {PEER}")
+
+
+def freeze_client(site, chance):
+    site.client.freeze()
+    time.sleep(chance.uniform(0.5, 5))
+    site.client.thaw()
+
+
+class Kind(NamedTuple):
+    name: str
+    strike: Callable
+    weight: int
+    breaks_all: bool = False
+    """No link can survive it."""
+    closes: bool = False
+    """The server closes sockets, so the client may read an end of file."""
+    moves: bool = False
+    cuts_power: bool = False
+
+
+FAILBACK = Kind("live move, announced", live_move(True), 2, moves=True)
+POWER = {"breaks_all": True, "cuts_power": True}
+KINDS = [
+    Kind("power loss, announced move", power_loss(True), 2, moves=True, **POWER),
+    Kind("power loss, silent move", power_loss(False), 1, moves=True, **POWER),
+    Kind("reboot with the VIP", reboot, 1, **POWER),
+    FAILBACK,
+    Kind("live move, silent", live_move(False), 2, moves=True),
+    Kind("short cut", short_cut, 3),
+    Kind("long cut", long_cut, 2),
+    Kind("one-way cut", one_way_cut, 2),
+    Kind("loss, delay and reordering", loss_and_delay, 3),
+    Kind("server killed", kill_server, 2, breaks_all=True, closes=True),
+    Kind("server's module reloaded", reload_module, 2, breaks_all=True, closes=True),
+    Kind("server's device deleted", lambda site, _: renew_device(site.holder), 2, breaks_all=True),
+    Kind("client's device deleted", lambda site, _: renew_device(site.client), 2, breaks_all=True),
+    Kind("peer failover", order_failover, 3, breaks_all=True),
+    Kind("peer abort and resume", abort_and_resume, 3, breaks_all=True),
+    Kind("client frozen", freeze_client, 2),
+    Kind("client closes abruptly", lambda site, _: site.traffic.close_some(site.client), 3),
+    Kind("server closes abruptly", lambda s, _: s.traffic.close_some(s.holder), 3, closes=True),
+]
+
+
+def plan(chance):
+    """Kinds without end, in random order: each of them once, and then by weight."""
+    deck, on_oss2 = list(KINDS), True
+    while True:
+        chance.shuffle(deck)
+        for kind in deck:
+            if kind.cuts_power and not on_oss2:
+                yield FAILBACK
+                on_oss2 = True
+            yield kind
+            on_oss2 ^= kind.moves
+        deck = [kind for kind in KINDS for _ in range(kind.weight)]

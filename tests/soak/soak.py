@@ -1,0 +1,173 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Random faults under checked traffic give no wrong byte, no hang and no leak. `make soak` runs it.
+
+SOAK_FAULTS is their number. SOAK_SEED repeats the faults of an earlier run, though not its timing.
+"""
+
+import itertools
+import os
+import random
+import statistics
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parent.parent / "lab"))
+import faults
+import holdings
+
+from checked_traffic import Traffic
+from common import query
+
+FAULTS = int(os.environ.get("SOAK_FAULTS") or 200)
+SEED = int(os.environ.get("SOAK_SEED") or random.randrange(1 << 32))
+DIALECTS = {"native": 75, "beegfs": 25}
+SOCKETS = sum(DIALECTS.values())
+# The share of faults after which the next one waits no more than a second for the recovery.
+HASTY = 0.35
+HANG = 120
+TIMEOUT = 900 + 60 * FAULTS
+
+# Both ends are sound, so nothing may blame the protocol, and nothing may run out.
+LINK_ENDINGS = {"ECONNRESET", "ETIMEDOUT", "EPIPE", "ENETDOWN", "ECONNABORTED", "EOF"}
+CONNECT_ERRORS = LINK_ENDINGS - {"EOF"} | {"ECONNREFUSED", "ENODEV"}
+
+# A management queue pair that is not in RTS is a fault of soft-RoCE, and ends all connects.
+POST_MORTEM = """
+rdmasock peer; rdmasock sockets | awk '{ print $1, $8 }' | sort | uniq -c
+rdma resource show qp | grep GSI; ip -4 neighbour
+cd /sys/class/infiniband/*/ports/1 && grep -v '^0$' cm_*/* hw_counters/* | xargs
+"""
+
+
+class Soak:
+    def __init__(self, lab):
+        self.lab = lab
+        self.traffic = Traffic(lab, SEED)
+        self.site = faults.Site(lab, self.traffic)
+        self.totals = None
+        self.struck = Counter()
+        self.early = 0
+        self.recoveries = []
+
+    def start_client(self):
+        self.traffic.call(**DIALECTS)
+        self.traffic.call_roll()
+        self.totals = self.await_all()
+        spoken = Counter(it.get("dialect") for it in query(self.lab.client, "sockets"))
+        assert spoken >= Counter(DIALECTS), spoken
+
+    def stop_client(self, idle):
+        self.site.await_boot()
+        self.traffic.kill(self.lab.client)
+        holdings.on_each(self.lab.nodes, lambda node: holdings.await_objects(node, idle[node]))
+        self.traffic.check()
+
+    def await_all(self):
+        try:
+            return self.traffic.await_all(self.site.holder, SOCKETS, HANG)
+        except AssertionError:
+            for node in self.lab.client, self.site.holder:
+                print(f"{node}:\n{node.run(POST_MORTEM, check=False)}")
+            raise
+
+    def warm_up(self):
+        """Makes both lasting nodes load and allocate what they will keep once they have used it."""
+        self.start_client()
+        self.site.move_vip(announce=True)
+        self.traffic.call_roll()
+        self.await_all()
+
+    def strike_all(self):
+        chance, began, burst = random.Random(SEED), time.monotonic(), []
+        for number, kind in enumerate(itertools.islice(faults.plan(chance), FAULTS), 1):
+            print(
+                f"{number:4} {time.monotonic() - began:6.1f} s  {kind.name:28}", end="", flush=True
+            )
+            self.struck[kind.name] += 1
+            self.early += bool(burst)
+            burst.append(kind)
+            kind.strike(self.site, chance)
+            ended = time.monotonic()
+            self.traffic.call_roll()
+            hasty, pause = chance.random() < HASTY, chance.random()
+            if hasty and number < FAULTS and not self.traffic.answer(pause):
+                print("not recovered when the next one strikes", flush=True)
+                continue
+            self.judge(burst, self.await_all(), ended)
+            burst.clear()
+
+    def judge(self, burst, totals, ended):
+        before, self.totals = self.totals, totals
+        errors = totals.link_errors - before.link_errors
+        reconnects = totals.connections - before.connections
+        self.recoveries.append((totals.time - ended, burst[-1].name))
+        print(f"recovered in {totals.time - ended:5.2f} s, {reconnects:3} reconnects", end="  ")
+        print(listed(errors), flush=True)
+        if any(kind.breaks_all for kind in burst):
+            assert reconnects >= SOCKETS, "a link outlived a fault that must end it"
+        if not any(kind.closes for kind in burst):
+            assert not errors["EOF"], "a dead link read as an end of file"
+
+    def summarize(self, seconds):
+        totals, (longest, after) = self.totals, max(self.recoveries)
+        median = statistics.median(seconds for seconds, _ in self.recoveries)
+        print(f"\nSeed {SEED}: {FAULTS} faults in {seconds:.0f} s on {listed(DIALECTS)} sockets")
+        for kind in faults.KINDS:
+            print(f"  {self.struck[kind.name]:4}  {kind.name}")
+        print(f"Struck during a recovery: {self.early}")
+        print(f"Verified: {totals.verified >> 20} MiB in {totals.exchanges} requests and replies")
+        print(f"Reconnects: {totals.connections - SOCKETS}")
+        print(f"Errors on links: {listed(totals.link_errors)}")
+        print(f"Errors from connect: {listed(totals.connect_errors)}")
+        print(f"Endings on the servers: {', '.join(sorted(self.traffic.servers_endings()))}")
+        print(f"Until all sockets had a reply, from a fault's end: median {median:.2f} s", end=", ")
+        print(f"longest {longest:.2f} s ({after})")
+
+    def unexpected_errors(self):
+        endings = self.totals.link_errors.keys() | self.traffic.servers_endings()
+        return (endings - LINK_ENDINGS) | (self.totals.connect_errors.keys() - CONNECT_ERRORS)
+
+
+def listed(counts):
+    return ", ".join(f"{count} {name}" for name, count in Counter(counts).most_common())
+
+
+def leaks(starts):
+    """Prints the kernels' memory beside its start, and returns what is beyond the tolerance."""
+    ends = holdings.on_each(starts, lambda node: holdings.final_memory(node, starts[node]))
+    print(f"Kernel memory in KiB, which may grow by {listed(holdings.TOLERANCE_KIB)}:")
+    for node, end in ends.items():
+        start = starts[node]
+        sizes = (f"{name} {start.sizes[name]} to {size}" for name, size in end.sizes.items())
+        print(f"  {node}: {', '.join(sizes)}\n    most grown: {listed(end.grown_caches(start))}")
+    return {node: excess for node, end in ends.items() if (excess := end.excess_over(starts[node]))}
+
+
+def scenario(lab):
+    print(f"SOAK_SEED={SEED} SOAK_FAULTS={FAULTS}", flush=True)
+    soak = Soak(lab)
+    holdings.on_each(lab.nodes, soak.site.set_up)
+    lab.client.run(f"rdmasock peer add {faults.PEER} {lab.vip}")
+    idle = holdings.on_each(lab.nodes, holdings.objects)
+    soak.warm_up()
+    soak.stop_client(idle)
+    # KASAN holds freed memory back and lockdep keeps what it learns; kmemleak is the judge there.
+    lasting = [] if lab.debug else [lab.client, lab.oss1]
+    holdings.even_out(lasting, lab.oss2)
+    starts = holdings.on_each(lasting, holdings.settled_memory)
+
+    soak.site.give_vip(lab.oss2)
+    soak.start_client()
+    began = time.monotonic()
+    soak.strike_all()
+    soak.summarize(time.monotonic() - began)
+
+    soak.stop_client(idle)
+    for node, counts in idle.items():
+        print(f"On {node}, as at the start: {', '.join(f'{n} {it}' for it, n in counts.items())}")
+    holdings.even_out(lasting, lab.oss2)
+    leaked = leaks(starts) if starts else None
+    assert not leaked, f"KiB not given back: {leaked}"
+    assert not soak.unexpected_errors(), f"no fault explains {soak.unexpected_errors()}"

@@ -14,5 +14,7 @@ pub mod notifier;
 pub mod published;
 pub mod route;
 pub mod socket;
+#[cfg(kunit)]
+pub mod tests;
 pub mod thread;
 pub mod work;

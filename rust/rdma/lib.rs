@@ -23,6 +23,8 @@ mod receive_queue;
 mod request;
 mod ring;
 mod send_queue;
+#[cfg(kunit)]
+mod tests;
 
 pub use beacon::Remote;
 pub use buffer::{Buffer, Urgency};

@@ -32,6 +32,8 @@ mod peer;
 mod probe;
 mod settings;
 mod socket;
+#[cfg(kunit)]
+mod tests;
 
 use kernel::prelude::*;
 use knet::{genetlink, notifier, work};

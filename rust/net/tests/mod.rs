@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! KUnit suites, and what those of the crates above need too.
+//!
+//! A failed assertion ends the test's thread and runs no destructor. So whatever
+//! another thread can reach is on the heap, and tests share no queue. Outside a
+//! `#[test]` function `assert!` is a `BUG()`, so helpers return errors.
+
+mod address;
+mod iter;
+mod mock;
+mod published;
+mod socket;
+mod thread;
+mod work;
+mod worker;
+
+pub use worker::{idle_task, Worker};
+
+use crate::namespace::Net;
+use crate::thread::{Call, Thread};
+use crate::work::now;
+use core::panic::Location;
+use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Full};
+use kernel::sync::Arc;
+use kernel::time::{delay::fsleep, Delta};
+
+/// Only a hang takes this long.
+const PATIENCE_NANOS: u64 = 30_000_000_000;
+
+/// Waits until `look` finds something.
+#[track_caller]
+pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> Result<T> {
+    let deadline = now() + PATIENCE_NANOS;
+    while now() < deadline {
+        if let Some(found) = look() {
+            return Ok(found);
+        }
+        fsleep(Delta::from_millis(2));
+    }
+    let (file, line) = (Location::caller().file(), Location::caller().line());
+    kernel::kunit::err(fmt!("    # gave up waiting at {file}:{line}\n"));
+    Err(ETIMEDOUT)
+}
+
+/// Gives what must not happen the time to happen.
+pub fn settle() {
+    fsleep(Delta::from_millis(100));
+}
+
+/// The initial namespace.
+pub fn init_net() -> Result<Net> {
+    // SAFETY: It is a static.
+    unsafe { Net::try_get(&raw mut sys::init_net) }.ok_or(ENETDOWN)
+}
+
+/// How often something has happened, in any context.
+pub struct Counter(Atomic<usize>);
+
+impl Counter {
+    const fn zero() -> Self {
+        Self(Atomic::new(0))
+    }
+
+    fn shared() -> Result<Arc<Self>> {
+        Ok(Arc::new(Self::zero(), GFP_KERNEL)?)
+    }
+
+    fn bump(&self) {
+        self.0.fetch_add(1, Full);
+    }
+
+    /// The count so far.
+    pub fn get(&self) -> usize {
+        self.0.load(Acquire)
+    }
+
+    /// Waits until the count is at least `count`.
+    #[track_caller]
+    pub fn reaches(&self, count: usize) -> Result {
+        wait_for(|| (self.get() >= count).then_some(()))
+    }
+}
+
+/// Counts its own drop.
+struct Witness(Arc<Counter>);
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        self.0.bump();
+    }
+}
+
+struct Closure<F>(F);
+
+impl<F: FnOnce() + Send + 'static> Call for Closure<F> {
+    fn call(self) {
+        self.0();
+    }
+}
+
+fn spawn<F: FnOnce() + Send + 'static>(f: F) -> Result<Thread<Closure<F>>> {
+    Thread::spawn(c"knet_test", Closure(f))
+}
+
+/// Whether nothing else holds a reference.
+fn is_last<T>(it: Arc<T>) -> bool {
+    Arc::into_unique_or_drop(it).is_some()
+}

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tasks and their queue.
+
+use super::{is_last, settle, spawn, Counter, Worker};
+use crate::work::{Kind, Queue, Runnable, Task};
+use kernel::prelude::*;
+use kernel::sync::{new_mutex, Arc, Mutex};
+
+const MILLISECOND: u64 = 1_000_000;
+const HOUR: u64 = 3_600_000 * MILLISECOND;
+
+/// A target that owns its task, and drops it with a wake and the timer pending.
+struct Quitter {
+    task: Arc<Mutex<Option<Arc<Task>>>>,
+    ended: Arc<Counter>,
+}
+
+impl Runnable for Quitter {
+    fn run(&self) {
+        let task = self.task.lock().take();
+        if let Some(task) = task {
+            task.wake();
+            task.wake_within(MILLISECOND);
+        }
+        self.ended.bump();
+    }
+}
+
+#[kunit_tests(knet_work)]
+mod suite {
+    use super::*;
+
+    #[test]
+    fn a_task_runs_once_for_each_lone_wake() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let worker = Worker::new(&QUEUE)?;
+        for count in 1..=3 {
+            worker.task.wake();
+            worker.ended().reaches(count)?;
+        }
+        settle();
+        assert_eq!(worker.ended().get(), 3);
+        Ok(())
+    }
+
+    #[test]
+    fn wakes_during_a_run_merge_into_one_run_after_it() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let worker = Worker::running(&QUEUE)?;
+        (0..10).for_each(|_| worker.task.wake());
+        settle();
+        assert_eq!(worker.runs.begun.get(), 1);
+        worker.runs.release();
+        worker.ended().reaches(2)?;
+        settle();
+        assert_eq!(worker.runs.begun.get(), 2);
+        Ok(())
+    }
+
+    #[test]
+    fn the_soonest_timer_wins() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let worker = Worker::new(&QUEUE)?;
+        worker.task.wake_within(HOUR);
+        settle();
+        assert_eq!(worker.runs.begun.get(), 0);
+        worker.task.wake_within(50 * MILLISECOND);
+        worker.task.wake_within(HOUR);
+        worker.ended().reaches(1)
+    }
+
+    #[test]
+    fn a_stop_lets_the_run_end_and_then_frees_the_target() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let Worker { task, runs, open } = Worker::running(&QUEUE)?;
+        task.wake();
+        task.stop();
+        assert_eq!(runs.ended.get(), 0);
+        runs.release();
+        runs.ended.reaches(1)?;
+        task.wake();
+        // This drains the queue.
+        drop(open);
+        assert_eq!(runs.begun.get(), 1);
+        assert!(is_last(runs));
+        Ok(())
+    }
+
+    #[test]
+    fn a_drop_waits_for_the_run() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let worker = Worker::running(&QUEUE)?;
+        worker.runs.release();
+        drop(worker.task);
+        assert_eq!(worker.runs.ended.get(), 1);
+        assert!(is_last(worker.runs));
+        Ok(())
+    }
+
+    /// KASAN and the object debugger report a timer that is left behind.
+    #[test]
+    fn a_drop_cancels_the_timer() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let worker = Worker::new(&QUEUE)?;
+        worker.task.wake_within(50 * MILLISECOND);
+        drop(worker.task);
+        let before = worker.runs.begun.get();
+        settle();
+        assert_eq!(worker.runs.begun.get(), before);
+        Ok(())
+    }
+
+    #[test]
+    fn a_run_can_drop_its_own_task() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let open = QUEUE.open(c"knet_test", Kind::Prompt)?;
+        let slot = Arc::pin_init(new_mutex!(Some(Task::new(&QUEUE)?)), GFP_KERNEL)?;
+        let ended = Counter::shared()?;
+        let quitter = Quitter {
+            task: slot.clone(),
+            ended: ended.clone(),
+        };
+        if let Some(task) = &*slot.lock() {
+            task.start(Arc::new(quitter, GFP_KERNEL)?);
+            task.wake();
+        }
+        ended.reaches(1)?;
+        settle();
+        drop(open);
+        assert_eq!(ended.get(), 1);
+        assert!(is_last(ended));
+        Ok(())
+    }
+
+    #[test]
+    fn a_queue_stays_open_until_its_tasks_have_stopped() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let Worker { task, runs, open } = Worker::new(&QUEUE)?;
+        let steps = Counter::shared()?;
+        let theirs = steps.clone();
+        let _closer = spawn(move || {
+            theirs.bump();
+            drop(open);
+            theirs.bump();
+        })?;
+        steps.reaches(1)?;
+        settle();
+        assert_eq!(steps.get(), 1);
+        task.wake();
+        let ran = runs.ended.reaches(1);
+        task.stop();
+        ran.and(steps.reaches(2))
+    }
+}

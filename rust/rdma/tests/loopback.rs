@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Both ends of a connection, driven step by step from one thread.
+
+use super::ledger::{copy, Ledger, Tag};
+use crate::{Buffer, CmId, Completion, Connection, Depths, Event, Parameters, QueuePairMut};
+use core::net::{Ipv4Addr, SocketAddr};
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use knet::tests::{idle_task, init_net, wait_for};
+use knet::work::Task;
+
+const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 10);
+pub(super) const TIMEOUT_MS: usize = 20_000;
+
+pub(super) const DEPTH: usize = 4;
+pub(super) const DEPTHS: Depths = Depths {
+    send: DEPTH as u32,
+    receive: DEPTH as u32,
+};
+/// Just enough for the headers of [`DEPTH`] sends.
+pub(super) const HEADERS: u8 = 8;
+/// Larger than any message that is meant to arrive.
+pub(super) const RECEIVE: u8 = 8;
+
+pub(super) fn saying(data: &[u8]) -> Parameters<'_> {
+    Parameters {
+        data,
+        retries: 6,
+        rnr_retries: 7,
+        reads: 1,
+    }
+}
+
+fn bound(task: Arc<Task>) -> Result<CmId> {
+    let mut id = CmId::new(&init_net()?, task)?;
+    id.bind((ADDRESS, 0).into(), false, false)?;
+    Ok(id)
+}
+
+pub(super) struct Listener {
+    pub(super) id: CmId,
+    pub(super) address: SocketAddr,
+}
+
+impl Listener {
+    pub(super) fn new(task: Arc<Task>) -> Result<Self> {
+        let mut id = bound(task)?;
+        id.listen(8)?;
+        let address = id.local().ok_or(EADDRNOTAVAIL)?;
+        Ok(Self { id, address })
+    }
+
+    /// An end whose request to this listener is out.
+    #[track_caller]
+    pub(super) fn dial(&self, data: &[u8]) -> Result<End> {
+        let mut end = End::routed(self.address)?;
+        end.equip()?;
+        end.link.connect(&saying(data))?;
+        Ok(end)
+    }
+
+    /// The end of the next request, which has no queue pair yet.
+    #[track_caller]
+    pub(super) fn request(&mut self) -> Result<(End, Event)> {
+        let request = wait_for(|| self.id.request())?;
+        Ok((End::new(request.id)?, request.event))
+    }
+}
+
+pub(super) struct End {
+    pub(super) link: Connection<Tag>,
+    pub(super) ledger: Arc<Ledger>,
+}
+
+impl End {
+    fn new(id: CmId) -> Result<Self> {
+        let (link, ledger) = (Connection::new(id), Ledger::new()?);
+        Ok(Self { link, ledger })
+    }
+
+    /// An end that has begun to resolve `destination`.
+    pub(super) fn resolving(destination: SocketAddr) -> Result<Self> {
+        let mut id = bound(idle_task()?)?;
+        // About 4 s for each acknowledgement, which even a starved guest meets.
+        id.set_path_options(None, 20)?;
+        id.resolve_addr(destination, TIMEOUT_MS)?;
+        Self::new(id)
+    }
+
+    #[track_caller]
+    pub(super) fn routed(destination: SocketAddr) -> Result<Self> {
+        let mut end = Self::resolving(destination)?;
+        end.expect(sys::RDMA_CM_EVENT_ADDR_RESOLVED)?;
+        end.link.resolve_route(TIMEOUT_MS)?;
+        end.expect(sys::RDMA_CM_EVENT_ROUTE_RESOLVED)?;
+        Ok(end)
+    }
+
+    /// An end with a queue pair, which never connects.
+    pub(super) fn lone() -> Result<Self> {
+        let mut end = Self::routed((ADDRESS, 1).into())?;
+        end.equip()?;
+        Ok(end)
+    }
+
+    pub(super) fn equip(&mut self) -> Result {
+        let headers = self.ledger.buffer(HEADERS)?;
+        self.link.create_qp(DEPTHS, headers).map(drop)
+    }
+
+    pub(super) fn qp(&mut self) -> Result<QueuePairMut<'_, Tag>> {
+        self.link.qp_mut().ok_or(ENOTCONN)
+    }
+
+    /// Waits for the next event, which must be of this kind.
+    #[track_caller]
+    pub(super) fn expect(&mut self, kind: u32) -> Result<Event> {
+        let event = wait_for(|| self.link.event())?;
+        if event.kind != kind {
+            let (name, status) = (crate::event_name(event.kind), event.status);
+            kernel::kunit::err(fmt!("    # unexpected event: {name}, status {status}\n"));
+            return Err(EPROTO);
+        }
+        Ok(event)
+    }
+
+    pub(super) fn post_receives(&mut self, count: usize) -> Result {
+        (0..count).try_for_each(|_| {
+            let buffer = self.ledger.buffer(RECEIVE)?;
+            self.qp()?.post_receive(buffer)
+        })
+    }
+
+    pub(super) fn supply(&mut self, orders: &[u8]) -> Result {
+        orders.iter().try_for_each(|order| {
+            let chunk = self.ledger.buffer(*order)?;
+            self.qp().map(|mut qp| qp.supply(chunk))
+        })
+    }
+
+    /// Appends `bytes`, to as many chunks as they need.
+    pub(super) fn write(&mut self, mut bytes: &[u8]) -> Result {
+        let mut qp = self.qp()?;
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at(qp.send().room().min(bytes.len()));
+            if now.is_empty() || !qp.append(now.len(), copy(now)) {
+                return Err(ENOBUFS);
+            }
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    #[track_caller]
+    pub(super) fn completion(&mut self) -> Result<Completion<Tag>> {
+        let mut qp = self.qp()?;
+        wait_for(|| qp.poll())
+    }
+
+    /// Waits for the next completion, which must be that of a send.
+    #[track_caller]
+    pub(super) fn sent(&mut self) -> Result<usize> {
+        match self.completion()? {
+            Completion::Sent(len) => Ok(len),
+            _ => Err(EPROTO),
+        }
+    }
+
+    /// Waits for the next completion, which must be that of a receive.
+    #[track_caller]
+    pub(super) fn received(&mut self) -> Result<Buffer<Tag>> {
+        match self.completion()? {
+            Completion::Received(message) => Ok(message),
+            _ => Err(EPROTO),
+        }
+    }
+
+    /// Drops the connection, which must have every buffer that is left. Returns whether
+    /// it freed each of them once, and after its queue pair.
+    pub(super) fn closes_cleanly(self) -> bool {
+        // SAFETY: A connection drops its id last. If it did not, KASAN would report it.
+        unsafe { self.ledger.watch(self.link.id()) };
+        drop(self.link);
+        self.ledger.is_settled()
+    }
+}
+
+/// The connector and the acceptor of an established connection.
+pub(super) fn pair() -> Result<(End, End)> {
+    pair_waking(idle_task()?)
+}
+
+/// The same, with `task` as the acceptor's.
+pub(super) fn pair_waking(task: Arc<Task>) -> Result<(End, End)> {
+    let mut listener = Listener::new(task)?;
+    let (mut near, (mut far, _)) = (listener.dial(&[])?, listener.request()?);
+    far.equip()?;
+    far.link.accept(&saying(&[]))?;
+    near.expect(sys::RDMA_CM_EVENT_ESTABLISHED)?;
+    far.expect(sys::RDMA_CM_EVENT_ESTABLISHED)?;
+    Ok((near, far))
+}

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! KUnit suites. They connect to the lab client's own address, on whichever device
+//! serves it. [`knet::tests`] says what a test must keep to.
+
+mod beacon;
+mod bounce;
+mod buffer;
+mod cm;
+mod ledger;
+mod loopback;
+mod queue_pair;
+mod ring;
+mod send_queue;
+mod teardown;

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who has a buffer, and how completions are told.
+
+use super::ledger::copy;
+use super::loopback::{pair, pair_waking, saying, End, Listener, DEPTH, DEPTHS, HEADERS};
+use crate::{CmId, Completion, Connection};
+use kernel::prelude::*;
+use knet::tests::{idle_task, init_net, Worker};
+use knet::work::Queue;
+
+#[kunit_tests(rdma_queue_pair)]
+mod suite {
+    use super::*;
+
+    #[test]
+    fn a_posted_buffer_comes_back_with_its_completion_and_only_its_message() -> Result {
+        let (mut near, mut far) = pair()?;
+        let mut used = far.ledger.buffer(4)?;
+        let start = used.as_ptr();
+        assert!(used.append(12, copy(b"stale bytes.")));
+        far.qp()?.post_receive(used)?;
+        far.post_receives(1)?;
+        assert!(far.qp()?.poll().is_none());
+        assert!(far.qp()?.receive().orders().eq([4, 8]));
+
+        near.qp()?.post_send(b"a new one", 0)?;
+        let message = far.received()?;
+        assert_eq!(
+            (message.as_ptr(), message.filled()),
+            (start, &b"a new one"[..])
+        );
+        assert!(far.qp()?.receive().orders().eq([8]));
+        assert_eq!(far.ledger.live(), 3);
+        drop(message);
+        assert_eq!(far.ledger.live(), 2);
+        Ok(())
+    }
+
+    #[test]
+    fn a_received_buffer_outlives_its_connection() -> Result {
+        let (mut near, mut far) = pair()?;
+        far.post_receives(DEPTH)?;
+        near.qp()?.post_send(b"last words", 0)?;
+        let message = far.received()?;
+        drop(far.link);
+        assert_eq!(
+            (far.ledger.live(), message.filled()),
+            (1, &b"last words"[..])
+        );
+        drop(message);
+        assert!(far.ledger.is_settled());
+        Ok(())
+    }
+
+    #[test]
+    fn a_receive_beyond_the_depth_is_refused_and_freed() -> Result {
+        let mut end = End::lone()?;
+        assert_eq!(end.post_receives(DEPTH + 1), Err(ENOSPC));
+        assert_eq!(end.qp()?.receive().orders().count(), DEPTH);
+        assert_eq!(end.ledger.live(), 1 + DEPTH);
+        Ok(())
+    }
+
+    #[test]
+    fn an_error_completion_is_reported_and_hands_back_no_buffer() -> Result {
+        let (mut near, mut far) = pair()?;
+        let small = far.ledger.buffer(3)?;
+        far.qp()?.post_receive(small)?;
+        near.qp()?.post_send(b"nine byte", 0)?;
+        assert!(matches!(far.completion()?, Completion::Failed(1..)));
+        assert!(far.qp()?.receive().orders().eq([3]));
+        assert!(far.closes_cleanly() && near.closes_cleanly());
+        Ok(())
+    }
+
+    #[test]
+    fn arming_wakes_the_task_for_a_later_completion_or_a_missed_one() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let worker = Worker::new(&QUEUE)?;
+        let (mut near, mut far) = pair_waking(worker.task.clone())?;
+        far.post_receives(2)?;
+        let runs = worker.runs_so_far();
+        far.qp()?.arm();
+        near.qp()?.post_send(b"awaited", 0)?;
+        worker.ended().reaches(runs + 1)?;
+        assert_eq!(far.received()?.filled(), b"awaited");
+
+        near.qp()?.post_send(b"missed", 0)?;
+        assert_eq!((near.sent(), near.sent()), (Ok(0), Ok(0)));
+        let runs = worker.runs_so_far();
+        far.qp()?.arm();
+        worker.ended().reaches(runs + 1)?;
+        assert_eq!(far.received()?.filled(), b"missed");
+        Ok(())
+    }
+
+    #[test]
+    fn a_queue_pair_needs_a_device_and_a_handshake_needs_a_queue_pair() -> Result {
+        let mut link = Connection::new(CmId::new(&init_net()?, idle_task()?)?);
+        let mut end = End::lone()?;
+        let refused = link.create_qp(DEPTHS, end.ledger.buffer(HEADERS)?).err();
+        assert_eq!(refused, Some(EINVAL));
+        assert_eq!(link.connect(&saying(&[])), Err(EINVAL));
+        assert_eq!(link.accept(&saying(&[])), Err(EINVAL));
+        assert_eq!(end.equip(), Err(EINVAL));
+        assert_eq!(end.ledger.live(), 1);
+        Ok(())
+    }
+
+    #[test]
+    fn too_little_room_for_headers_leaves_no_queue_pair_behind() -> Result {
+        let mut end = End::routed(Listener::new(idle_task()?)?.address)?;
+        let headers = end.ledger.buffer(HEADERS - 1)?;
+        assert_eq!(end.link.create_qp(DEPTHS, headers).err(), Some(EINVAL));
+        // SAFETY: The id is alive.
+        assert!(unsafe { (*end.link.id().as_ptr()).qp }.is_null());
+        assert_eq!(end.ledger.live(), 0);
+        end.equip()
+    }
+}

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a socket is charged.
+
+use super::meter;
+use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
+use kernel::prelude::*;
+use rdma::Urgency;
+
+#[kunit_tests(rdmasock_memory)]
+mod suite {
+    use super::*;
+
+    #[test]
+    fn a_buffer_is_charged_in_whole_pages_for_as_long_as_it_lives() -> Result {
+        let meter = meter()?;
+        let small = meter.buffer(3, -1, Urgency::Needed)?;
+        let large = meter.buffer(PAGE_SHIFT as u8 + 1, -1, Urgency::Needed)?;
+        assert_eq!(meter.used(), 3 * PAGE_SIZE);
+        drop(small);
+        assert_eq!(meter.used(), 2 * PAGE_SIZE);
+        drop(large);
+        assert_eq!(meter.used(), 0);
+        Ok(())
+    }
+
+    #[test]
+    fn a_buffer_that_cannot_be_had_costs_nothing() -> Result {
+        let meter = meter()?;
+        assert_eq!(meter.buffer(31, -1, Urgency::Needed).err(), Some(ENOMEM));
+        assert_eq!(meter.used(), 0);
+        Ok(())
+    }
+}

@@ -34,15 +34,22 @@ pub struct Buffer<T> {
 unsafe impl<T: Send> Send for Buffer<T> {}
 
 impl<T> Buffer<T> {
-    /// Allocates `1 << order` bytes on NUMA node `node`, charged to the active
-    /// memory cgroup.
+    /// Allocates `1 << order` bytes on NUMA node `node`, if there is one, charged
+    /// to the active memory cgroup.
     pub fn new(order: u8, node: i32, urgency: Urgency, tag: T) -> Result<Self> {
         let gfp = match urgency {
             Urgency::Needed => sys::RSK_GFP_BUFFER | sys::RSK_GFP_MAY_SLEEP,
             Urgency::Optional => sys::RSK_GFP_BUFFER | sys::RSK_GFP_NOWAIT,
         };
-        // SAFETY: Too large an order only fails.
-        let page = unsafe { sys::rsk_alloc_pages_node(node, gfp, page_order(order)) };
+        // SAFETY: The node exists or is -1, and too large an order only fails.
+        let page = unsafe {
+            let node = if sys::rsk_node_online(node as u32) {
+                node
+            } else {
+                -1
+            };
+            sys::rsk_alloc_pages_node(node, gfp, page_order(order))
+        };
         let page = NonNull::new(page).ok_or(ENOMEM)?;
         // SAFETY: These flags give pages that are always mapped.
         let start = unsafe { NonNull::new_unchecked(sys::rsk_page_address(page.as_ptr())) };

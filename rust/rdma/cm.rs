@@ -304,10 +304,11 @@ impl CmId {
         device.filter(|device| !device.is_null())
     }
 
-    fn addresses(&self) -> Option<&sys::rdma_addr> {
+    fn addresses(&self) -> Option<sys::rdma_addr> {
         self.settled.then(|| {
-            // SAFETY: The id is alive, and nothing is resolving its address.
-            unsafe { &(*self.as_ptr()).route.addr }
+            // SAFETY: The id is alive, and nothing is resolving its address. iWARP's reply
+            // rewrites the two socket addresses, which can tear the copy, no more.
+            unsafe { (&raw const (*self.as_ptr()).route.addr).read_volatile() }
         })
     }
 }

@@ -19,9 +19,14 @@ impl<R: Roster> Peer<R> {
         let interval = self.tuning.enabled(Setting::Heartbeat);
         // If this node was not running, the silence is not the server's.
         let grace = self.tuning.verdict() / 4;
-        let overslept = self.next_beat.is_some_and(|due| cx.now > due + grace);
-        if overslept || interval.is_none() {
+        let overslept = self.next_beat.map_or(Span::ZERO, |due| cx.now - due);
+        if overslept > grace || interval.is_none() {
             self.clear_pings(|_, _| true);
+        }
+        // The server may have given our links up meanwhile, and its word been lost.
+        if overslept > self.death() {
+            let beat = self.tuning.span(Setting::Heartbeat) + self.tuning.verdict();
+            self.blameless_until = cx.now + beat * 2;
         }
         self.next_beat = None;
         let interval = interval?;
@@ -38,7 +43,10 @@ impl<R: Roster> Peer<R> {
         let pings = || self.members().filter_map(|it| it.linked_to(server)?.pinged);
         let (first, last) = (pings().min(), pings().max());
         let verdict = first.unwrap_or(cx.now) + self.tuning.verdict();
-        if cx.now >= verdict {
+        if cx.now >= verdict && cx.now < self.blameless_until {
+            self.drop_links(cx, server);
+            return None;
+        } else if cx.now >= verdict {
             self.lose(cx, server.0, Cause::Heartbeat, |link| {
                 link.path.server() == server
             });
@@ -51,6 +59,18 @@ impl<R: Roster> Peer<R> {
         }
         self.ping(cx, server);
         Some((cx.now + interval).min(verdict))
+    }
+
+    /// Fails the links to `server`, and leaves it to the next connect to judge it.
+    fn drop_links(&mut self, cx: &mut Cx<'_, R>, server: Server) {
+        for member in self.roster.all_mut() {
+            if member.linked_to(server).is_some() {
+                member.seat = Seat::Leaving;
+                member.tell(cx, Order::Fail(Cause::Heartbeat));
+                self.awaited.insert(member.port);
+            }
+        }
+        self.make_patient();
     }
 
     /// Asks the liveliest link that has not been asked yet.
@@ -113,7 +133,11 @@ impl<R: Roster> Peer<R> {
         let server = path.server();
         if cause.suspects_server() {
             // Event 7 can come from another namespace's neighbour, at any time.
-            let waited = !matches!(cause, Cause::Cm { .. });
+            let overslept = self
+                .next_beat
+                .is_some_and(|due| cx.now - due > self.death());
+            let blameless = overslept || cx.now < self.blameless_until;
+            let waited = !matches!(cause, Cause::Cm { .. }) && !blameless;
             let silent = waited
                 && self
                     .heard(server)

@@ -137,6 +137,8 @@ pub struct Peer<R> {
     solicited: Time,
     /// When the heartbeats expected to run next.
     next_beat: Option<Time>,
+    /// Until then silence only shows that this node was away.
+    blameless_until: Time,
     /// The lost address whose links are being destroyed.
     tearing_down: Option<IpAddr>,
     failback: Failback,
@@ -164,6 +166,7 @@ impl<R: Roster> Peer<R> {
             prober: MemberId(0),
             solicited: Time::default(),
             next_beat: None,
+            blameless_until: Time::default(),
             tearing_down: None,
             failback: Failback::default(),
             jitter: Jitter(seed),

@@ -110,7 +110,7 @@ fn a_rejection_becomes_the_cause_that_it_names() {
     assert_eq!(cause(8, &[]), Cause::Refused);
     assert_eq!(cause(28, &[0; 148]), Cause::Declined);
     assert_eq!(cause(-104, &[]), Cause::Declined);
-assert_eq!(cause(-111, &[]), Cause::Refused);
+    assert_eq!(cause(-111, &[]), Cause::Refused);
     assert_eq!(cause(28, &Rejection::Busy.encode()), Cause::Busy);
     assert_eq!(cause(-111, &Rejection::Busy.encode()), Cause::Busy);
     let unacceptable = cause(28, &Rejection::Unacceptable.encode());

@@ -111,6 +111,23 @@ fn a_client_that_was_frozen_does_not_blame_its_server() {
 }
 
 #[test]
+fn links_that_ended_during_a_freeze_fail_alone() {
+    let mut world = simple(2);
+    world
+        .sockets
+        .iter_mut()
+        .for_each(|socket| socket.mute = true);
+    world.now = world.now + Span::from_secs(30);
+    world.drive(|_, _| ());
+    world.run(3000);
+    assert_eq!((world.count(linked), world.changes.len()), (0, 0));
+    // If the server has died after all, a connect finds that out.
+    world.servers[0] = None;
+    connect_and_run(&mut world, PORT, 3000);
+    assert_eq!(world.peer.record().losses, 1);
+}
+
+#[test]
 fn evidence_about_one_link_fails_that_link_alone() {
     for cause in [Cause::Reset, EVENT_7, Cause::Completion(wc::RETRY_EXCEEDED)] {
         let mut world = simple(3);

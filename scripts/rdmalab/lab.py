@@ -21,7 +21,8 @@ HOST_NUMBERS = {"client": 10, "oss1": 11, "oss2": 12}
 # kmemleak lists an object once it is 5 s old and two scans have found it lost and unchanged.
 LEAK_SCAN = """
 set -e; cd /sys/kernel/debug
-sleep 5 & echo scan >kmemleak; wait
+sleep 5 & insmod /opt/rdmasock/test_locks_off.ko
+echo scan >kmemleak; wait
 echo scan >kmemleak; head -n 100 kmemleak
 """
 
@@ -58,7 +59,7 @@ class Lab:
 @contextmanager
 def running(cpus: int, variant: Variant, logs: Path) -> Iterator[Lab]:
     """A lab in its starting state. On the way out, a kernel's report is an error."""
-    options, packed = snapshot.restore_options(cpus, variant), payload.pack(variant)
+    options = snapshot.restore_options(cpus, variant, payload.pack(variant))
     consoles = {name: Console(logs / f"{name}.log") for name in HOST_NUMBERS}
     with checked(list(consoles.values())), ExitStack() as stack:
         hub = stack.enter_context(closing(Hub(list(HOST_NUMBERS), logs / "hub.txt")))
@@ -75,7 +76,7 @@ def running(cpus: int, variant: Variant, logs: Path) -> Iterator[Lab]:
                 console=console.path,
                 options=options,
             )
-            nodes.append(Node(name, number, variant.driver, console, packed, restore))
+            nodes.append(Node(name, number, variant.driver, console, restore))
         for node in nodes:
             stack.callback(node.power_off)
         with ThreadPoolExecutor() as pool:

@@ -21,8 +21,6 @@ START_UP = """
 set -e
 echo {name} >/proc/sys/kernel/hostname
 printf '127.0.0.1 localhost\\n::1 localhost\\n{address} {name}\\n' >/etc/hosts
-tar -C / --no-same-owner --touch -xf /run/payload.tar
-rm /run/payload.tar
 ip -batch - <<END
 link set eth0 address {mac} mtu 4200 up
 address add {address}/24 dev eth0
@@ -41,7 +39,6 @@ class Node:
         number: int,
         driver: str,
         console: Console,
-        payload: bytes,
         restore: Callable[[], Machine],
     ) -> None:
         self.name = name
@@ -50,7 +47,6 @@ class Node:
         self.mac = f"52:54:00:00:00:{number:02}"
         self.driver, self.device = driver, f"{driver}0"
         self.console = console
-        self._payload = payload
         self._restore = restore
         self._machine: Machine | None = None
 
@@ -126,7 +122,6 @@ class Node:
         self._machine = self._restore()
         self.run("mount -o remount,rw /")
         self.channel.call("awaken", time.time(), data=os.urandom(64))
-        self.channel.call("write", "/run/payload.tar", 0o600, data=self._payload)
         self.run(START_UP.format_map(vars(self)))
         self.channel.call("wait_for_gid", self.address)
 

@@ -29,7 +29,8 @@ def pack(variant: Variant) -> bytes:
                 subprocess.run([SCRIPTS / "enter", *strip], stdout=stripped, check=True)
                 stripped.seek(0)
                 entry = archive.gettarinfo(arcname=f"{HOME}/{module.name}", fileobj=stripped)
-                entry.mode = 0o644
+                # The same build must give the same bytes, which name a saved machine.
+                entry.mode, entry.mtime = 0o644, 0
                 archive.addfile(entry, stripped)
         for name, folder in PROGRAMS.items():
             archive.add(BUILD / "target/release" / name, f"{folder}/{name}")

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A booted machine, saved once. Restoring it takes a fraction of the time of a boot."""
+"""Saved machines. Restoring one takes a fraction of the time of a boot.
+
+One is saved after its boot, and saved again once it has the build's payload.
+"""
 
 import fcntl
 import hashlib
@@ -7,9 +10,12 @@ import json
 import socket
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from .channel import Channel
 from .console import Console, checked
 from .errors import LabError
 from .machine import Machine, blank_disk, hardware
@@ -18,10 +24,27 @@ from .variant import Variant
 
 FOLDER = BUILD / "lab/snapshots"
 BOOT_TIMEOUT = 300
+# A lab that is running may still need the one before.
+KEPT = 3
+
+# Every power-on runs these, so have them in the page cache.
+WARM_UP = """
+tar --version; ip -V; rdma -V; mount -V; python3 -c 'import json, socket'
+find /lib/modules/*/kernel/drivers/infiniband/core -type f | xargs -r cksum
+"""
+
+# The root must stay as the image has it.
+UNPACK = """
+set -e
+mount -t tmpfs -o mode=755 payload /opt
+mount -t tmpfs -o mode=755 payload /usr/local
+tar -C / --no-same-owner --touch -xf /run/payload.tar
+rm /run/payload.tar
+"""
 
 
-def restore_options(cpus: int, variant: Variant) -> list[str]:
-    """QEMU's options to start from the snapshot, which is made if there is none."""
+def restore_options(cpus: int, variant: Variant, payload: bytes) -> list[str]:
+    """QEMU's options to start from a machine that has the payload."""
     board, kind = hardware(cpus, variant), f"{variant.kernel}-{cpus}"
     inputs = [
         *board,
@@ -29,26 +52,48 @@ def restore_options(cpus: int, variant: Variant) -> list[str]:
         # The guest has measured the rate of this host's time-stamp counter.
         Path("/proc/sys/kernel/random/boot_id").read_text(),
     ]
-    path = FOLDER / f"{kind}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]}"
+    key = repr(inputs).encode()
     FOLDER.mkdir(parents=True, exist_ok=True)
     with (FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not path.exists():
-            for stale in FOLDER.glob(f"{kind}-*"):
-                stale.unlink()
-            _boot_and_save(board, FOLDER / "partial")
-            (FOLDER / "partial").rename(path)
+        booted = _saved(kind, key, board, [], _warm_up)
+        return _saved(f"loaded-{kind}", key + payload, board, booted, partial(_unpack, payload))
+
+
+def _warm_up(channel: Channel) -> None:
+    print(f"lab: booting the machine to be copied; console: {FOLDER}/boot.log", file=sys.stderr)
+    channel.start(WARM_UP).wait(BOOT_TIMEOUT)
+
+
+def _unpack(payload: bytes, channel: Channel) -> None:
+    channel.call("write", "/run/payload.tar", 0o600, data=payload, timeout=BOOT_TIMEOUT)
+    channel.start(UNPACK).wait(BOOT_TIMEOUT)
+
+
+def _saved(
+    kind: str, key: bytes, board: list[str], origin: list[str], prepare: Callable[[Channel], None]
+) -> list[str]:
+    """The options to restore a machine that was started with `origin` and then prepared."""
+    path = FOLDER / f"{kind}-{hashlib.sha256(key).hexdigest()[:16]}"
+    if not path.exists():
+        older = sorted(FOLDER.glob(f"{kind}-*"), key=lambda it: -it.stat().st_mtime)
+        for stale in older[KEPT - 1 :]:
+            stale.unlink()
+        _prepare_and_save(board, origin, prepare, FOLDER / "partial")
+        (FOLDER / "partial").rename(path)
+    path.touch()
     return ["-incoming", f"file:{path.relative_to(TOP)}"]
 
 
-def _boot_and_save(board: list[str], path: Path) -> None:
+def _prepare_and_save(
+    board: list[str], origin: list[str], prepare: Callable[[Channel], None], path: Path
+) -> None:
     console = Console(FOLDER / "boot.log")
-    print(f"lab: booting the machine to be copied; console: {console.path}", file=sys.stderr)
     monitor, far = socket.socketpair()
     with checked([console]), monitor, blank_disk() as disk:
         with far:
             machine = Machine(
-                "the first boot",
+                "the machine to be copied",
                 board=board,
                 cable="hubport,hubid=0",
                 disk=disk,
@@ -56,14 +101,12 @@ def _boot_and_save(board: list[str], path: Path) -> None:
                 options=[
                     *("-chardev", f"socket,id=monitor,fd={far.fileno()}"),
                     *("-mon", "chardev=monitor,mode=control"),
+                    *origin,
                 ],
                 fds=[far.fileno()],
             )
         try:
-            # Every power-on runs these, so have them in the page cache.
-            warm = "tar --version; ip -V; rdma -V; mount -V; python3 -c 'import json, socket'"
-            warm += "; find /lib/modules/*/kernel/drivers/infiniband/core -type f | xargs -r cksum"
-            machine.channel.start(warm).wait(BOOT_TIMEOUT)
+            prepare(machine.channel)
             console.flush(machine.channel)
             _save(monitor, path)
         finally:

@@ -142,8 +142,7 @@ impl Link {
 
     /// Allocates all that the link needs to make progress. More only makes it faster.
     fn equip(&mut self) -> Result {
-        let (native, beegfs) = (self.ours.native, self.ours.beegfs.map(|it| it.sizes));
-        self.receives = RECEIVES.max(beegfs.map_or(0, |sizes| sizes.count() as usize));
+        self.receives = RECEIVES.max(self.ours.beegfs.map_or(0, |it| it.sizes.count() as usize));
         let overhead = OVERHEAD + self.receives * OVERHEAD_PER_RECEIVE;
         self.overhead = Some(self.meter.charge(overhead, Urgency::Needed)?);
         let depths = Depths {
@@ -155,10 +154,14 @@ impl Link {
         qp.supply(chunk);
         qp.arm();
         if let Some(offer) = &mut self.ours.beegfs {
-            let beacon = qp.make_beacon()?;
-            (offer.address, offer.key) = (beacon.address, beacon.key);
+            match qp.make_beacon() {
+                Ok(beacon) => (offer.address, offer.key) = (beacon.address, beacon.key),
+                // The native dialect also runs on devices that have no such regions.
+                Err(EOPNOTSUPP) if self.ours.native.is_some() => self.ours.beegfs = None,
+                Err(error) => return Err(error),
+            }
         }
-        match (native, beegfs) {
+        match (self.ours.native, self.ours.beegfs.map(|it| it.sizes)) {
             (None, Some(sizes)) => self.stock(sizes.count() as usize, sizes.order())?,
             (_, None) => self.stock(RECEIVES, MIN_ORDER)?,
             // A posted receive cannot be withdrawn, and these would be too small for

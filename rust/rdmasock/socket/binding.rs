@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A socket's local address, and the CM id that holds it.
+//! A socket's local address, and the CM ids that hold it.
 
 use super::stream::Phase;
 use super::{Inner, Socket};
-use core::net::SocketAddr;
+use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use kernel::prelude::*;
 use rdma::CmId;
 
@@ -12,24 +12,38 @@ pub(super) struct Binding {
     pub(super) address: SocketAddr,
     pub(super) reuse: bool,
     v6_only: bool,
-    /// There is none while its device is away, or once a connect has taken the
-    /// address over: each attempt binds an id of its own.
-    pub(super) id: Option<CmId>,
+    /// There are none while their device is away, or once a connect has taken the
+    /// address over: each attempt binds an id of its own. A wildcard of both families
+    /// has one for each, since iWARP cannot accept IPv4 on an IPv6 id.
+    ids: [Option<CmId>; 2],
 }
 
 impl Binding {
-    /// The id, which is made and bound if there is none.
-    pub(super) fn hold(&mut self, socket: &Socket) -> Result<&mut CmId> {
-        let id = match self.id.take() {
-            Some(id) => id,
-            None => self.bind(socket)?,
-        };
-        self.address.set_port(id.local().ok_or(EINVAL)?.port());
-        Ok(self.id.insert(id))
+    /// Makes and binds the ids, if there are none.
+    pub(super) fn hold(&mut self, socket: &Socket) -> Result {
+        if self.id().is_some() {
+            return Ok(());
+        }
+        let first = self.bind(socket, self.address)?;
+        let port = first.local().ok_or(EINVAL)?.port();
+        let second = (self.address.ip() == Ipv6Addr::UNSPECIFIED && !self.v6_only)
+            .then(|| self.bind(socket, (Ipv4Addr::UNSPECIFIED, port).into()))
+            .transpose()?;
+        self.address.set_port(port);
+        self.ids = [Some(first), second];
+        Ok(())
     }
 
-    fn bind(&self, socket: &Socket) -> Result<CmId> {
-        let (net, ip) = (socket.namespace.net()?, self.address.ip());
+    pub(super) fn id(&self) -> Option<&CmId> {
+        self.ids[0].as_ref()
+    }
+
+    pub(super) fn ids_mut(&mut self) -> impl Iterator<Item = &mut CmId> {
+        self.ids.iter_mut().flatten()
+    }
+
+    fn bind(&self, socket: &Socket, address: SocketAddr) -> Result<CmId> {
+        let (net, ip) = (socket.namespace.net()?, address.ip());
         // The connection manager would take a loopback address for the wildcard.
         if ip.is_loopback() {
             return Err(ENODEV);
@@ -37,15 +51,14 @@ impl Binding {
             return Err(EADDRNOTAVAIL);
         }
         let mut id = CmId::new(&net, socket.task().clone())?;
-        id.bind(self.address, self.reuse, self.v6_only)
-            .map_err(port_conflict)?;
+        id.bind(address, self.reuse, true).map_err(port_conflict)?;
         Ok(id)
     }
 
     /// Lets go of a device that is being removed, which waits for that.
     pub(super) fn check_device(&mut self) {
-        if self.id.as_mut().and_then(CmId::event).is_some() {
-            self.id = None;
+        if self.ids_mut().any(|id| id.event().is_some()) {
+            self.ids = [None, None];
         }
     }
 }
@@ -60,12 +73,13 @@ pub(super) fn port_conflict(error: Error) -> Error {
 }
 
 impl Inner {
-    /// Gives up the id, and keeps the address in mind.
+    /// Gives up the ids, and keeps the address in mind.
     pub(super) fn release_address(&mut self) {
         if let Some(binding) = &mut self.binding {
-            binding.id = None;
+            binding.ids = [None, None];
         }
     }
+
     pub(super) fn bind(&mut self, socket: &Socket, address: SocketAddr) -> Result {
         let stream = &self.connection.stream;
         let mapped = address.is_ipv4() && self.options.v6_only;
@@ -76,7 +90,7 @@ impl Inner {
             address,
             reuse: self.options.reuse_address,
             v6_only: self.options.v6_only,
-            id: None,
+            ids: [None, None],
         };
         binding.hold(socket)?;
         self.binding = Some(binding);

@@ -14,7 +14,7 @@ use kernel::sync::Arc;
 use proto::link::Event;
 use proto::time::{Span, Time};
 use proto::wire::{Rejection, Terms};
-use rdma::Request;
+use rdma::{CmId, Request};
 
 /// How often a listener whose device has gone tries to get its address back.
 const REBIND_INTERVAL: Span = Span::from_millis(500);
@@ -80,8 +80,13 @@ impl Inner {
     }
 
     fn start_listening(&mut self, socket: &Socket) -> Result {
-        let id = self.binding.as_mut().ok_or(EINVAL)?.hold(socket)?;
-        id.listen(0).map_err(port_conflict)
+        let binding = self.binding.as_mut().ok_or(EINVAL)?;
+        binding.hold(socket)?;
+        let listening = binding.ids_mut().try_for_each(|id| id.listen(0));
+        // One of two may have started, and would take requests that no one answers.
+        listening
+            .map_err(port_conflict)
+            .inspect_err(|_| self.release_address())
     }
 
     /// The caller must pass the result to [`Locked::unlock_and_close`].
@@ -96,10 +101,9 @@ impl Inner {
         let binding = self.binding.as_mut()?;
         binding.check_device();
         (self.listener.as_mut()?.children).retain(|child| !child.is(admission::FAILED));
-        if binding.id.is_some() || self.start_listening(socket).is_ok() {
+        if binding.id().is_some() || self.start_listening(socket).is_ok() {
             return None;
         }
-        self.release_address();
         Some(clock::now() + REBIND_INTERVAL)
     }
 
@@ -135,7 +139,7 @@ impl Socket {
     /// Takes one request, if one waits. Only the listener's task calls this.
     pub(super) fn admit(&self) -> Option<()> {
         let mut inner = self.lock();
-        let mut request = inner.binding.as_mut()?.id.as_mut()?.request()?;
+        let mut request = inner.binding.as_mut()?.ids_mut().find_map(CmId::request)?;
         let (vetted, options) = (inner.vet(&request), inner.options);
         drop(inner);
         let child = vetted.and_then(|terms| {

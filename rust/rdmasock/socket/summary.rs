@@ -34,10 +34,7 @@ impl Socket {
         let it = &inner.connection;
         let link = it.link.as_ref();
         let id = link.map(|link| link.rdma.id());
-        let bound_id = inner
-            .binding
-            .as_ref()
-            .and_then(|binding| binding.id.as_ref());
+        let bound_id = inner.binding.as_ref().and_then(|binding| binding.id());
         Summary {
             inode: inner
                 .sock

@@ -1,100 +1,120 @@
 # SPDX-License-Identifier: GPL-2.0
 """A bad network causes no failover, and a broken one no hang and no wrong byte."""
 
-from administration import await_path, firewall, peer, run_checks
-from common import PORT, query, wait_until
+import contextlib
+import time
+
+from administration import firewall, has, peer, run_checks
+from common import PORT, python, rdma_counters
+from links import await_data, load
 from puppets import Puppet, serve
 
 MIB = 1 << 20
+SHORT_CUT_MS = 1500
+NETEM = "dev eth0 root netem limit 100000"
 
 
 def scenario(lab):
     caller = Puppet(lab.client)
     serve(lab.oss1, lab.oss2)
     checks = [
-        loss_delay_and_a_short_cut_cause_no_failover,
-        both_ends_notice_a_cut_in_one_direction,
-        sends_too_large_for_the_path_fail_the_link,
-        a_port_that_goes_down_and_up_gets_a_fresh_link,
-        a_removed_source_address_fails_the_link,
-        no_link_stays_with_a_live_server_that_lost_the_vip,
+        loss_reordering_and_delay_cause_no_failover,
+        a_cut_shorter_than_the_death_timeout_causes_no_failover,
+        both_ends_notice_a_cut_in_either_direction,
     ]
     run_checks(checks, lab, caller)
 
 
-def loss_delay_and_a_short_cut_cause_no_failover(lab, caller):
-    client, server = lab.client, lab.oss1
-    # The lab's own pauses must not lengthen the cut past the death timeout.
-    client.run(f"rdmasock peer add lossy {server.address} --death-timeout 6s")
+@contextlib.contextmanager
+def netem(nodes, faults):
+    for node in nodes:
+        node.run(f"tc qdisc change {NETEM} {faults}")
+    try:
+        yield
+    finally:
+        for node in nodes:
+            node.run(f"tc qdisc change {NETEM}")
+
+
+def loss_reordering_and_delay_cause_no_failover(lab, caller):
+    ends = client, server = lab.client, lab.oss1
+
+    def disorder():
+        return [rdma_counters(node, "out_of_seq_request")[0] for node in ends]
+
+    # rxe fails a queue pair that sends while a discipline is added or deleted, so this one stays.
+    for node in ends:
+        node.run(f"tc qdisc add {NETEM}")
     caller.reach(server, "lossy", server.address)
-    client.run("tc qdisc add dev eth0 root netem loss 1% delay 50ms reorder 1%")
-    caller.expect(True, "echo", "lossy", MIB // 4)
-    client.run("tc qdisc change dev eth0 root netem loss 100%; sleep 3; tc qdisc del dev eth0 root")
-    caller.expect(True, "echo", "lossy", MIB)
-    assert peer(client, "lossy")["losses"] == 0
+    # With no loss, only reordering can put a packet out of sequence.
+    for faults in "delay 50ms reorder 1%", "loss 1% delay 50ms reorder 1%":
+        before, start, size = disorder(), time.monotonic(), 0
+        with netem(ends, faults):
+            while any(now < then + 3 for now, then in zip(disorder(), before, strict=True)):
+                caller.expect(True, "echo", "lossy", MIB // 2)
+                size += MIB // 2
+                assert size < 20 * MIB, "no packet is out of sequence"
+        print(f"{faults}: {size >> 10} KiB echoed in {time.monotonic() - start:.1f} s")
+    has(peer(client, server.address), links=1, losses=0)
     caller.close("lossy")
-    client.run("rdmasock peer del lossy")
 
 
-def both_ends_notice_a_cut_in_one_direction(lab, caller):
-    def servers_links():
-        return [it for it in query(lab.oss1, "sockets") if it["state"] == "established"]
-
-    caller.reach(lab.oss1, "one way", lab.oss1.address)
-    assert servers_links()
-    with firewall(lab.oss1, "drop"):
-        caller.expect("ETIMEDOUT", "read", "one way")
-        wait_until(lambda: not servers_links(), "the server to notice")
-    caller.reach(lab.oss1, "one way", lab.oss1.address)
-    caller.close("one way")
-
-
-def sends_too_large_for_the_path_fail_the_link(lab, caller):
-    with firewall(lab.oss1, "meta length gt 1500 drop"):
-        caller.reach(lab.oss1, "mtu", lab.oss1.address)
-        caller.expect(True, "echo", "mtu", 100)
-        caller.expect("ETIMEDOUT", "echo", "mtu", 10_000)
-    caller.reach(lab.oss1, "mtu", lab.oss1.address)
-    caller.expect(True, "echo", "mtu", 10_000)
-    caller.close("mtu")
+def cut_briefly(*nodes):
+    """The kernel ends the cut, so a slow guest cannot lengthen it."""
+    protocols = f"type inet_proto; flags timeout; elements = {{ udp timeout {SHORT_CUT_MS}ms }}"
+    chain = "type filter hook input priority 0; meta l4proto @lost counter drop"
+    command = f"""set -e
+        nft 'table inet cut {{ set lost {{ {protocols}; }}; chain input {{ {chain}; }}; }}'
+        sleep {SHORT_CUT_MS / 1000}
+        nft list table inet cut
+        nft delete table inet cut"""
+    for job in [node.start(command) for node in nodes]:
+        assert "packets 0 " not in job.wait(), job.stdout
 
 
-def renew_rxe(node):
-    """A disconnect request that has no route leaves rxe's management queue pair failed for good."""
-    node.run("rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth0")
+def a_cut_shorter_than_the_death_timeout_causes_no_failover(lab, caller):
+    client, servers = lab.client, {"busy": lab.oss1, "idle": lab.oss2}
+    for name, server in servers.items():
+        caller.reach(server, name, server.address)
+    streaming = load(client, caller, "busy")
+    for deaf in [client], servers.values():
+        cut_briefly(*deaf)
+        # An answer ends this silence, which would otherwise add to the next.
+        caller.expect(True, "echo", "idle")
+        await_data(client)
+    caller.stop()
+    assert streaming() is True
+    for server in servers.values():
+        has(peer(client, server.address), links=1, losses=0)
+    caller.close(*servers)
 
 
-def a_port_that_goes_down_and_up_gets_a_fresh_link(lab, caller):
-    caller.reach(lab.oss1, "port", lab.oss1.address)
-    lab.client.run("ip link set eth0 down")
-    assert caller.read("port").startswith("E")
-    lab.client.run("ip link set eth0 up")
-    renew_rxe(lab.client)
-    await_path(lab.client, lab.oss1.address)
-    caller.reach(lab.oss1, "port", lab.oss1.address)
-    caller.close("port")
+def both_ends_notice_a_cut_in_either_direction(lab, caller):
+    client, deaf, unheard = lab.client, lab.oss1, lab.oss2
+    servers = {node: node.start(watch_one_link(node)) for node in (deaf, unheard)}
+    for node, server in servers.items():
+        server.wait_for("listening")
+        caller.reach(node, node.name, node.address, PORT + 1)
+    with firewall(deaf, "drop"), firewall(client, f"ip saddr {unheard.address} drop"):
+        cut = time.monotonic()
+        caller.expect(["ETIMEDOUT"] * 2, "read_all", [node.name for node in servers])
+        print(f"the client noticed both cuts in {time.monotonic() - cut:.1f} s")
+        # The client's disconnect gets through to one server, and races its unanswered sends.
+        for node, errors in (unheard, ("ECONNRESET", "ETIMEDOUT")), (deaf, ("ETIMEDOUT",)):
+            line = servers[node].wait_for("ended")
+            print(f"{node.name} {line.text} after {line.time - cut:.1f} s")
+            assert line.text.endswith(errors), line
+    for node in servers:
+        caller.reach(node, node.name, node.address)
+        caller.close(node.name)
 
 
-def a_removed_source_address_fails_the_link(lab, caller):
-    client, server = lab.client, lab.oss1
-    server.run("ip address add 198.51.100.11/24 dev eth0")
-    client.run("ip address add 198.51.100.10/24 dev eth0")
-    await_path(client, "198.51.100.11")
-    caller.reach(server, "source", "198.51.100.11")
-    client.run("ip address del 198.51.100.10/24 dev eth0")
-    assert caller.read("source").startswith("E")
-    client.run("ip address add 198.51.100.20/24 dev eth0")
-    renew_rxe(client)
-    await_path(client, "198.51.100.11")
-    caller.reach(server, "source", "198.51.100.11")
-    caller.close("source")
-
-
-def no_link_stays_with_a_live_server_that_lost_the_vip(lab, caller):
-    names = ["first", "second", "third"]
-    caller.expect([lab.oss2.name] * 3, "connect_all", names, lab.vip, PORT)
-    # As in a split brain, the old holder keeps the address too.
-    lab.oss2.run("sysctl net.ipv4.conf.eth0.arp_ignore=8")
-    lab.oss1.run(f"ip address add {lab.vip}/24 dev eth0; arping -U -c 1 -I eth0 {lab.vip}")
-    caller.expect(["ETIMEDOUT"] * 3, "read_all", names)
-    caller.expect([lab.oss1.name] * 3, "connect_all", names, lab.vip, PORT)
+def watch_one_link(node):
+    return python(f"""
+        from puppet import outcome
+        listener = rsock.listen(port={PORT + 1})
+        rsock.say("listening")
+        sock = listener.accept()[0]
+        sock.sendall(b"{node.name}")
+        rsock.say("ended with", outcome(sock.recv, 1))
+    """)

@@ -8,9 +8,9 @@ import time
 from administration import await_events, await_path, await_peer, firewall, has, peer, run_checks
 from common import PORT, monitor, query
 from puppets import Puppet, serve
+from tracing import start_trace, stop_trace
 
 FALLBACK = "198.51.100.11"
-TRACING = "/sys/kernel/tracing"
 
 
 def an_operator_fails_over(lab, caller, watch, _):
@@ -70,7 +70,9 @@ def many_sockets_share_one_fate(lab, caller, watch, server):
         has(before, state="down", links=0, losses=1)
         connects = caller.begin("connect_all", names, address, PORT)
         await_peer(client, "shared", waiters=len(names))
-        while (attempts := peer(client, "shared")["attempts"] - before["attempts"]) < 2:
+        # siw's connect blocks until TCP gives up, so its first attempt is its only one.
+        enough = 1 if lab.driver == "siw" else 2
+        while (attempts := peer(client, "shared")["attempts"] - before["attempts"]) < enough:
             assert time.monotonic() < start + 60, "the server is not being sought"
         # An attempt that gets no answer lasts for the death timeout, so these were in turn.
         # The neighbour's reply may cut one short.
@@ -92,20 +94,26 @@ def many_sockets_share_one_fate(lab, caller, watch, server):
 
 def tracepoints_tell_a_links_story(lab, caller, *_):
     client, address = lab.client, lab.oss1.address6
-    client.run(f"""set -e
-        rdmasock peer add traced {address} --heartbeat off --death-timeout 1s
-        echo 1 >{TRACING}/events/rdmasock/enable""")
+    client.run(f"rdmasock peer add traced {address} --heartbeat off --death-timeout 1s")
+    start_trace(client)
     caller.reach(lab.oss1, "traced", address)
     (number,) = (it["id"] for it in query(client, "sockets") if it.get("peer") == "traced")
-    with firewall(lab.oss1, "drop"):
-        caller.expect("ETIMEDOUT", "echo", "traced")
-    trace = client.run(f"echo 0 >{TRACING}/events/rdmasock/enable; cat {TRACING}/trace")
+    if lab.driver == "rxe":
+        with firewall(lab.oss1, "drop"):
+            caller.expect("ETIMEDOUT", "echo", "traced")
+        fault = [r"completion_error: .* status=RETRY_EXC_ERR \(12\)"]
+    else:
+        # iWARP leaves retries to TCP, which goes on for minutes.
+        client.run("rdmasock peer failover traced")
+        caller.expect("ECONNRESET", "read", "traced")
+        fault = []
+    trace = stop_trace(client)
     story = "\n".join(line for line in trace.splitlines() if f" socket={number} " in line)
     steps = [
         "transition: .* RESOLVING_ADDR -> RESOLVING_ROUTE",
         r"cm_event: .* event=ESTABLISHED \(9\) status=0",
         "transition: .* CONNECTING -> ESTABLISHED",
-        r"completion_error: .* status=RETRY_EXC_ERR \(12\)",
+        *fault,
         "transition: .* ESTABLISHED -> TEARING_DOWN",
     ]
     assert re.search("(?s:.*)".join(f"rdmasock_{step}" for step in steps), story), trace

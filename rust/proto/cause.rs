@@ -47,6 +47,7 @@ const IB_REJECT_CONSUMER: i32 = 28;
 
 // These are the generic values, which x86 and arm64 have.
 const ENOMEM: i32 = 12;
+const ENFILE: i32 = 23;
 const ECONNRESET: i32 = 104;
 const ETIMEDOUT: i32 = 110;
 const ECONNREFUSED: i32 = 111;
@@ -142,7 +143,8 @@ impl Cause {
                 cm::ADDR_ERROR => Self::Local(status).outcome(),
                 _ => Outcome::Again,
             },
-            Self::Local(errno) if errno == -ENOMEM => Outcome::Again,
+            // The second is what a driver gets that has no memory for a socket of its own.
+            Self::Local(errno) if [-ENOMEM, -ENFILE].contains(&errno) => Outcome::Again,
 
             Self::Local(_) | Self::Refused | Self::Declined | Self::Protocol(_) => Outcome::Refusal,
             _ => Outcome::Again,

@@ -1,0 +1,35 @@
+<!-- SPDX-License-Identifier: GPL-2.0 -->
+<configuration>
+  <crm_config>
+    <cluster_property_set id="options">
+      <nvpair id="no-fencing" name="stonith-enabled" value="false"/>
+    </cluster_property_set>
+  </crm_config>
+  <nodes>
+    <node id="1" uname="oss1"/>
+    <node id="2" uname="oss2"/>
+  </nodes>
+  <resources>
+    <primitive id="vip" class="ocf" provider="heartbeat" type="IPaddr2">
+      <instance_attributes id="vip-parameters">
+        <nvpair id="vip-ip" name="ip" value="192.0.2.100"/>
+        <nvpair id="vip-netmask" name="cidr_netmask" value="24"/>
+        <nvpair id="vip-nic" name="nic" value="eth0"/>
+      </instance_attributes>
+      <meta_attributes id="vip-meta">
+        <nvpair id="vip-fails-back" name="resource-stickiness" value="0"/>
+      </meta_attributes>
+      <operations>
+        <op id="vip-monitor" name="monitor" interval="30s"/>
+      </operations>
+    </primitive>
+  </resources>
+  <constraints>
+    <rsc_location id="vip-home" rsc="vip" node="oss2" score="100"/>
+  </constraints>
+  <op_defaults>
+    <meta_attributes id="operations">
+      <nvpair id="slow-guests" name="timeout" value="180s"/>
+    </meta_attributes>
+  </op_defaults>
+</configuration>

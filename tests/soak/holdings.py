@@ -10,7 +10,8 @@ from typing import NamedTuple
 from common import program, query, wait_until
 
 RESOURCES = "cm_id", "qp", "cq", "pd", "mr"
-TOLERANCE_KIB = {"slab": 512, "vmalloc": 128, "pages": 1024}
+# The pages of virtio-net vary with the traffic: 256 in its ring, and 384 in a pool behind that.
+TOLERANCE_KIB = {"slab": 512, "vmalloc": 128, "pages": 2560}
 # A closed socket's link may wait 120 s for an end that has gone.
 PATIENCE = 180
 
@@ -45,11 +46,6 @@ def await_objects(node, start):
     while (now := objects(node)) != start:
         assert time.monotonic() < deadline, f"{node} holds {now}, and began with {start}"
         time.sleep(1)
-
-
-def even_out(nodes, other):
-    """virtio-net sizes its receive buffers by the latest packets, so make those the same."""
-    on_each(nodes, lambda node: node.run(f"ping -q -f -c 1000 {other.address}", PATIENCE))
 
 
 def memory(node):

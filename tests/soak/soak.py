@@ -155,7 +155,6 @@ def scenario(lab):
     soak.stop_client(idle)
     # KASAN holds freed memory back and lockdep keeps what it learns; kmemleak is the judge there.
     lasting = [] if lab.debug else [lab.client, lab.oss1]
-    holdings.even_out(lasting, lab.oss2)
     starts = holdings.on_each(lasting, holdings.settled_memory)
 
     soak.site.give_vip(lab.oss2)
@@ -167,7 +166,6 @@ def scenario(lab):
     soak.stop_client(idle)
     for node, counts in idle.items():
         print(f"On {node}, as at the start: {', '.join(f'{n} {it}' for it, n in counts.items())}")
-    holdings.even_out(lasting, lab.oss2)
     leaked = leaks(starts) if starts else None
     assert not leaked, f"KiB not given back: {leaked}"
     assert not soak.unexpected_errors(), f"no fault explains {soak.unexpected_errors()}"

@@ -48,7 +48,9 @@ def scenario(lab):
     node, expected, passed = lab.client, written(lab.bounce), {}
     assert expected, f"no tests under {RUST}"
     for suite in node.run(f"ls {KUNIT}").split():
-        passed |= run_suite(node, suite)
+        # The kernel has a few of its own.
+        if not suite.startswith("rust_"):
+            passed |= run_suite(node, suite)
     print(node.run("dmesg | grep -E '# (gave up|unexpected)'", check=False), end="")
 
     problems = {

@@ -24,6 +24,11 @@ KERNEL_OPTIONS = (
 )
 
 
+# rxe frees a failed queue pair's packets with interrupts off. If they are from a page pool,
+# lockdep reports that. In this mode virtio-net has no pool.
+NO_PAGE_POOL = ",mrg_rxbuf=off,host_mtu=4200"
+
+
 def blank_disk() -> IO[bytes]:
     disk = TemporaryFile(dir=BUILD)  # noqa: SIM115 (the caller closes it)
     disk.truncate(DISK_SIZE)
@@ -40,7 +45,7 @@ def hardware(cpus: int, variant: Variant) -> list[str]:
         *("-append", KERNEL_OPTIONS + " kunit.enable=1" * variant.debug),
         *("-device", "virtio-blk-pci,drive=root"),
         *("-device", "virtio-blk-pci,drive=disk"),
-        *("-device", "virtio-net-pci,netdev=cable,romfile="),
+        *("-device", "virtio-net-pci,netdev=cable,romfile=" + NO_PAGE_POOL * variant.debug),
         *("-device", "virtio-serial-pci,max_ports=2"),
         *("-device", "virtconsole,nr=0,chardev=terminal"),
         *("-device", "virtserialport,nr=1,chardev=control"),

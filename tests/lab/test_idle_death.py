@@ -25,7 +25,8 @@ def every_call_gets_the_error_and_connects_wait_for_the_vip(lab):
     client = lab.client
     callers = client.start("exec " + program("idle_death", lab.vip, PORT, DEADLINE))
     callers.wait_for("idle")
-    assert len(resources(client)) == 10, "five CM ids and five queue pairs"
+    held = resources(client)
+    assert len(held) == 10, f"not five CM ids and five queue pairs: {held}"
 
     cut = lab.oss2.power_off()
     print(f"the sleepers woke {callers.wait_for('woken').time - cut:.2f} s after the cut")

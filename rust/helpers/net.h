@@ -5,8 +5,8 @@
 RSK_NET(struct workqueue_struct *rsk_alloc_workqueue(const char *name, unsigned int flags, int max),
 	return alloc_workqueue("%s", flags, max, name))
 RSK_NET(void rsk_init_work(struct work_struct *work, work_func_t fn), INIT_WORK(work, fn))
-RSK_NET(void rsk_queue_work(struct workqueue_struct *wq, struct work_struct *work),
-	queue_work(wq, work))
+RSK_NET(bool rsk_queue_work(struct workqueue_struct *wq, struct work_struct *work),
+	return queue_work(wq, work))
 RSK_NET(void rsk_timer_setup(struct timer_list *timer, void (*fn)(struct timer_list *)),
 	timer_setup(timer, fn, 0))
 RSK_NET(void rsk_atomic_dec_and_wake_up(int *count), atomic_dec_and_wake_up((atomic_t *)count))

@@ -98,14 +98,16 @@ pub trait Runnable: Send + Sync {
 
 /// A work item and a timer. Wakes that come together are merged into one run.
 ///
-/// Dropping it sleeps.
+/// Dropping it sleeps, but not until a run ends: two runs may drop each other's tasks.
 ///
 /// # Invariants
 ///
-/// `work` and `timer` are initialised, with this type's callbacks.
+/// `work` and `timer` are initialised, with this type's callbacks. `due` counts the
+/// runs that have been queued and are not yet finished with this value.
 #[pin_data(PinnedDrop)]
 pub struct Task {
     queue: &'static Queue,
+    due: Atomic<i32>,
     #[pin]
     work: Opaque<sys::work_struct>,
     #[pin]
@@ -124,6 +126,7 @@ impl Task {
     pub fn new(queue: &'static Queue) -> Result<Arc<Self>> {
         let init = pin_init!(Self {
             queue,
+            due: Atomic::new(0),
             // SAFETY: The slot is valid and pinned.
             work <- Opaque::ffi_init(|slot| unsafe { sys::rsk_init_work(slot, Some(Self::work)) }),
             timer <- Opaque::ffi_init(|slot| {
@@ -156,8 +159,14 @@ impl Task {
     /// Has the task run soon. Any context may call this.
     pub fn wake(&self) {
         self.queue.raw.with(|raw| {
-            // SAFETY: A published queue is alive, and `drop` cancels the work.
-            unsafe { sys::rsk_queue_work(raw.0.as_ptr(), self.work.get()) }
+            self.due.add(1, Relaxed);
+            // SAFETY: A published queue is alive, and `drop` cancels the work or waits
+            // for it to be finished with us. A run that was queued already is counted.
+            unsafe {
+                if !sys::rsk_queue_work(raw.0.as_ptr(), self.work.get()) {
+                    sys::rsk_atomic_dec_and_wake_up(self.due.as_ptr());
+                }
+            }
         });
     }
 
@@ -183,12 +192,13 @@ impl Task {
     ///
     /// `work` is the work item of a live task.
     unsafe extern "C" fn work(work: *mut sys::work_struct) {
-        let target = {
-            // SAFETY: `drop` waits for this function unless this function calls it,
-            // which can only happen below, when the reference has ended.
+        let (target, due) = {
+            // SAFETY: `drop` waits until this run no longer counts.
             let task = unsafe { &*kernel::container_of!(Opaque::cast_from(work), Self, work) };
-            task.target.lock().clone()
+            (task.target.lock().clone(), task.due.as_ptr())
         };
+        // SAFETY: As above. This is the last use of the task.
+        unsafe { sys::rsk_atomic_dec_and_wake_up(due) };
         if let Some(target) = target {
             target.run();
         }
@@ -207,14 +217,13 @@ impl Task {
 impl PinnedDrop for Task {
     fn drop(self: Pin<&mut Self>) {
         self.stop();
-        // SAFETY: Both are initialised. A work function may free its own item.
+        // SAFETY: Both are initialised. A work item may be freed while its function runs.
         unsafe {
             sys::timer_shutdown_sync(self.timer.get());
-            if sys::current_work() == self.work.get() {
-                sys::disable_work(self.work.get());
-            } else {
-                sys::disable_work_sync(self.work.get());
+            if sys::disable_work(self.work.get()) {
+                sys::rsk_atomic_dec_and_wake_up(self.due.as_ptr());
             }
+            sys::rsk_wait_for_zero(self.due.as_ptr());
         }
     }
 }

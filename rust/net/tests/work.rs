@@ -87,14 +87,18 @@ mod suite {
         Ok(())
     }
 
+    /// If it waited, two runs that dropped each other's tasks would deadlock.
     #[test]
-    fn a_drop_waits_for_the_run() -> Result {
+    fn a_drop_cancels_the_next_run_and_does_not_wait_for_this_one() -> Result {
         static QUEUE: Queue = Queue::closed();
-        let worker = Worker::running(&QUEUE)?;
-        worker.runs.release();
-        drop(worker.task);
-        assert_eq!(worker.runs.ended.get(), 1);
-        assert!(is_last(worker.runs));
+        let Worker { task, runs, open } = Worker::running(&QUEUE)?;
+        task.wake();
+        drop(task);
+        assert_eq!(runs.ended.get(), 0);
+        runs.release();
+        drop(open);
+        assert_eq!((runs.begun.get(), runs.ended.get()), (1, 1));
+        assert!(is_last(runs));
         Ok(())
     }
 

@@ -25,6 +25,8 @@ class Site:
         self.client, self.holder = lab.client, lab.oss2
         self._background = ThreadPoolExecutor(1)
         self._boot = None
+        self._deposed = set()
+        self.repairs = 0
 
     def set_up(self, node):
         node.run(f"tc qdisc add {NETEM}")
@@ -48,8 +50,19 @@ class Site:
     def give_vip(self, server, announce=True):
         if server is self.lab.oss2:
             self.await_boot()
+        if server in self._deposed:
+            self._repair(server)
+        if self.holder is not server and self.holder.powered:
+            self._deposed.add(self.holder)
         self.lab.move_vip(server, announce)
         self.holder = server
+
+    def _repair(self, server):
+        """rxe fails its management queue pair for good if the address of a packet has just gone."""
+        self._deposed.remove(server)
+        if "GSI state ERR" in server.run("rdma resource show qp"):
+            self.repairs += 1
+            renew_device(server)
 
     def move_vip(self, announce):
         self.give_vip(self.lab.oss1 if self.holder is self.lab.oss2 else self.lab.oss2, announce)

@@ -116,6 +116,7 @@ class Soak:
         print(f"\nSeed {SEED}: {FAULTS} faults in {seconds:.0f} s on {listed(DIALECTS)} sockets")
         for kind in faults.KINDS:
             print(f"  {self.struck[kind.name]:4}  {kind.name}")
+        print(f"Devices added again after the loss of the VIP broke soft-RoCE: {self.site.repairs}")
         print(f"Struck during a recovery: {self.early}")
         print(f"Verified: {totals.verified >> 20} MiB in {totals.exchanges} requests and replies")
         print(f"Reconnects: {totals.connections - SOCKETS}")

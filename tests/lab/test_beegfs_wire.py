@@ -33,7 +33,10 @@ def no_message_overruns_an_end_that_keeps_the_rules(lab):
         *cases.extreme_shapes(),
         *cases.slow_readers(),
     ]
+    # The peer pins up to 24 MiB before it replies, and an attempt gets one death timeout.
+    lab.client.run(f"rdmasock peer add slow {lab.oss1.address} --death-timeout 4s")
     in_both_roles(lab, good, good)
+    lab.client.run("rdmasock peer del slow")
     for node in lab.nodes:
         assert rdma_counters(node, "send_rnr_err", "rcvd_rnr_err") == [0, 0], node
 

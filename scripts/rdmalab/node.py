@@ -122,7 +122,7 @@ class Node:
         self._machine = self._restore()
         self.run("mount -o remount,rw /")
         self.channel.call("awaken", time.time(), data=os.urandom(64))
-        self.run(START_UP.format_map(vars(self)))
+        self.run(START_UP.format_map(vars(self)), timeout=300)
         self.channel.call("wait_for_gid", self.address)
 
     def _live_machine(self) -> Machine:

@@ -4,6 +4,7 @@
 import json
 import shlex
 
+import links
 from common import program
 
 UNACCEPTABLE, BUSY, PROBED = 1, 2, 3
@@ -51,5 +52,4 @@ def tallies_agree(one, other):
 
 def queue_pairs(node):
     """The numbers of those that carry connections."""
-    pairs = json.loads(node.run("rdma -j resource show qp"))
-    return sorted(pair["lqpn"] for pair in pairs if pair["type"] == "RC")
+    return sorted(pair["lqpn"] for pair in links.queue_pairs(node))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import lab, scenario, shell
 from .paths import SCRIPTS
-from .variant import Variant
+from .variant import KERNELS, Variant
 
 
 def _existing_file(name: str) -> Path:
@@ -30,9 +30,7 @@ def _parse() -> argparse.Namespace:
         metavar="N",
         help="processors per node, unless the scenario sets CPUS (default: 1)",
     )
-    common.add_argument(
-        "--kernel", choices=["stock", "debug"], default="stock", help="(default: stock)"
-    )
+    common.add_argument("--kernel", choices=KERNELS, default="stock", help="(default: stock)")
     common.add_argument(
         "--device", choices=["rxe", "siw"], default="rxe", help="siw needs the debug kernel"
     )
@@ -45,8 +43,8 @@ def _parse() -> argparse.Namespace:
     run.add_argument("files", nargs="+", type=_existing_file, metavar="FILE")
     commands.add_parser("shell", parents=[common], help="give a shell on the client")
     arguments = parser.parse_args()
-    if (arguments.device, arguments.kernel) == ("siw", "stock"):
-        parser.error("the stock kernel has no siw: add --kernel debug")
+    if arguments.device == "siw" and arguments.kernel != "debug":
+        parser.error(f"the {arguments.kernel} kernel has no siw: add --kernel debug")
     return arguments
 
 

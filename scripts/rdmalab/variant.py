@@ -6,6 +6,9 @@ from pathlib import Path
 
 from .paths import BUILD
 
+# Each but the stock one has a folder in build/, a flag of scripts/build and a set-up stage.
+KERNELS = ["stock", "debug", "bench"]
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -18,25 +21,29 @@ class Variant:
         return self.kernel == "debug"
 
     @property
+    def stock(self) -> bool:
+        return self.kernel == "stock"
+
+    @property
     def boot_folder(self) -> str:
         """Holds vmlinuz and initramfs. It is relative to the project's top, as QEMU needs."""
-        return "build/debug" if self.debug else "build/guest"
+        return "build/guest" if self.stock else f"build/{self.kernel}"
 
     @property
     def stamps(self) -> list[Path]:
         """Those of the set-up's stages that a saved machine depends on."""
-        names = ["image", "toolchain", *["debug_kernel"] * self.debug]
+        names = ["image", "toolchain", *[f"{self.kernel}_kernel"] * (not self.stock)]
         return [BUILD / "stamps" / name for name in names]
 
     @property
     def modules(self) -> list[Path]:
-        built = BUILD / "debug" if self.debug else BUILD
+        built = BUILD if self.stock else BUILD / self.kernel
         ours = built / ("module-bounce" if self.bounce else "module") / "rdmasock.ko"
         return [ours, *sorted(built.glob("kmod/*.ko")), *built.glob("example/*.ko")]
 
     @property
     def build_flags(self) -> list[str]:
-        return ["--debug"] * self.debug + ["--bounce"] * self.bounce
+        return [f"--{self.kernel}"] * (not self.stock) + ["--bounce"] * self.bounce
 
     @property
     def lab_flags(self) -> list[str]:

@@ -4,10 +4,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .paths import BUILD
+from .paths import BUILD, TOP
 
+_SERIES = (TOP / "rust/compat/series").read_text().splitlines()
+# The last is the stock kernel's.
+OLDER_SERIES = [line for line in _SERIES if not line.startswith("#")][:-1]
 # Each but the stock one has a folder in build/, a flag of scripts/build and a set-up stage.
-KERNELS = ["stock", "debug", "bench"]
+KERNELS = ["stock", "debug", "bench", *OLDER_SERIES]
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ class Variant:
     @property
     def stamps(self) -> list[Path]:
         """Those of the set-up's stages that a saved machine depends on."""
-        names = ["image", "toolchain", *[f"{self.kernel}_kernel"] * (not self.stock)]
+        older = self.kernel in OLDER_SERIES
+        boot = f"series_boot-{self.kernel}" if older else f"{self.kernel}_kernel"
+        names = ["image", "toolchain", *[boot] * (not self.stock)]
         return [BUILD / "stamps" / name for name in names]
 
     @property

@@ -5,8 +5,9 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import IO
 
 from . import clock
 from .channel import Channel
@@ -39,7 +40,7 @@ class Node:
         number: int,
         driver: str,
         console: Console,
-        restore: Callable[[], Machine],
+        restore: Callable[..., Machine],
     ) -> None:
         self.name = name
         self.address = f"192.0.2.{number}"
@@ -124,6 +125,11 @@ class Node:
         self.channel.call("awaken", time.time(), data=os.urandom(64))
         self.run(START_UP.format_map(vars(self)), timeout=300)
         self.channel.call("wait_for_gid", self.address)
+
+    def boot(self, disk: IO[bytes], options: Sequence[str]) -> None:
+        """Starts the caller's own system, on /dev/vdb. The options give QEMU its kernel."""
+        self.power_off()
+        self._machine = self._restore(disk=disk, options=options)
 
     def _live_machine(self) -> Machine:
         if self._machine is None:

@@ -37,15 +37,19 @@ class MooseFS:
         self._launch(lab.oss2, "mfsmaster", "-f").wait_for("daemon initialized properly")
         chunkservers = [self._launch(node, "mfschunkserver", "-f") for node in self.servers]
 
+        self.mount()
+        lab.client.run(f"mfssetsclass 2CP {MOUNT}")
+        for chunkserver in chunkservers:
+            chunkserver.wait_for("daemon initialized properly")
+        self._wait_for_two_copies()
+
+    def mount(self):
+        lab = self.lab
         # The default write cache would swallow the whole outage before fio saw any of it.
         lab.client.run(f"mkdir -p {MOUNT}")
         options = "mfswritecachesize=16,mfsnice=0"
         self._launch(lab.client, "mfsmount", f"-f -H {lab.vip} -o {options} {MOUNT}")
         lab.client.run(f"until mountpoint -q {MOUNT}; do sleep 0.2; done")
-        lab.client.run(f"mfssetsclass 2CP {MOUNT}")
-        for chunkserver in chunkservers:
-            chunkserver.wait_for("daemon initialized properly")
-        self._wait_for_two_copies()
 
     def take_over(self, node):
         """Starts the master from what its dead twin left on the shared disk."""

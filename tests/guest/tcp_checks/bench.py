@@ -147,13 +147,16 @@ def read_to_end(sock):
 
 def fill(sock):
     """Sends until the other end takes no more, and returns what was sent."""
-    block, sent = noise(1 << 15), bytearray()
+    block, sent, settled = noise(1 << 15), bytearray(), False
     while True:
         try:
             sent += block[: sock.send(block, socket.MSG_DONTWAIT)]
+            settled = False
         except BlockingIOError:
-            if not rsock.poll(sock, select.POLLOUT, 0.3) and _all_held_back(sock):
+            # The wait may have freed less room than poll reports, so a send has the last word.
+            if settled:
                 return bytes(sent)
+            settled = not rsock.poll(sock, select.POLLOUT, 0.3) and _all_held_back(sock)
 
 
 def _all_held_back(sock):

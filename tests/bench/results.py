@@ -75,6 +75,10 @@ class Results:
     ratios: list[Ratio] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def judged(self) -> list[Ratio]:
+        return [row for row in self.ratios if row.target is not None]
+
     def figure(self, measure: str, subject: str, values: Iterable[float], unit: str) -> None:
         """Records one subject's samples."""
         self.figures.append(Figure(measure, subject, list(values), unit))

@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A scenario that runs the benchmark as if two of the lab's guests were real hosts.
+
+It needs `scripts/setup --bench`. As a program, this file is the remote shell that reaches them.
+"""
+
+import json
+import os
+import shlex
+import socket
+import socketserver
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+
+def remote_shell(path, name, command):
+    with socket.socket(socket.AF_UNIX) as relay:
+        relay.connect(path)
+        relay.sendall(json.dumps([name, command]).encode() + b"\n" + sys.stdin.buffer.read())
+        relay.shutdown(socket.SHUT_WR)
+        for stream, value in map(json.loads, relay.makefile()):
+            if stream == "status":
+                return value
+            print(value, file=getattr(sys, stream), flush=True)
+    return 255
+
+
+class Relay(socketserver.StreamRequestHandler):
+    def handle(self):
+        name, command = json.loads(self.rfile.readline())
+        node = getattr(self.server.lab, name)
+        if data := self.rfile.read():
+            node.channel.call("write", "/run/input", None, data=data)
+            command = f"({command}) </run/input"
+        job, told, running = node.start(command), 0, True
+        while running:
+            time.sleep(0.02)
+            running = job.running
+            for line in job.lines[told:]:
+                self.tell(line.stream, line.text)
+                told += 1
+        self.tell("status", job.status)
+
+    def tell(self, *message):
+        self.wfile.write(json.dumps(message).encode() + b"\n")
+
+
+def run_benchmark(lab, folder):
+    """In the toolchain root, which has the compiler and gnuplot."""
+    path = f"{folder}/relay"
+    with socketserver.ThreadingUnixStreamServer(path, Relay) as server:
+        server.lab, server.daemon_threads = lab, True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        shell = shlex.join(["python3", "-S", "tests/bench/check_hosts.py", path])
+        hosts = [f"{node.name}={node.address}" for node in (lab.client, lab.oss1)]
+        short = {"REPEATS": "1", "SECONDS": "0.5", "STREAMS": "1", "SIZES": "64", "PARTS": ""}
+        command = ["tests/bench/run", "--hosts", *hosts, "--rsh", shell, "--output", folder]
+        environment = os.environ | {f"BENCH_{name}": value for name, value in short.items()}
+        subprocess.run(["scripts/enter", *command], env=environment, check=True)
+        server.shutdown()
+
+
+def scenario(lab):
+    os.chdir(Path(__file__).parents[2])
+    traces = "find /tmp /etc/rdma; pgrep -l 'traffic|ib_.*_(bw|lat)' || true"
+    before = [node.run(traces) for node in lab.nodes]
+    with tempfile.TemporaryDirectory(dir="build") as folder:
+        run_benchmark(lab, os.path.relpath(folder))
+        rows = json.loads(Path(folder, "bench.json").read_text())
+        report = Path(folder, "bench.md").read_text()
+        assert "</svg>" in Path(folder, "bench.svg").read_text()
+    assert [row["target"] for row in rows] == [0.95, 1.3, 1.2, 0.9], rows
+    assert all(row["ratio"] > 0 for row in rows), rows
+    # Debian's kernel has no SMC.
+    assert "SMC-R is absent" in report, report
+    assert [node.run(traces) for node in lab.nodes] == before
+
+
+if __name__ == "__main__":
+    sys.exit(remote_shell(*sys.argv[1:]))

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The benchmark's parts. As a scenario, it runs those that BENCH_PARTS names.
+
+A part is a module of this folder that has `measure(lab, results)`.
+"""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from hosts import Hosts
+from rdmalab import Lab
+from rdmalab.paths import BUILD, TOP
+from results import Results
+
+sys.path.append(str(TOP / "tests/lab"))
+
+TIMEOUT = 7200
+
+
+class Part(NamedTuple):
+    kernel: str
+    """The one that it needs in the lab."""
+    on_hosts: bool = False
+    by_default: bool = True
+
+
+PARTS = {
+    "throughput": Part("bench", on_hosts=True),
+    "latency": Part("bench", on_hosts=True),
+    "recovery": Part("stock"),
+    "scale": Part("stock"),
+    "profile": Part("bench", on_hosts=True, by_default=False),
+}
+
+
+def saved(name: str, output: Path = BUILD) -> Path:
+    return output / "bench-parts" / f"{name}.json"
+
+
+def measure(name: str, lab: Lab | Hosts, output: Path = BUILD) -> None:
+    results = Results()
+    importlib.import_module(name).measure(lab, results)
+    saved(name, output).parent.mkdir(parents=True, exist_ok=True)
+    results.save(saved(name, output))
+
+
+def scenario(lab: Lab) -> None:
+    for name in os.environ["BENCH_PARTS"].split(","):
+        measure(name, lab)

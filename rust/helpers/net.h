@@ -11,6 +11,10 @@ RSK_NET(void rsk_timer_setup(struct timer_list *timer, void (*fn)(struct timer_l
 	timer_setup(timer, fn, 0))
 RSK_NET(void rsk_atomic_dec_and_wake_up(int *count), atomic_dec_and_wake_up((atomic_t *)count))
 RSK_NET(void rsk_wait_for_zero(int *count), wait_var_event(count, !atomic_read((atomic_t *)count)))
+RSK_NET(void rsk_init_waitqueue_head(struct wait_queue_head *wq), init_waitqueue_head(wq))
+RSK_NET(void rsk_wake_up_interruptible(struct wait_queue_head *wq), wake_up_interruptible(wq))
+RSK_NET(long rsk_wait_for_change(struct wait_queue_head *wq, u32 *word, u32 from, long timeout),
+	return wait_event_interruptible_timeout(*wq, READ_ONCE(*word) != from, timeout))
 /* The result holds a reference. */
 RSK_NET(struct task_struct *rsk_kthread_run(int (*fn)(void *), void *data, const char *name),
 	struct task_struct *task = kthread_create(fn, data, "%s", name);
@@ -57,6 +61,12 @@ RSK_NET(bool rsk_copy_to_iter_full(const void *from, size_t len, struct iov_iter
 	return copy_to_iter_full(from, len, iter))
 RSK_NET(int rsk_copy_from_sockptr(void *to, sockptr_t from, size_t len),
 	return copy_from_sockptr(to, from, len))
+
+/* Pages */
+RSK_NET(void *rsk_page_address(const struct page *page), return page_address(page))
+RSK_NET(bool rsk_sendpage_ok(struct page *page), return sendpage_ok(page))
+RSK_NET(void rsk_get_page(struct page *page), get_page(page))
+RSK_NET(void rsk_put_page(struct page *page), put_page(page))
 
 /* Sockets */
 RSK_NET(struct net *rsk_sock_net(const struct sock *sk), return sock_net(sk))

@@ -3,8 +3,9 @@
 
 RSK_RDMA(struct page *rsk_alloc_pages_node(int node, gfp_t gfp, unsigned int order),
 	 return alloc_pages_node(node, gfp, order))
+RSK_RDMA(void *rsk_kmalloc_node(size_t size, gfp_t gfp, int node),
+	 return kmalloc_node(size, gfp, node))
 RSK_RDMA(bool rsk_node_online(unsigned int node), return node < MAX_NUMNODES && node_online(node))
-RSK_RDMA(void *rsk_page_address(const struct page *page), return page_address(page))
 RSK_RDMA(void *rsk_zero_page_address(void), return page_address(ZERO_PAGE(0)))
 RSK_RDMA(int rsk_ibdev_to_node(struct ib_device *device), return ibdev_to_node(device))
 RSK_RDMA(bool rsk_rdma_protocol_roce(const struct ib_device *device, u32 port),

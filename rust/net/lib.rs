@@ -6,6 +6,7 @@
 //! Nothing here knows of rdmasock.
 
 pub mod address;
+pub mod bell;
 pub mod context;
 pub mod genetlink;
 pub mod namespace;

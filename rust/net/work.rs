@@ -4,12 +4,17 @@
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
 
+use crate::bell::Bell;
 use crate::published::{Publication, Published};
 use core::ptr::NonNull;
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::{new_mutex, Arc, Mutex};
 use kernel::types::Opaque;
+
+/// How long a thread may stand in for a task, and how long the task then waits before it
+/// runs in any case, in nanoseconds. A thread that is starved thus holds nothing up for long.
+const STAND_IN: u64 = 50_000_000;
 
 /// The nanoseconds of the monotonic clock.
 pub fn now() -> u64 {
@@ -108,6 +113,10 @@ pub trait Runnable: Send + Sync {
 pub struct Task {
     queue: &'static Queue,
     due: Atomic<i32>,
+    /// Until when a thread stands in.
+    stand_in: Atomic<u64>,
+    #[pin]
+    bell: Bell,
     #[pin]
     work: Opaque<sys::work_struct>,
     #[pin]
@@ -125,16 +134,18 @@ impl Task {
     /// A task that does nothing until it is started.
     pub fn new(queue: &'static Queue) -> Result<Arc<Self>> {
         let init = pin_init!(Self {
-            queue,
-            due: Atomic::new(0),
-            // SAFETY: The slot is valid and pinned.
-            work <- Opaque::ffi_init(|slot| unsafe { sys::rsk_init_work(slot, Some(Self::work)) }),
-            timer <- Opaque::ffi_init(|slot| {
-                // SAFETY: The slot is valid and pinned.
-                unsafe { sys::rsk_timer_setup(slot, Some(Self::timer)) }
-            }),
-            target <- new_mutex!(None),
-        });
+                   queue,
+                   due: Atomic::new(0),
+        stand_in: Atomic::new(0),
+        bell <- Bell::new(),
+                   // SAFETY: The slot is valid and pinned.
+                   work <- Opaque::ffi_init(|slot| unsafe { sys::rsk_init_work(slot, Some(Self::work)) }),
+                   timer <- Opaque::ffi_init(|slot| {
+                       // SAFETY: The slot is valid and pinned.
+                       unsafe { sys::rsk_timer_setup(slot, Some(Self::timer)) }
+                   }),
+                   target <- new_mutex!(None),
+               });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
 
@@ -168,6 +179,33 @@ impl Task {
                 }
             }
         });
+    }
+
+    /// Wakes the thread that stands in, or else the task. Any context may call this.
+    pub fn offer(&self) {
+        if self.stand_in.xchg(0, Full) > now() {
+            self.bell.ring();
+            self.wake_within(STAND_IN);
+        } else {
+            self.wake();
+        }
+    }
+
+    /// Has the next offer, if it comes soon, ring the bell. That saves a wake-up for a
+    /// thread which would only wait for the task. The caller must call
+    /// [`Self::stand_down`], and then do the offered work.
+    pub fn stand_in(&self, now: u64) {
+        self.stand_in.xchg(now + STAND_IN, Full);
+    }
+
+    /// Has offers wake the task again.
+    pub fn stand_down(&self) {
+        self.stand_in.xchg(0, Full);
+    }
+
+    /// What those who stand in sleep on.
+    pub fn bell(&self) -> &Bell {
+        &self.bell
     }
 
     /// Has the task run within `nanos`, give or take the timer's granularity.

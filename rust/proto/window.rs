@@ -8,16 +8,20 @@
 
 use crate::wire::MIN_ORDER;
 
-/// Receives for data.
-pub const DATA_CREDITS: u8 = 16;
+/// Receives for data. They are few, since an idle link keeps them all.
+pub const DATA_CREDITS: u8 = 6;
 /// Receives reserved for control messages.
-pub const CONTROL_CREDITS: u8 = 4;
+pub const CONTROL_CREDITS: u8 = 3;
 /// All the receives of a link.
 pub const RECEIVES: usize = (DATA_CREDITS + CONTROL_CREDITS) as usize;
 /// The order of a receive while data flows in bulk.
-pub const BULK_ORDER: u8 = 16;
+pub const BULK_ORDER: u8 = 17;
 
-/// This many full messages in a row show that the size is holding data back.
+/// The order of a buffer in which small messages are merged for a reader that is away.
+/// With these it finds 64 KiB, as on TCP, though the receives have had no chance to grow.
+pub const WIDE_ORDER: u8 = 15;
+
+/// One full message doubles the size. This many in a row show that data flows in bulk.
 const FULL_RUN: u8 = 3;
 
 /// The sizing of one link's receives.
@@ -49,16 +53,26 @@ impl Window {
     /// most that the receives for data may hold together, if the owner set one.
     pub fn received(&mut self, len: usize, limit: Option<usize>) {
         self.draws = 0;
-        self.full_run = match len >= 1 << MIN_ORDER {
+        // A sender fills a receive only if it has more.
+        let full = len >= 1 << MIN_ORDER && len.is_power_of_two();
+        self.full_run = match full {
             true => self.full_run.saturating_add(1),
             false => 0,
         };
-        if self.full_run >= FULL_RUN {
-            let each = limit.map_or(usize::MAX, |limit| limit / usize::from(DATA_CREDITS));
-            self.wanted = (MIN_ORDER..=BULK_ORDER)
-                .rfind(|order| 1 << order <= each)
-                .unwrap_or(MIN_ORDER);
-        }
+        let useful = match self.full_run {
+            0 => return,
+            1..FULL_RUN => self.wanted.max(len.ilog2() as u8 + 1).min(BULK_ORDER),
+            _ => BULK_ORDER,
+        };
+        let each = limit.map_or(usize::MAX, |limit| limit / usize::from(DATA_CREDITS));
+        self.wanted = (MIN_ORDER..=useful)
+            .rfind(|order| 1 << order <= each)
+            .unwrap_or(MIN_ORDER);
+    }
+
+    /// Whether a message that waits in a receive of this order may move to a wider buffer.
+    pub fn widens(&self, order: u8) -> bool {
+        order < WIDE_ORDER && self.wanted > WIDE_ORDER
     }
 
     /// Starts to shrink, because no data has come for a while.

@@ -20,10 +20,9 @@ pub enum Urgency {
 ///
 /// # Invariants
 ///
-/// This value owns `1 << order` initialised bytes at `start`, in `page`, and
-/// `len` is no more than that.
+/// This value owns `1 << order` initialised bytes at `start`, and `len` is no more than
+/// that. They are whole pages, or from `kmalloc` if they are less than one.
 pub struct Buffer<T> {
-    page: NonNull<sys::page>,
     start: NonNull<u8>,
     order: u8,
     len: usize,
@@ -42,30 +41,26 @@ impl<T> Buffer<T> {
             Urgency::Optional => sys::RSK_GFP_BUFFER | sys::RSK_GFP_NOWAIT,
         };
         // SAFETY: The node exists or is -1, and too large an order only fails.
-        let page = unsafe {
+        // These flags give pages that are always mapped.
+        let start = unsafe {
             let node = if sys::rsk_node_online(node as u32) {
                 node
             } else {
                 -1
             };
-            sys::rsk_alloc_pages_node(node, gfp, page_order(order))
+            match page_order(order) {
+                Some(order) => NonNull::new(sys::rsk_alloc_pages_node(node, gfp, order))
+                    .and_then(|page| NonNull::new(sys::rsk_page_address(page.as_ptr()))),
+                None => NonNull::new(sys::rsk_kmalloc_node(1 << order, gfp, node)),
+            }
         };
-        let page = NonNull::new(page).ok_or(ENOMEM)?;
-        // SAFETY: These flags give pages that are always mapped.
-        let start = unsafe { NonNull::new_unchecked(sys::rsk_page_address(page.as_ptr())) };
-        // INVARIANT: The pages are new and zeroed.
+        // INVARIANT: The bytes are new and zeroed.
         Ok(Self {
-            page,
-            start: start.cast(),
+            start: start.ok_or(ENOMEM)?.cast(),
             order,
             len: 0,
             _tag: tag,
         })
-    }
-
-    /// The memory that a buffer of this order takes.
-    pub fn footprint(order: u8) -> usize {
-        1 << (page_order(order) as usize + PAGE_SHIFT)
     }
 
     /// The buffer holds `1 << order` bytes.
@@ -108,11 +103,16 @@ impl<T> Buffer<T> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        // SAFETY: We own the pages, which were allocated with this order.
-        unsafe { sys::__free_pages(self.page.as_ptr(), page_order(self.order)) };
+        // SAFETY: We own the bytes, which were allocated this way.
+        unsafe {
+            match page_order(self.order) {
+                Some(order) => sys::free_pages(self.start.as_ptr() as c_ulong, order),
+                None => sys::kfree(self.start.as_ptr().cast()),
+            }
+        }
     }
 }
 
-fn page_order(order: u8) -> u32 {
-    u32::from(order).saturating_sub(PAGE_SHIFT as u32)
+fn page_order(order: u8) -> Option<u32> {
+    u32::from(order).checked_sub(PAGE_SHIFT as u32)
 }

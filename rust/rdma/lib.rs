@@ -14,10 +14,12 @@ mod beacon;
 #[cfg(bounce)]
 mod bounce;
 mod buffer;
+mod chain;
 mod cm;
 mod connection;
 mod dma;
 mod event;
+mod outbound;
 mod queue_pair;
 mod receive_queue;
 mod request;
@@ -28,6 +30,7 @@ mod tests;
 
 pub use beacon::Remote;
 pub use buffer::{Buffer, Urgency};
+pub use chain::Chain;
 pub use cm::{CmId, Request};
 pub use connection::Connection;
 pub use event::{completion_name, event_name, Event};

@@ -8,12 +8,13 @@ use crate::beacon::Beacon;
 use crate::dma::Target;
 use crate::receive_queue::RECEIVE_ID;
 use crate::send_queue::MAX_SGES;
-use crate::{Buffer, ReceiveQueue, Remote, SendQueue};
+use crate::{Buffer, Chain, ReceiveQueue, Remote, SendQueue};
 use core::ptr::null_mut;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
+use knet::socket::Fragment;
 use knet::work::Task;
 
 /// How many work requests can be outstanding.
@@ -177,6 +178,11 @@ impl<T> QueuePairMut<'_, T> {
         self.0.receive.post(buffer)
     }
 
+    /// Frees the room for all but `count` receives. None may have been posted.
+    pub fn limit_receives(&mut self, count: usize) -> Result {
+        self.0.receive.limit(count)
+    }
+
     /// Gives the send queue a spare chunk, if [`SendQueue::wants_chunk`].
     pub fn supply(&mut self, chunk: Buffer<T>) {
         self.0.send.supply(chunk);
@@ -193,9 +199,20 @@ impl<T> QueuePairMut<'_, T> {
         self.0.send.append(len, fill)
     }
 
-    /// Posts a message of `header`, which may be empty, and the next `len` unsent bytes.
-    pub fn post_send(&mut self, header: &[u8], len: usize) -> Result {
-        self.0.send.post(header, len)
+    /// Lets the send queue hold up to `bytes` of callers' pages, until a trim finds none.
+    /// `tag` is kept as long.
+    pub fn allow_loans(&mut self, bytes: usize, tag: T) -> Result {
+        self.0.send.allow_loans(bytes, tag)
+    }
+
+    /// Makes `fragment` the next bytes to send, and keeps it until they are acknowledged.
+    pub fn lend(&mut self, fragment: Fragment) -> Result {
+        self.0.send.lend(fragment)
+    }
+
+    /// Starts a chain of sends.
+    pub fn begin_chain(&mut self) -> Chain<'_, T> {
+        Chain::new(&mut self.0.send)
     }
 
     /// Makes a beacon, which no one can read until [`Self::light_beacon`].
@@ -225,26 +242,27 @@ impl<T> QueuePairMut<'_, T> {
         }
     }
 
-    /// Reads the other end's beacon, and discards the bytes.
-    pub fn read_beacon(&mut self, remote: Remote) -> Result {
-        self.0.send.post_read(remote)
-    }
-
     /// Takes the next completion.
     pub fn poll(&mut self) -> Option<Completion<T>> {
+        if let Some(completion) = self.0.send.complete() {
+            return Some(completion);
+        }
         let mut wc = sys::ib_wc::default();
         // SAFETY: The completion queue is alive, and there is room for one entry.
         let completion = match unsafe { sys::rsk_ib_poll_cq(self.0.verbs.cq, 1, &raw mut wc) } {
             0 => return None,
             1 if wc.status != sys::IB_WC_SUCCESS => Some(Completion::Failed(wc.status)),
-            // SAFETY: Requests are posted with a `wr_id`, all are signalled, and
-            // each queue completes its own in order.
+            // SAFETY: Requests are posted with a `wr_id`, and each queue completes its
+            // own in order.
             1 => unsafe {
                 match wc.__bindgen_anon_1.wr_id {
                     RECEIVE_ID => {
                         (self.0.receive.complete(wc.byte_len as usize)).map(Completion::Received)
                     }
-                    _ => self.0.send.complete(),
+                    id => {
+                        self.0.send.signal(id);
+                        self.0.send.complete()
+                    }
                 }
             },
             _ => None,
@@ -252,7 +270,7 @@ impl<T> QueuePairMut<'_, T> {
         Some(completion.unwrap_or(Completion::Failed(sys::IB_WC_GENERAL_ERR)))
     }
 
-    /// Has the task woken for the next completion, or now if one was missed.
+    /// Offers the task the next completion, or wakes it now if one was missed.
     pub fn arm(&mut self) {
         let flags = sys::IB_CQ_NEXT_COMP | sys::IB_CQ_REPORT_MISSED_EVENTS;
         // SAFETY: The completion queue is alive.
@@ -267,5 +285,5 @@ impl<T> QueuePairMut<'_, T> {
 /// `context` is the task of a [`Verbs`] whose completion queue is alive.
 unsafe extern "C" fn completed(_: *mut sys::ib_cq, context: *mut c_void) {
     // SAFETY: The caller's promise.
-    unsafe { &*context.cast::<Task>() }.wake();
+    unsafe { &*context.cast::<Task>() }.offer();
 }

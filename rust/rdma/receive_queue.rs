@@ -7,6 +7,7 @@ use crate::{Buffer, Ring};
 use kernel::error::to_result;
 use kernel::prelude::*;
 
+/// Sends are numbered from one.
 pub(crate) const RECEIVE_ID: u64 = 0;
 
 /// Buffers that the device may write to. They complete in order.
@@ -20,6 +21,14 @@ impl<T> ReceiveQueue<T> {
     pub(crate) fn new(target: Target, depth: usize) -> Result<Self> {
         let posted = Ring::new(depth)?;
         Ok(Self { target, posted })
+    }
+
+    pub(crate) fn limit(&mut self, count: usize) -> Result {
+        if !self.posted.is_empty() {
+            return Err(EBUSY);
+        }
+        self.posted = Ring::new(count)?;
+        Ok(())
     }
 
     pub(crate) fn post(&mut self, mut buffer: Buffer<T>) -> Result {

@@ -2,6 +2,7 @@
 
 //! A queue of fixed capacity.
 
+use kernel::alloc::{flags::GFP_NOWAIT, Flags};
 use kernel::prelude::*;
 
 /// A first-in, first-out queue that never allocates once it is made.
@@ -21,7 +22,16 @@ impl<T> Ring<T> {
 
     /// A ring with room for `capacity` items.
     pub fn new(capacity: usize) -> Result<Self> {
-        let mut slots = KVVec::with_capacity(capacity, GFP_KERNEL_ACCOUNT)?;
+        Self::allocate(capacity, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// The same, for a caller that would sooner go without than wait for reclaim.
+    pub(crate) fn without_waiting(capacity: usize) -> Result<Self> {
+        Self::allocate(capacity, GFP_NOWAIT | (GFP_KERNEL_ACCOUNT & !GFP_KERNEL))
+    }
+
+    fn allocate(capacity: usize, flags: Flags) -> Result<Self> {
+        let mut slots = KVVec::with_capacity(capacity, flags)?;
         for _ in 0..capacity {
             slots.push_within_capacity(None)?;
         }
@@ -68,6 +78,11 @@ impl<T> Ring<T> {
         let item = self.slots.get_mut(self.head)?.take()?;
         (self.head, self.len) = (self.slot(1), self.len - 1);
         Some(item)
+    }
+
+    /// The item that has `index` older ones.
+    pub(crate) fn get(&self, index: usize) -> Option<&T> {
+        (index < self.len).then(|| self.slots[self.slot(index)].as_ref())?
     }
 
     /// The newest item.

@@ -1,49 +1,54 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The sends of a queue pair, fed from a queue of bytes.
-//!
-//! Bytes are appended to chunks, and messages are cut from them later, at
-//! whatever size suits then. Small writes that have to wait thus travel
-//! together, and no byte is copied twice.
+//! The sends of a queue pair, and what each holds until it completes.
 
 use crate::dma::{Mapping, Target};
+use crate::outbound::{Cursor, Outbound, Piece};
 use crate::{beacon, Buffer, Completion, Remote, Ring};
 use kernel::error::to_result;
 use kernel::prelude::*;
+use knet::socket::Fragment;
 
-pub(crate) const SEND_ID: u64 = 1;
-/// A header, and a payload from up to three chunks.
-pub(crate) const MAX_SGES: usize = 4;
+/// A header, and 64 KiB in the smallest pages.
+pub(crate) const MAX_SGES: usize = 17;
+/// How many pieces of chunks a message can have.
+const MAX_COPIED: usize = 3;
 /// Each header has a cache line to itself.
 const HEADER_SLOT: usize = 64;
-const MAX_CHUNKS: usize = 64;
+
+/// Those of a header and of chunks. A loan has its own.
+type Mappings = [Option<Mapping>; 1 + MAX_COPIED];
 
 struct Send {
-    _mappings: [Option<Mapping>; MAX_SGES],
+    _mappings: Mappings,
     opcode: sys::ib_wr_opcode,
-    /// How many bytes of the chunks it carries.
+    /// How many bytes of the stream it carries, and where they end.
     len: usize,
+    end: Cursor,
 }
 
 /// Bytes on their way out. Sends complete in order.
 ///
 /// # Invariants
 ///
-/// `chunks` holds `done` bytes that are finished with, then `posted` bytes that
-/// `sends` has mapped, then `unsent` bytes. The send in slot `n` of `sends` has
-/// slot `n` of `headers` to itself.
+/// `sends` holds every request that the device may still read, and `bytes` has been
+/// released no further than where the first of them starts. Their `wr_id`s follow
+/// `completed`. The send in slot `n` has slot `n` of `headers` to itself.
 pub struct SendQueue<T> {
     target: Target,
     // Dropped before the memory that it maps.
     sends: Ring<Send>,
     headers: Buffer<T>,
-    chunks: Ring<Buffer<T>>,
-    /// Empty chunks, the largest last.
-    spare: KVec<Buffer<T>>,
-    fragments: usize,
-    done: usize,
+    bytes: Outbound<T>,
+    /// How many pieces the device can gather after a header.
+    pieces: usize,
+    /// Where the unsent bytes start.
+    next: Cursor,
     posted: usize,
     unsent: usize,
+    /// The last `wr_id` that [`Self::complete`] has given, and that the device has.
+    completed: u64,
+    signalled: u64,
 }
 
 impl<T> SendQueue<T> {
@@ -61,58 +66,64 @@ impl<T> SendQueue<T> {
             target,
             sends: Ring::new(depth)?,
             headers,
-            chunks: Ring::new(MAX_CHUNKS)?,
-            spare: KVec::with_capacity(MAX_CHUNKS, GFP_KERNEL_ACCOUNT)?,
-            fragments: sges.min(MAX_SGES) - 1,
-            done: 0,
+            bytes: Outbound::new()?,
+            pieces: sges.min(MAX_SGES) - 1,
+            next: Cursor::default(),
             posted: 0,
             unsent: 0,
+            completed: 0,
+            signalled: 0,
         })
     }
 
-    pub(crate) fn supply(&mut self, mut chunk: Buffer<T>) {
-        if self.wants_chunk() {
-            chunk.set_len(0);
-            let at = self.spare.partition_point(|it| it.order() <= chunk.order());
-            // There is room, and otherwise the chunk is merely freed.
-            let _ = self.spare.insert_within_capacity(at, chunk);
-        }
+    pub(crate) fn qp(&self) -> *mut sys::ib_qp {
+        self.target.qp
+    }
+
+    pub(crate) fn supply(&mut self, chunk: Buffer<T>) {
+        self.bytes.supply(chunk);
+    }
+
+    pub(crate) fn trim(&mut self) {
+        self.bytes.trim();
     }
 
     /// Whether there is a place for another chunk.
     pub fn wants_chunk(&self) -> bool {
-        self.chunks.len() + self.spare.len() < MAX_CHUNKS
-    }
-
-    pub(crate) fn trim(&mut self) {
-        self.spare.truncate(1);
+        self.bytes.wants_chunk()
     }
 
     /// How many bytes one append can take.
     pub fn room(&self) -> usize {
-        let tail = self.chunks.iter().next_back().filter(|it| it.room() > 0);
-        tail.or(self.spare.last()).map_or(0, Buffer::room)
+        self.bytes.room()
     }
 
     /// Whether the next append would start a chunk smaller than `order`.
     pub fn lacks(&self, order: u8) -> bool {
-        self.chunks
-            .iter()
-            .next_back()
-            .is_none_or(|it| it.room() == 0)
-            && self.spare.last().is_none_or(|it| it.order() < order)
+        self.bytes.lacks(order)
     }
 
     pub(crate) fn append(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> bool) -> bool {
-        let appended = match self.chunks.back_mut().filter(|tail| tail.room() > 0) {
-            Some(tail) => tail.append(len, fill),
-            None => {
-                self.spare.last_mut().is_some_and(|it| it.append(len, fill))
-                    && (self.spare.pop()).is_some_and(|it| self.chunks.push(it).is_ok())
-            }
-        };
+        let appended = self.bytes.append(len, fill);
         self.unsent += if appended { len } else { 0 };
         appended
+    }
+
+    /// Whether a caller's pages can be queued.
+    pub fn allows_loans(&self) -> bool {
+        self.bytes.allows_loans()
+    }
+
+    pub(crate) fn allow_loans(&mut self, bytes: usize, tag: T) -> Result {
+        self.bytes.allow_loans(bytes, tag)
+    }
+
+    pub(crate) fn lend(&mut self, fragment: Fragment) -> Result {
+        let len = fragment.size();
+        // SAFETY: By the invariant of `Target`.
+        unsafe { self.bytes.lend(self.target, fragment) }?;
+        self.unsent += len;
+        Ok(())
     }
 
     /// The bytes that have not been posted.
@@ -132,7 +143,15 @@ impl<T> SendQueue<T> {
 
     /// How many of the unsent bytes one message can take.
     pub fn gatherable(&self) -> usize {
-        self.unsent_fragments().map(<[u8]>::len).sum()
+        let (mut cursor, mut copied) = (self.next, 0);
+        core::iter::from_fn(|| self.bytes.next(&mut cursor, usize::MAX))
+            .take(if self.unsent > 0 { self.pieces } else { 0 })
+            .take_while(|piece| {
+                copied += usize::from(matches!(piece, Piece::Copied(_)));
+                copied <= MAX_COPIED
+            })
+            .map(|piece| piece.len())
+            .sum()
     }
 
     /// Whether another message can be posted.
@@ -145,135 +164,135 @@ impl<T> SendQueue<T> {
         self.sends.len()
     }
 
-    pub(crate) fn post(&mut self, header: &[u8], len: usize) -> Result {
-        if !self.can_post() || header.len() > HEADER_SLOT || len > self.gatherable() {
+    /// Records a send of `header` and the next `len` bytes. Its list is put in `sges`.
+    pub(crate) fn prepare_send(
+        &mut self,
+        header: &[u8],
+        len: usize,
+        sges: &mut [sys::ib_sge; MAX_SGES],
+    ) -> Result<sys::ib_send_wr> {
+        if !self.can_post() || header.len() > HEADER_SLOT {
             return Err(EINVAL);
         }
-        let mut mappings = [const { None }; MAX_SGES];
-        let map = |start: *const u8, len| {
+        let mut mappings = Mappings::default();
+        let [own, copied @ ..] = &mut mappings;
+        let map = |slot: &mut Option<Mapping>, start: *const u8, len| -> Result<sys::ib_sge> {
             // SAFETY: By the invariant these bytes stay as they are until the
             // send completes, and then their mapping is dropped first.
-            unsafe { Mapping::new(self.target, start.cast_mut(), len, sys::DMA_TO_DEVICE) }
+            let new =
+                unsafe { Mapping::new(self.target, start.cast_mut(), len, sys::DMA_TO_DEVICE) };
+            Ok(slot.insert(new?).sge())
         };
-        let slot = self.next_header();
-        // SAFETY: `new` checked that the slot is in the buffer, and no send has it.
-        unsafe { slot.copy_from_nonoverlapping(header.as_ptr(), header.len()) };
         let first = usize::from(!header.is_empty());
         if first > 0 {
-            mappings[0] = Some(map(slot, header.len())?);
+            let slot = self.next_header();
+            // SAFETY: `new` checked that the slot is in the buffer, and no send has it.
+            unsafe { slot.copy_from_nonoverlapping(header.as_ptr(), header.len()) };
+            sges[0] = map(own, slot, header.len())?;
         }
-        let mut left = len;
-        for (mapping, fragment) in mappings[first..].iter_mut().zip(self.unsent_fragments()) {
-            let take = fragment.len().min(left);
-            if take > 0 {
-                *mapping = Some(map(fragment.as_ptr(), take)?);
-            }
-            left -= take;
+        let (mut end, mut left, mut count) = (self.next, len, first);
+        let mut slots = copied.iter_mut();
+        while left > 0 {
+            let piece = self.bytes.next(&mut end, left).ok_or(EINVAL)?;
+            left -= piece.len();
+            *sges[..first + self.pieces].get_mut(count).ok_or(EINVAL)? = match piece {
+                Piece::Copied(it) => map(slots.next().ok_or(EINVAL)?, it.as_ptr(), it.len())?,
+                Piece::Lent(sge) => sge,
+            };
+            count += 1;
         }
-
         let mut request = sys::ib_send_wr {
             opcode: sys::IB_WR_SEND,
+            num_sge: count as c_int,
             ..Default::default()
         };
-        // SAFETY: A send is no more than this.
-        unsafe { self.submit(&raw mut request, mappings, len) }
+        self.record(&mut request, mappings, len, end)?;
+        Ok(request)
     }
 
     pub(crate) fn post_read(&mut self, remote: Remote) -> Result {
         if !self.can_post() {
             return Err(ENOSPC);
         }
-        let (slot, mut mappings) = (self.next_header(), [const { None }; MAX_SGES]);
+        let (slot, mut mappings) = (self.next_header(), Mappings::default());
         // SAFETY: By the invariant the slot is this request's until it completes.
         let sink = unsafe { Mapping::new(self.target, slot, beacon::LEN, sys::DMA_FROM_DEVICE) };
-        mappings[0] = Some(sink?);
+        let mut sge = mappings[0].insert(sink?).sge();
         let mut request = sys::ib_rdma_wr {
             remote_addr: remote.address,
             rkey: remote.key,
             ..Default::default()
         };
-        request.wr.opcode = sys::IB_WR_RDMA_READ;
+        (request.wr.opcode, request.wr.num_sge) = (sys::IB_WR_RDMA_READ, 1);
+        request.wr.sg_list = &raw mut sge;
         // SAFETY: The request is of the type that its opcode names.
-        unsafe { self.submit((&raw mut request).cast(), mappings, 0) }
+        unsafe { self.post_alone((&raw mut request).cast(), mappings) }
     }
 
     /// # Safety
     ///
     /// The request's region outlives the queue pair.
     pub(crate) unsafe fn post_registration(&mut self, request: &mut sys::ib_reg_wr) -> Result {
-        let mappings = [const { None }; MAX_SGES];
         // SAFETY: The request is of the type that its opcode names.
-        unsafe { self.submit(core::ptr::from_mut(request).cast(), mappings, 0) }
+        unsafe { self.post_alone(core::ptr::from_mut(request).cast(), Mappings::default()) }
+    }
+
+    /// # Safety
+    ///
+    /// `request` is the start of a whole request of the type that its opcode names,
+    /// whose list is of `mappings`.
+    unsafe fn post_alone(&mut self, request: *mut sys::ib_send_wr, mappings: Mappings) -> Result {
+        // SAFETY: The caller's promise, and the queue pair is alive.
+        unsafe {
+            (*request).send_flags = sys::IB_SEND_SIGNALED as c_int;
+            self.record(&mut *request, mappings, 0, self.next)?;
+            to_result(sys::rsk_ib_post_send(self.target.qp, request))
+        }
     }
 
     fn next_header(&self) -> *mut u8 {
         (self.headers.as_ptr()).wrapping_add(self.sends.next_slot() * HEADER_SLOT)
     }
 
-    /// Posts a request that carries `len` of the unsent bytes.
-    ///
-    /// # Safety
-    ///
-    /// `request` is the start of a whole request of the type that its opcode names.
-    unsafe fn submit(
+    /// Numbers a request, and keeps its mappings. That comes before the post, since a
+    /// device that refuses a chain may have taken the start of it.
+    fn record(
         &mut self,
-        request: *mut sys::ib_send_wr,
-        mappings: [Option<Mapping>; MAX_SGES],
+        request: &mut sys::ib_send_wr,
+        mappings: Mappings,
         len: usize,
+        end: Cursor,
     ) -> Result {
-        if !self.can_post() {
-            return Err(ENOSPC);
-        }
-        let mut sges = mappings
-            .each_ref()
-            .map(|it| it.as_ref().map(Mapping::sge).unwrap_or_default());
-        // SAFETY: The caller's promise, and the queue pair is alive. The mappings are
-        // kept until the request completes or the queue pair is destroyed.
-        let opcode = unsafe {
-            (*request).sg_list = sges.as_mut_ptr();
-            (*request).num_sge = mappings.iter().flatten().count() as c_int;
-            (*request).send_flags = sys::IB_SEND_SIGNALED as c_int;
-            (*request).__bindgen_anon_1.wr_id = SEND_ID;
-            to_result(sys::rsk_ib_post_send(self.target.qp, request))?;
-            (*request).opcode
-        };
-        (self.posted, self.unsent) = (self.posted + len, self.unsent - len);
         self.sends.push(Send {
             _mappings: mappings,
-            opcode,
+            opcode: request.opcode,
             len,
-        })
+            end,
+        })?;
+        request.__bindgen_anon_1.wr_id = self.completed + self.sends.len() as u64;
+        (self.next, self.posted, self.unsent) = (end, self.posted + len, self.unsent - len);
+        Ok(())
     }
 
     /// # Safety
     ///
-    /// The oldest request has completed.
-    pub(crate) unsafe fn complete(&mut self) -> Option<Completion<T>> {
-        let (opcode, len) = self.sends.pop().map(|send| (send.opcode, send.len))?;
-        (self.done, self.posted) = (self.done + len, self.posted - len);
-        while let Some(used) = self.front_len().filter(|used| *used <= self.done) {
-            self.done -= used;
-            let chunk = self.chunks.pop()?;
-            self.supply(chunk);
+    /// The request with this `wr_id` has completed.
+    pub(crate) unsafe fn signal(&mut self, id: u64) {
+        self.signalled = id;
+    }
+
+    /// Ends the oldest request, if it or a later one has been signalled.
+    pub(crate) fn complete(&mut self) -> Option<Completion<T>> {
+        if self.completed >= self.signalled {
+            return None;
         }
+        let (opcode, len, end) = self.sends.pop().map(|it| (it.opcode, it.len, it.end))?;
+        (self.completed, self.posted) = (self.completed + 1, self.posted - len);
+        self.bytes.release(end);
         Some(match opcode {
             sys::IB_WR_RDMA_READ => Completion::Read,
             sys::IB_WR_REG_MR => Completion::Lit,
             _ => Completion::Sent(len),
         })
-    }
-
-    fn front_len(&self) -> Option<usize> {
-        self.chunks.iter().next().map(|chunk| chunk.filled().len())
-    }
-
-    fn unsent_fragments(&self) -> impl Iterator<Item = &[u8]> {
-        let mut skip = self.done + self.posted;
-        let rest = self.chunks.iter().filter_map(move |chunk| {
-            let skipped = skip.min(chunk.filled().len());
-            skip -= skipped;
-            chunk.filled().get(skipped..).filter(|it| !it.is_empty())
-        });
-        rest.take(self.fragments)
     }
 }

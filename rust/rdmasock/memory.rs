@@ -98,7 +98,7 @@ impl Meter {
         node: i32,
         urgency: Urgency,
     ) -> Result<Buffer> {
-        let charge = self.charge(Buffer::footprint(order), urgency)?;
+        let charge = self.charge(1 << order, urgency)?;
         self.owner.act(|| Buffer::new(order, node, urgency, charge))
     }
 }

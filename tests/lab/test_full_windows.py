@@ -9,7 +9,7 @@ from links import established
 
 # The second round has the receives that the first has grown.
 ROUNDS = 2
-DATA_CREDITS = 16
+DATA_CREDITS = 6
 # The transport header's opcode follows the UDP header.
 ACKNOWLEDGEMENTS = "@th,64,8 0x11"
 RNR_COUNTERS = "rcvd_rnr_err", "send_rnr_err", "retry_rnr_exceeded_err"

@@ -10,7 +10,7 @@ def scenario(lab):
     on_tcp = passed(lab.client, TCP)
     on_rdmasock = passed(lab.client, RDMASOCK)
     print(f"{len(on_tcp)} tests pass on TCP, and {len(on_rdmasock)} on rdmasock")
-    # The tests of the peers' functions come on top.
+    # The tests of the peers' functions, and of lent pages, come on top.
     assert set() < on_tcp < on_rdmasock
 
 

@@ -8,6 +8,8 @@ from puppets import Puppet, serve
 CGROUPS = "/sys/fs/cgroup"
 LIMIT_MB = 2
 BULK = 1 << 20
+# A new link's receives and its chunk. The driver charges no cgroup for its queues.
+BUFFERS = 40 << 10
 
 
 def make_cgroup(node, name):
@@ -35,14 +37,14 @@ def the_cgroup_that_made_a_socket_pays(lab, root):
     root.expect(None, "join_cgroup", CGROUPS)
     root.expect([client.name] * len(names), "connect_all", names, client.address, PORT)
 
-    half = pinned(client) // 2
-    assert half > len(names) * (64 << 10), half
+    half, buffers = pinned(client) // 2, len(names) * BUFFERS
+    assert half > buffers, half
     for cgroup in connectors, listeners:
-        wait_until(lambda it=cgroup: charged(client, it) > half * 0.9, f"a charge to {cgroup}")
+        wait_until(lambda it=cgroup: charged(client, it) > buffers, f"a charge to {cgroup}")
         print(f"{cgroup}: {charged(client, cgroup) >> 10} KiB for {half >> 10} KiB of links")
     root.close(*names)
     for cgroup in connectors, listeners:
-        wait_until(lambda it=cgroup: charged(client, it) < half / 2, f"a refund to {cgroup}")
+        wait_until(lambda it=cgroup: charged(client, it) < buffers / 2, f"a refund to {cgroup}")
 
 
 def a_user_is_held_to_the_limit(lab, root):
@@ -80,7 +82,7 @@ def a_connect_waits_for_memory(lab, root):
     # Lowering the limit returns what the processors have been charged in advance.
     client.run(f"""set -e; cd {cgroup}
         echo 0 >memory.high; echo max >memory.high
-        echo $(($(<memory.current) + 65536)) >memory.max""")
+        echo $(($(<memory.current) + {BUFFERS})) >memory.max""")
     connect = root.begin("connect", "starved", server.address, PORT)
     wait_until(lambda: peer(client, "starved")["attempts"] >= 3, "retries")
     await_peer(client, "starved", waiters=1, links=0, losses=0)

@@ -6,7 +6,10 @@
 //! so copies here never take one. They can be made under a lock; when one
 //! fails, drop the lock, fault the pages in, and try again.
 
+use super::Fragment;
 use core::marker::PhantomData;
+use core::ptr::null_mut;
+use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 
 /// # Invariants
@@ -38,32 +41,68 @@ impl Iter<'_> {
 }
 
 /// The bytes that a caller sends.
-pub struct Source<'a>(Iter<'a>);
+pub struct Source<'a> {
+    iter: Iter<'a>,
+    spliced: bool,
+}
 
 impl Source<'_> {
     /// # Safety
     ///
-    /// `iter` is valid, and nothing else uses it while the result lives.
-    pub(super) unsafe fn new(iter: *mut sys::iov_iter) -> Self {
-        Self(Iter(iter, PhantomData))
+    /// `iter` is valid, and nothing else uses it while the result lives. If `flags` has
+    /// `MSG_SPLICE_PAGES`, its pages stay in use for as long as they have references.
+    pub(super) unsafe fn new(iter: *mut sys::iov_iter, flags: u32) -> Self {
+        // SAFETY: The caller's promise.
+        let user = unsafe { sys::rsk_user_backed_iter(iter) };
+        Self {
+            iter: Iter(iter, PhantomData),
+            spliced: flags & sys::MSG_SPLICE_PAGES != 0 && !user,
+        }
+    }
+
+    /// Whether the caller offers its pages in place of a copy.
+    pub fn is_spliced(&self) -> bool {
+        self.spliced
+    }
+
+    /// Offers `take` the next bytes, as far as their page goes. Returns how many it took.
+    pub fn lend(&mut self, take: impl FnOnce(Fragment) -> Result) -> Option<usize> {
+        let (iter, mut page, mut offset) = (self.spliced.then_some(self.iter.0)?, null_mut(), 0);
+        let mut pages = &raw mut page;
+        // SAFETY: By the invariant of `Iter`, and there is room for one page. The kernel's
+        // own memory is not pinned by this.
+        let len = unsafe {
+            sys::iov_iter_extract_pages(iter, &raw mut pages, PAGE_SIZE, 1, 0, &raw mut offset)
+        };
+        let len = usize::try_from(len).ok().filter(|len| *len > 0)?;
+        // SAFETY: The iterator has just given these bytes of this page.
+        let fragment = unsafe { Fragment::hold(page, offset, len) };
+        if fragment.is_some_and(|it| take(it).is_ok()) {
+            return Some(len);
+        }
+        // SAFETY: It has just advanced by as much.
+        unsafe { sys::iov_iter_revert(iter, len) };
+        None
     }
 
     /// How many bytes are left.
     pub fn remaining(&self) -> usize {
-        self.0.remaining()
+        self.iter.remaining()
     }
 
     /// Fills all of `buffer`, or takes nothing and returns false.
     pub fn read(&mut self, buffer: &mut [u8]) -> bool {
         let (start, len) = (buffer.as_mut_ptr().cast(), buffer.len());
         // SAFETY: The buffer is writable for `len` bytes.
-        (self.0).without_faults(|iter| unsafe { sys::rsk_copy_from_iter_full(start, len, iter) })
+        self.iter
+            .without_faults(|iter| unsafe { sys::rsk_copy_from_iter_full(start, len, iter) })
     }
 
     /// Makes the next `len` bytes present.
     pub fn fault_in(&mut self, len: usize) -> Result {
         // SAFETY: By the invariant of `Iter`.
-        (self.0).faulted_in(unsafe { sys::fault_in_iov_iter_readable(self.0 .0, len) })
+        self.iter
+            .faulted_in(unsafe { sys::fault_in_iov_iter_readable(self.iter.0, len) })
     }
 }
 

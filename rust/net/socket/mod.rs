@@ -5,11 +5,13 @@
 //! C headers: [`include/linux/net.h`](srctree/include/linux/net.h),
 //! [`include/net/protocol.h`](srctree/include/net/protocol.h)
 
+mod fragment;
 mod iter;
 mod operations;
 mod registration;
 mod sock;
 
+pub use fragment::Fragment;
 pub use iter::{Sink, Source};
 pub use registration::Registration;
 pub use sock::{Sock, Wake};

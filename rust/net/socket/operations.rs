@@ -254,7 +254,7 @@ impl<T: Stream> Operations<T> {
     ) -> c_int {
         // SAFETY: The socket is open, and the message is ours for the call.
         let (stream, mut source, flags) = unsafe {
-            let source = Source::new(&raw mut (*msg).msg_iter);
+            let source = Source::new(&raw mut (*msg).msg_iter, (*msg).msg_flags);
             (Self::of(socket), source, (*msg).msg_flags)
         };
         count(stream.send(&mut source, MessageFlags(flags)))

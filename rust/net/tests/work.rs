@@ -3,9 +3,9 @@
 //! Tasks and their queue.
 
 use super::{is_last, settle, spawn, Counter, Worker};
-use crate::work::{Kind, Queue, Runnable, Task};
+use crate::work::{now, Kind, Queue, Runnable, Task};
 use kernel::prelude::*;
-use kernel::sync::{new_mutex, Arc, Mutex};
+use kernel::sync::{new_mutex, Arc, CondVarTimeoutResult, Mutex};
 
 const MILLISECOND: u64 = 1_000_000;
 const HOUR: u64 = 3_600_000 * MILLISECOND;
@@ -41,6 +41,40 @@ mod suite {
         }
         settle();
         assert_eq!(worker.ended().get(), 3);
+        Ok(())
+    }
+
+    #[test]
+    fn an_offer_rings_for_a_stand_in_once_and_the_task_still_runs() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let worker = Worker::new(&QUEUE)?;
+        let (task, bell) = (&worker.task, worker.task.bell());
+        task.stand_in(now() + HOUR);
+        task.offer();
+        assert!(matches!(
+            bell.wait(0, 1),
+            CondVarTimeoutResult::Woken { .. }
+        ));
+        worker.ended().reaches(1)?;
+        task.offer();
+        worker.ended().reaches(2)?;
+        assert!(matches!(bell.wait(1, 1), CondVarTimeoutResult::Timeout));
+        Ok(())
+    }
+
+    #[test]
+    fn an_offer_passes_over_a_stand_in_that_has_slept_long_or_stood_down() -> Result {
+        static QUEUE: Queue = Queue::closed();
+        let worker = Worker::new(&QUEUE)?;
+        worker.task.stand_in(now());
+        settle();
+        worker.task.offer();
+        worker.ended().reaches(1)?;
+        worker.task.stand_in(now() + HOUR);
+        worker.task.stand_down();
+        worker.task.offer();
+        worker.ended().reaches(2)?;
+        assert_eq!(worker.task.bell().rings(), 0);
         Ok(())
     }
 

@@ -18,7 +18,7 @@ fn light(end: &mut End) -> Result<Remote> {
 
 #[track_caller]
 fn can_read(end: &mut End, remote: Remote) -> Result<bool> {
-    end.qp()?.read_beacon(remote)?;
+    end.qp()?.begin_chain().read_beacon(remote)?;
     match end.completion()? {
         Completion::Read => Ok(true),
         Completion::Failed(_) => Ok(false),

@@ -44,7 +44,7 @@ mod suite {
         let (start, runs) = (buffer.as_ptr(), worker.runs_so_far());
         far.qp()?.post_receive(buffer)?;
         far.qp()?.arm();
-        near.qp()?.post_send(b"news", 0)?;
+        near.send(b"news", 0)?;
         worker.ended().reaches(runs + 1)?;
         // SAFETY: The connection has the buffer.
         let early = unsafe { peek(start) };

@@ -50,12 +50,6 @@ mod suite {
     }
 
     #[test]
-    fn the_footprint_is_whole_pages() {
-        let footprints = [0, PAGE_SHIFT as u8, PAGE_SHIFT as u8 + 3].map(Buffer::<()>::footprint);
-        assert_eq!(footprints, [PAGE_SIZE, PAGE_SIZE, 8 * PAGE_SIZE]);
-    }
-
-    #[test]
     fn a_tag_is_dropped_once_with_its_buffer_or_for_want_of_one() -> Result {
         let ledger = Ledger::new()?;
         let buffer = ledger.buffer(12)?;

@@ -152,6 +152,13 @@ impl End {
         Ok(())
     }
 
+    /// Posts one message.
+    pub(super) fn send(&mut self, header: &[u8], len: usize) -> Result {
+        let mut qp = self.qp()?;
+        let mut chain = qp.begin_chain();
+        chain.send(header, len).and_then(|()| chain.post())
+    }
+
     #[track_caller]
     pub(super) fn completion(&mut self) -> Result<Completion<Tag>> {
         let mut qp = self.qp()?;

@@ -24,7 +24,7 @@ mod suite {
         assert!(far.qp()?.poll().is_none());
         assert!(far.qp()?.receive().orders().eq([4, 8]));
 
-        near.qp()?.post_send(b"a new one", 0)?;
+        near.send(b"a new one", 0)?;
         let message = far.received()?;
         assert_eq!(
             (message.as_ptr(), message.filled()),
@@ -41,7 +41,7 @@ mod suite {
     fn a_received_buffer_outlives_its_connection() -> Result {
         let (mut near, mut far) = pair()?;
         far.post_receives(DEPTH)?;
-        near.qp()?.post_send(b"last words", 0)?;
+        near.send(b"last words", 0)?;
         let message = far.received()?;
         drop(far.link);
         assert_eq!(
@@ -67,7 +67,7 @@ mod suite {
         let (mut near, mut far) = pair()?;
         let small = far.ledger.buffer(3)?;
         far.qp()?.post_receive(small)?;
-        near.qp()?.post_send(b"nine byte", 0)?;
+        near.send(b"nine byte", 0)?;
         assert!(matches!(far.completion()?, Completion::Failed(1..)));
         assert!(far.qp()?.receive().orders().eq([3]));
         assert!(far.closes_cleanly() && near.closes_cleanly());
@@ -82,11 +82,11 @@ mod suite {
         far.post_receives(2)?;
         let runs = worker.runs_so_far();
         far.qp()?.arm();
-        near.qp()?.post_send(b"awaited", 0)?;
+        near.send(b"awaited", 0)?;
         worker.ended().reaches(runs + 1)?;
         assert_eq!(far.received()?.filled(), b"awaited");
 
-        near.qp()?.post_send(b"missed", 0)?;
+        near.send(b"missed", 0)?;
         assert_eq!((near.sent(), near.sent()), (Ok(0), Ok(0)));
         let runs = worker.runs_so_far();
         far.qp()?.arm();

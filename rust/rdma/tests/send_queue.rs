@@ -35,10 +35,30 @@ mod suite {
             (b"", 12, b"stuvwxyz0123"),
         ];
         for (header, len, _) in messages {
-            near.qp()?.post_send(header, len)?;
+            near.send(header, len)?;
         }
         assert_eq!(counts(&mut near)?, (0, 30, DEPTH));
         for (_, len, whole) in messages {
+            assert_eq!(far.received()?.filled(), whole);
+            assert_eq!(near.sent()?, len);
+        }
+        assert_eq!(counts(&mut near)?, (0, 0, 0));
+        Ok(())
+    }
+
+    #[test]
+    fn one_completion_ends_every_send_of_a_chain() -> Result {
+        let (mut near, mut far) = pair()?;
+        far.post_receives(DEPTH)?;
+        near.supply(&[3; 2])?;
+        near.write(&TEXT[..10])?;
+        let mut qp = near.qp()?;
+        let mut chain = qp.begin_chain();
+        (1..=DEPTH).try_for_each(|len| chain.send(b"", len))?;
+        knet::tests::settle();
+        assert!(far.qp()?.poll().is_none());
+        drop(chain);
+        for (len, whole) in (1..).zip([&b"a"[..], b"bc", b"def", b"ghij"]) {
             assert_eq!(far.received()?.filled(), whole);
             assert_eq!(near.sent()?, len);
         }
@@ -52,13 +72,12 @@ mod suite {
         far.post_receives(2)?;
         near.supply(&[3; 5])?;
         near.write(TEXT)?;
-        let mut qp = near.qp()?;
-        assert_eq!(qp.send().gatherable(), 24);
-        assert_eq!(qp.post_send(b"", 25), Err(EINVAL));
-        qp.post_send(b"", 7)?;
-        assert_eq!(qp.send().gatherable(), 17);
-        qp.post_send(b"", 17)?;
-        assert_eq!(qp.send().gatherable(), 16);
+        assert_eq!(near.qp()?.send().gatherable(), 24);
+        assert_eq!(near.send(b"", 25), Err(EINVAL));
+        near.send(b"", 7)?;
+        assert_eq!(near.qp()?.send().gatherable(), 17);
+        near.send(b"", 17)?;
+        assert_eq!(near.qp()?.send().gatherable(), 16);
         assert_eq!(far.received()?.filled(), &TEXT[..7]);
         assert_eq!(far.received()?.filled(), &TEXT[7..24]);
         Ok(())
@@ -70,13 +89,13 @@ mod suite {
         far.post_receives(DEPTH)?;
         near.supply(&[3])?;
         near.write(b"abcde")?;
-        assert_eq!(near.qp()?.post_send(&[0; 65], 1), Err(EINVAL));
-        assert_eq!(near.qp()?.post_send(b"", 6), Err(EINVAL));
+        assert_eq!(near.send(&[0; 65], 1), Err(EINVAL));
+        assert_eq!(near.send(b"", 6), Err(EINVAL));
         for header in 0..DEPTH as u8 {
-            near.qp()?.post_send(&[header; 64], 1)?;
+            near.send(&[header; 64], 1)?;
         }
         assert!(!near.qp()?.send().can_post());
-        assert_eq!(near.qp()?.post_send(&[0xff; 64], 1), Err(EINVAL));
+        assert_eq!(near.send(&[0xff; 64], 1), Err(EINVAL));
         assert_eq!(counts(&mut near)?, (1, DEPTH, DEPTH));
         for (header, byte) in (0..).zip(*b"abcd") {
             let message = far.received()?;
@@ -89,12 +108,13 @@ mod suite {
     }
 
     #[test]
-    fn bytes_stay_unsent_if_the_device_refuses_them() -> Result {
+    fn bytes_that_the_device_refuses_are_kept_until_it_is_gone() -> Result {
         let mut end = End::lone()?;
         end.supply(&[3])?;
         end.write(b"abc")?;
-        assert!(end.qp()?.post_send(b"1:", 3).is_err());
-        assert_eq!(counts(&mut end)?, (3, 0, 0));
+        assert!(end.send(b"1:", 3).is_err());
+        assert_eq!(counts(&mut end)?, (0, 3, 1));
+        assert!(end.closes_cleanly());
         Ok(())
     }
 
@@ -104,9 +124,9 @@ mod suite {
         far.post_receives(2)?;
         near.supply(&[3])?;
         near.write(b"abcde")?;
-        near.qp()?.post_send(b"", 5)?;
+        near.send(b"", 5)?;
         near.write(b"fgh")?;
-        near.qp()?.post_send(b"", 3)?;
+        near.send(b"", 3)?;
         assert_eq!(far.received()?.filled(), b"abcde");
         assert_eq!(far.received()?.filled(), b"fgh");
         assert_eq!(near.qp()?.send().room(), 0);
@@ -136,7 +156,8 @@ mod suite {
                     written += len;
                 }
                 2 if qp.send().can_post() && qp.send().unsent() > 0 => {
-                    qp.post_send(b"", 1 + below(qp.send().gatherable()))?;
+                    let len = 1 + below(qp.send().gatherable());
+                    near.send(b"", len)?;
                 }
                 3 if qp.send().in_flight() > 0 => {
                     let (len, message) = (near.sent()?, far.received()?);
@@ -183,15 +204,15 @@ mod suite {
     }
 
     #[test]
-    fn a_chunk_beyond_the_sixty_fourth_is_freed() -> Result {
+    fn a_chunk_beyond_the_forty_eighth_is_freed() -> Result {
         let mut end = End::lone()?;
-        end.supply(&[3; 63])?;
+        end.supply(&[3; 47])?;
         end.write(TEXT)?;
         assert!(end.qp()?.send().wants_chunk());
         end.supply(&[3; 2])?;
         assert!(!end.qp()?.send().wants_chunk());
-        assert_eq!(end.ledger.live(), 1 + 64);
-        end.write(&[0; 64 * 8 - TEXT.len()])?;
+        assert_eq!(end.ledger.live(), 1 + 48);
+        end.write(&[0; 48 * 8 - TEXT.len()])?;
         assert_eq!(end.write(b"a"), Err(ENOBUFS));
         assert!(end.closes_cleanly());
         Ok(())

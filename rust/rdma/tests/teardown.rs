@@ -68,7 +68,7 @@ mod suite {
         for end in [&mut near, &mut far] {
             end.qp()?.arm();
             end.qp()?.light_beacon()?;
-            (1..DEPTH).try_for_each(|_| end.qp()?.post_send(b"header", 2))?;
+            (1..DEPTH).try_for_each(|_| end.send(b"header", 2))?;
         }
         assert!(near.closes_cleanly() && far.closes_cleanly());
         Ok(())
@@ -79,7 +79,7 @@ mod suite {
     fn an_end_whose_send_cannot_arrive_closes_cleanly() -> Result {
         let (mut near, _far) = pair()?;
         load(&mut near)?;
-        near.qp()?.post_send(b"header", 6)?;
+        near.send(b"header", 6)?;
         knet::tests::settle();
         assert_eq!(near.ledger.live(), DEPTH + 3);
         assert!(near.closes_cleanly());

@@ -13,13 +13,16 @@ use proto::window::{Window, CONTROL_CREDITS, DATA_CREDITS, RECEIVES};
 use proto::wire::{Dialect, Hello, Offer, Proposal, Terms, Violation, MIN_ORDER};
 use rdma::{Depths, Parameters, Urgency};
 
-/// The most work requests in a send queue.
-pub(super) const SENDS: usize = RECEIVES;
+/// The most work requests in a send queue. Drivers round one more up to a power of two.
+pub(super) const SENDS: usize = 15;
+
+/// Room for a header of each send.
+const HEADERS_ORDER: u8 = 10;
 
 /// About what the queues themselves take, in the driver and here: a fixed part, and
 /// so much for each receive that can be posted.
-const OVERHEAD: usize = 19 << 10;
-const OVERHEAD_PER_RECEIVE: usize = 256;
+const OVERHEAD: usize = 42 << 10;
+const OVERHEAD_PER_RECEIVE: usize = 320;
 
 /// Credits leave no native message without a receive, so this only bounds the wait
 /// for an end that grants more than it has.
@@ -80,7 +83,7 @@ pub(crate) fn parameters<'a>(ours: &Proposal, room: &'a mut [u8; Hello::LEN]) ->
 pub(crate) fn claim(terms: &Terms) -> usize {
     match terms {
         Terms::Native(_) => 0,
-        Terms::Beegfs(it) => it.sizes.count() as usize * Buffer::footprint(it.sizes.order()),
+        Terms::Beegfs(it) => (it.sizes.count() as usize) << it.sizes.order(),
     }
 }
 
@@ -100,7 +103,11 @@ impl Link {
     pub(crate) fn connected(&mut self, terms: &Terms, now: Time) -> Result<Inbound> {
         let undecided = self.ours.native.is_some() && self.ours.beegfs.is_some();
         match terms {
-            Terms::Native(_) => self.qp()?.discard_beacon(),
+            Terms::Native(_) if undecided => {
+                self.qp()?.discard_beacon();
+                self.qp()?.limit_receives(RECEIVES)?;
+            }
+            Terms::Native(_) => {}
             Terms::Beegfs(theirs) => {
                 self.qp()?.light_beacon()?;
                 if undecided {
@@ -149,7 +156,7 @@ impl Link {
             send: SENDS as u32,
             receive: self.receives as u32,
         };
-        let (headers, chunk) = (self.needed(MIN_ORDER)?, self.needed(MIN_ORDER)?);
+        let (headers, chunk) = (self.needed(HEADERS_ORDER)?, self.needed(MIN_ORDER)?);
         let mut qp = self.rdma.create_qp(depths, headers)?;
         qp.supply(chunk);
         qp.arm();

@@ -60,17 +60,27 @@ impl Inbound {
         let bytes = self.payload(&message);
         let len = bytes.len();
         let crowded = self.messages.len() >= merge_from;
-        let copy = |room: &mut [u8]| {
-            room.copy_from_slice(bytes);
-            true
-        };
-        let merged = crowded && (self.messages.back_mut()).is_some_and(|it| it.append(len, copy));
+        let merged = crowded && (self.messages.back_mut()).is_some_and(|it| append(it, bytes));
         let spare = match merged {
             true => Some(message),
             false => self.messages.push(message).map(|()| None)?,
         };
         self.len += len;
         Ok(spare)
+    }
+
+    /// Moves a full message into a larger buffer, if `merge_from` wait before it, so
+    /// that those after it can be merged.
+    pub(crate) fn widen(&mut self, merge_from: usize, larger: impl FnOnce() -> Option<Buffer>) {
+        let crowded = self.messages.len() > merge_from;
+        let Some(last) = (self.messages.back_mut()).filter(|it| crowded && it.room() == 0) else {
+            return;
+        };
+        if let Some(mut wide) = larger() {
+            if append(&mut wide, last.filled()) {
+                *last = wide;
+            }
+        }
     }
 
     /// The bytes that follow the first `skip`, as far as they are contiguous.
@@ -97,4 +107,11 @@ impl Inbound {
         };
         (len == available).then(|| self.messages.pop())?
     }
+}
+
+fn append(buffer: &mut Buffer, bytes: &[u8]) -> bool {
+    buffer.append(bytes.len(), |room| {
+        room.copy_from_slice(bytes);
+        true
+    })
 }

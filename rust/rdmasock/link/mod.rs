@@ -7,12 +7,14 @@ mod inbound;
 mod route;
 mod talk;
 mod transfer;
+mod write;
 
 pub(crate) use handshake::{claim, hello, parameters, reply, request};
 pub(crate) use inbound::Inbound;
 pub(crate) use route::Route;
 pub(crate) use talk::Talk;
-pub(crate) use transfer::{Counters, Pass};
+pub(crate) use transfer::Counters;
+pub(crate) use write::Pass;
 
 use crate::memory::{Buffer, Charge, Meter};
 use kernel::prelude::*;

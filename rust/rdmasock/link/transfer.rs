@@ -6,14 +6,15 @@ use super::handshake::SENDS;
 use super::{Inbound, Link, Talk};
 use crate::explain::local;
 use crate::memory::Buffer;
+use core::ops::RangeInclusive;
 use kernel::prelude::*;
-use knet::socket::Source;
+
 use proto::beegfs::{Arrival, Post, CONTROL};
 use proto::cause::Cause;
 use proto::flow::Backlog;
 use proto::link::News;
 use proto::time::{Span, Time};
-use proto::window::{BULK_ORDER, DATA_CREDITS};
+use proto::window::{DATA_CREDITS, WIDE_ORDER};
 use proto::wire::{Dialect, MIN_ORDER};
 use rdma::{Completion, Remote, SendQueue, Urgency};
 
@@ -27,15 +28,6 @@ pub(crate) struct Counters {
     pub(crate) bytes_received: u64,
     pub(crate) messages_sent: u64,
     pub(crate) messages_received: u64,
-}
-
-/// What one pass of a send or a receive has come to.
-pub(crate) enum Pass {
-    Moved(usize),
-    /// This many bytes of the caller's buffer must be faulted in.
-    Fault(usize),
-    Blocked,
-    Finished,
 }
 
 impl Link {
@@ -116,8 +108,13 @@ impl Link {
         self.heard = now;
         if data {
             self.busy = Some(now);
-            if let Some(spare) = inbound.push(message, merge_from).map_err(local)? {
-                self.release(spare)?;
+            let widen = matches!(talk, Talk::Native(_, window) if window.widens(message.order()));
+            match inbound.push(message, merge_from).map_err(local)? {
+                Some(spare) => self.release(spare)?,
+                None if widen => {
+                    inbound.widen(merge_from, || self.allocate(WIDE_ORDER..=WIDE_ORDER))
+                }
+                None => {}
             }
         } else {
             self.repost(message).map_err(local)?;
@@ -136,22 +133,23 @@ impl Link {
         Ok(())
     }
 
-    /// Posts `buffer`, or one of the size that the window wants if that can be had.
+    /// Posts `buffer`, or one nearer to the size that the window wants if that can be had.
     fn repost(&mut self, buffer: Buffer) -> Result {
         let resized = match &self.talk {
-            Some(Talk::Native(_, window)) if window.wanted() != buffer.order() => {
-                self.allocate(window.wanted())
+            Some(Talk::Native(_, window)) if window.wanted() < buffer.order() => {
+                self.allocate(window.wanted()..=window.wanted())
             }
+            Some(Talk::Native(_, window)) => self.allocate(buffer.order() + 1..=window.wanted()),
             _ => None,
         };
         self.qp()?.post_receive(resized.unwrap_or(buffer))
     }
 
-    fn allocate(&self, order: u8) -> Option<Buffer> {
-        (self
-            .meter
-            .buffer(order, self.rdma.id().numa_node(), Urgency::Optional))
-        .ok()
+    /// The largest buffer that can be had at once.
+    pub(super) fn allocate(&self, orders: RangeInclusive<u8>) -> Option<Buffer> {
+        let buffer =
+            |order| (self.meter).buffer(order, self.rdma.id().numa_node(), Urgency::Optional);
+        orders.rev().find_map(|order| buffer(order).ok())
     }
 
     /// Asks for a sign of life. Until the question has got through, the progress of
@@ -183,79 +181,30 @@ impl Link {
         let (Some(talk), Some(mut qp)) = (&mut self.talk, self.rdma.qp_mut()) else {
             return Ok(());
         };
-        let mut order = None;
-        while qp.send().can_post() {
+        let order = qp.receive().orders().min().unwrap_or(MIN_ORDER);
+        let mut chain = qp.begin_chain();
+        while chain.queue().can_post() {
             let backlog = Backlog {
-                len: qp.send().unsent(),
-                gatherable: qp.send().gatherable(),
+                len: chain.queue().unsent(),
+                gatherable: chain.queue().gatherable(),
                 corked,
             };
-            let posted = match talk {
-                Talk::Native(flow, _) => {
-                    let smallest = || qp.receive().orders().min().unwrap_or(MIN_ORDER);
-                    (flow.transmit(backlog, *order.get_or_insert_with(smallest)))
-                        .map(|(header, len)| qp.post_send(&header.encode(), len))
-                }
+            let added = match talk {
+                Talk::Native(flow, _) => (flow.transmit(backlog, order))
+                    .map(|(header, len)| chain.send(&header.encode(), len)),
                 Talk::Beegfs(turns, theirs) => turns.transmit(backlog).map(|post| match post {
-                    Post::Data(len) => qp.post_send(&[], len),
-                    Post::Control => qp.post_send(&CONTROL, 0),
-                    Post::Read => qp.read_beacon(Remote {
+                    Post::Data(len) => chain.send(&[], len),
+                    Post::Control => chain.send(&CONTROL, 0),
+                    Post::Read => chain.read_beacon(Remote {
                         address: theirs.address,
                         key: theirs.key,
                     }),
                 }),
             };
-            let Some(posted) = posted else { break };
-            posted.map_err(local)?;
+            let Some(added) = added else { break };
+            added.map_err(local)?;
         }
-        Ok(())
-    }
-
-    /// Queues some of `source`, so that at most `limit` bytes are unacknowledged.
-    pub(crate) fn write(&mut self, now: Time, source: &mut Source<'_>, limit: usize) -> Pass {
-        let queued = self.unacknowledged();
-        let wanted = source.remaining().min(limit.saturating_sub(queued));
-        if wanted == 0 {
-            return Pass::Blocked;
-        }
-        let order = if queued + wanted > 1 << MIN_ORDER {
-            BULK_ORDER
-        } else {
-            MIN_ORDER
-        };
-        let chunk = self
-            .sends()
-            .filter(|it| it.lacks(order) && it.wants_chunk())
-            .and_then(|sends| {
-                let small = || self.allocate(MIN_ORDER).filter(|_| sends.room() == 0);
-                self.allocate(order).or_else(small)
-            });
-        let Some(mut qp) = self.rdma.qp_mut() else {
-            return Pass::Blocked;
-        };
-        if let Some(chunk) = chunk {
-            qp.supply(chunk);
-        }
-        let len = wanted.min(qp.send().room());
-        self.starved = len == 0;
-        if self.starved {
-            return Pass::Blocked;
-        }
-        if queued == 0 {
-            self.advanced = now;
-        }
-        self.busy = Some(now);
-        match qp.append(len, |room| source.read(room)) {
-            true => Pass::Moved(len),
-            false => Pass::Fault(len),
-        }
-    }
-
-    /// Whether a third of the send buffer, `limit`, is free, as TCP requires.
-    pub(crate) fn is_writable(&self, limit: usize) -> bool {
-        let queued = self.unacknowledged();
-        let starved = self.starved && self.sends().is_some_and(|sends| sends.room() == 0);
-        limit.saturating_sub(queued) > queued / 2 && !starved
+        chain.post().map_err(local)
     }
 
     pub(crate) fn sends(&self) -> Option<&SendQueue<crate::memory::Charge>> {

@@ -34,7 +34,13 @@ impl Inner {
         Ok(())
     }
 
-    fn send_pass(&mut self, socket: &Socket, source: &mut Source<'_>, more: bool) -> Result<Pass> {
+    fn send_pass(
+        &mut self,
+        socket: &Socket,
+        source: &mut Source<'_>,
+        done: usize,
+        more: bool,
+    ) -> Result<Pass> {
         let it = &mut self.connection;
         if let Some(error) = it.stream.error() {
             return Err(error);
@@ -46,7 +52,7 @@ impl Inner {
         let now = clock::now();
         let pass = match source.remaining() {
             0 => Pass::Finished,
-            _ => link.write(now, source, self.options.send_buffer),
+            left => link.write(now, source, done + left, self.options.send_buffer),
         };
         // The rest of this very write counts as more, unless it has to wait.
         let hold = match pass {
@@ -149,7 +155,7 @@ impl Socket {
         loop {
             let more = flags.has(sys::MSG_MORE) || inner.options.cork;
             inner.take_turn(self, *done > 0)?;
-            match inner.send_pass(self, source, more)? {
+            match inner.send_pass(self, source, *done, more)? {
                 Pass::Moved(len) => {
                     *done += len;
                     if source.remaining() == 0 {
@@ -192,7 +198,7 @@ impl Socket {
         moved(call.done, result)
     }
 
-    fn receive_all(&self, mut inner: Locked<'_>, call: &mut Receive<'_, '_>) -> Result {
+    fn receive_all<'a>(&'a self, mut inner: Locked<'a>, call: &mut Receive<'_, '_>) -> Result {
         let serial = inner.connection.stream.serial;
         let nonblocking = call.flags.has(sys::MSG_DONTWAIT);
         let mut timeout = Timeout::new(nonblocking, inner.options.receive_timeout);
@@ -206,11 +212,34 @@ impl Socket {
                     inner = inner.unlocked(|| Ok(()))?;
                 }
                 Pass::Fault(len) => inner = inner.unlocked(|| call.sink.fault_in(len))?,
-                Pass::Blocked => inner.sleep(&self.readers, &mut timeout)?,
+                Pass::Blocked => inner = self.await_data(inner, &mut timeout)?,
                 Pass::Finished => return Ok(()),
             }
             inner.same_stream(serial)?;
         }
+    }
+
+    /// Sleeps until something may have arrived. A completion wakes the reader itself, who
+    /// takes it in the task's place.
+    fn await_data<'a>(
+        &'a self,
+        mut inner: Locked<'a>,
+        timeout: &mut Timeout,
+    ) -> Result<Locked<'a>> {
+        timeout.check()?;
+        let task = self.task();
+        self.publish(&mut inner);
+        let rings = task.bell().rings();
+        task.stand_in(clock::now().0);
+        drop(inner);
+        let slept = timeout.spend(|left| task.bell().wait(rings, left));
+        task.stand_down();
+        let mut inner = self.lock();
+        inner.transfer(self);
+        if let Some(link) = &mut inner.connection.link {
+            link.arm();
+        }
+        slept.map(|()| inner)
     }
 
     pub(super) fn queued(&self, queue: Queue) -> Result<usize> {

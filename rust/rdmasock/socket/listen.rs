@@ -217,7 +217,7 @@ impl Socket {
             }
             // Nothing is published first. A connection becomes ready without this lock,
             // and one that did so just now would be announced before we listen for it.
-            timeout.sleep(&self.readers, &mut inner.guard)?;
+            timeout.sleep(&self.acceptors, &mut inner.guard)?;
         }
     }
 }

@@ -79,8 +79,9 @@ pub(crate) struct Socket {
     admission: Atomic<u32>,
     /// For a connection that a listener took, its [`crate::link::claim`].
     claim: usize,
+    /// Readers wait for the bell of the task.
     #[pin]
-    readers: CondVar,
+    acceptors: CondVar,
     #[pin]
     writers: CondVar,
     #[pin]
@@ -109,7 +110,7 @@ impl Socket {
             poll_bits: Atomic::new(Readiness::UNCONNECTED.poll_bits()),
             admission: Atomic::new(listen::admission::PENDING),
             claim,
-            readers <- new_condvar!(),
+            acceptors <- new_condvar!(),
             writers <- new_condvar!(),
             inner <- new_mutex!(Inner {
                 sock: None,

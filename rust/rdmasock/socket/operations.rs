@@ -14,10 +14,9 @@ use kernel::sync::atomic::Acquire;
 use kernel::sync::Arc;
 use knet::context::without_io;
 use knet::socket::{MessageFlags, OptionValue, Queue, Sink, Sock, Source, Stream};
-use proto::window::{BULK_ORDER, DATA_CREDITS};
 
-/// The most that the other end can have in flight.
-const WINDOW: i32 = (DATA_CREDITS as i32) << BULK_ORDER;
+/// Room for all that the other end can have in flight.
+const WINDOW: i32 = 1 << 20;
 
 impl Stream for Socket {
     fn create(sock: Sock) -> Result<Arc<Self>> {

@@ -102,7 +102,8 @@ impl Socket {
         }
         self.poll_bits.store(new.poll_bits(), Release);
         if changed || arrived {
-            self.readers.notify_all();
+            self.task().bell().ring();
+            self.acceptors.notify_all();
         }
         if changed || freed {
             self.writers.notify_all();

@@ -15,14 +15,22 @@ impl Timeout {
         Self(if nonblocking { 0 } else { limit })
     }
 
-    /// Sleeps until woken. Gives `EAGAIN` once the time is up, and for a signal
-    /// what TCP gives: a call with a timeout is not restarted.
+    /// Sleeps on `queue` until woken.
     pub(super) fn sleep<T>(&mut self, queue: &CondVar, guard: &mut MutexGuard<'_, T>) -> Result {
+        self.spend(|left| queue.wait_interruptible_timeout(guard, left))
+    }
+
+    /// Gives `EAGAIN` once the time is up.
+    pub(super) fn check(&self) -> Result {
+        (self.0 > 0).then_some(()).ok_or(EAGAIN)
+    }
+
+    /// Has `sleep` take no longer than is left. For a signal it gives what TCP gives: a
+    /// call with a timeout is not restarted.
+    pub(super) fn spend(&mut self, sleep: impl FnOnce(Jiffies) -> CondVarTimeoutResult) -> Result {
         let forever = self.0 == MAX_SCHEDULE_TIMEOUT as Jiffies;
-        if self.0 == 0 {
-            return Err(EAGAIN);
-        }
-        self.0 = match queue.wait_interruptible_timeout(guard, self.0) {
+        self.check()?;
+        self.0 = match sleep(self.0) {
             CondVarTimeoutResult::Timeout => 0,
             CondVarTimeoutResult::Woken { jiffies } => jiffies,
             CondVarTimeoutResult::Signal { .. } if forever => return Err(ERESTARTSYS),

@@ -5,6 +5,7 @@ import ctypes
 import errno
 import mmap
 import os
+import random
 import select
 import socket
 from socket import MSG_DONTWAIT, MSG_MORE, MSG_PEEK, MSG_TRUNC, MSG_WAITALL
@@ -121,6 +122,29 @@ def sendfile_sends_a_range_of_a_file(t):
     reader = Background(receive_exactly, server, 290_001)
     same(os.sendfile(client.fileno(), file, 9999, 1 << 20), 290_001)
     same(reader.result(), data[9999:])
+
+
+def sends_and_sendfiles_of_any_size_keep_their_order(t):
+    client, server = t.pair()
+    data, file, rng = noise(3 << 20), os.memfd_create("data"), random.Random(1)
+    t.callback(os.close, file)
+    os.write(file, data)
+    reader, sent = Background(read_to_end, server), 0
+    while sent < len(data):
+        size = rng.choice([1, 24, 4095, 4096, 4097, 20_000, 200_000])
+        if rng.random() < 0.5:
+            sent += os.sendfile(client.fileno(), file, sent, size)
+        else:
+            sent += client.send(data[sent : sent + size], rng.choice([0, MSG_MORE]))
+    client.close()
+    assert reader.result() == data
+
+
+def a_reader_that_is_away_finds_sixty_thousand_bytes(t):
+    client, server = t.pair()
+    data = noise(60_000)
+    deliver(client, server, data)
+    assert server.recv(1 << 16) == data
 
 
 def splice_moves_data_both_ways_and_sees_the_end(t):

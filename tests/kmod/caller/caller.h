@@ -38,7 +38,7 @@ struct test {
 #define TEST(function) { #function, function }
 
 extern const struct test allocation_tests[], atomic_tests[], callback_tests[],
-	iterator_tests[], option_tests[], peer_tests[];
+	iterator_tests[], loan_tests[], option_tests[], peer_tests[];
 
 /* Like KUnit's assertions, which the stock kernel lacks, these return. */
 #define ASSERT_EQ(actual, expected) do {					\

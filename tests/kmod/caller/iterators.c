@@ -96,10 +96,54 @@ static bool spliced_folio_may_be_put_once_sent(struct pair *pair)
 	return true;
 }
 
+/* Nothing reads, so the last page stays in the send queue. */
+static bool spliced_pages_are_held_and_not_copied_until_the_link_ends(struct pair *pair)
+{
+	struct msghdr msg = { .msg_flags = MSG_SPLICE_PAGES };
+	static struct bio_vec vecs[PAGES];
+
+	ASSERT(pair_establish(pair));
+	describe(&msg.msg_iter, ITER_SOURCE, vecs, pair->out, 0, 0);
+	ASSERT_EQ(sock_sendmsg(pair->connector, &msg), BULK);
+	ASSERT_EQ(page_count(vecs[PAGES - 1].bv_page), 2);
+	pair_reset(pair);
+	for (int i = 0; i < PAGES; i++)
+		ASSERT_SOON(page_count(vecs[i].bv_page) == 1);
+	return true;
+}
+
+/* A reference would not keep these from being freed and used again. */
+static bool spliced_slab_is_copied(struct pair *pair)
+{
+	struct msghdr msg = { .msg_flags = MSG_SPLICE_PAGES };
+	struct kvec vec = { .iov_len = SZ_8K };
+	int sent;
+
+	ASSERT(pair_establish(pair));
+	/* These come first, and fill the window. */
+	ASSERT_EQ(send_bytes(pair->connector, pair->out, BULK, 0), BULK);
+	vec.iov_base = kmemdup(pair->out, SZ_8K, GFP_KERNEL);
+	ASSERT(vec.iov_base);
+	sent = kernel_sendmsg(pair->connector, &msg, &vec, 1, SZ_8K);
+	kfree_sensitive(vec.iov_base);
+	ASSERT_EQ(sent, SZ_8K);
+	ASSERT_EQ(receive_bytes(pair->acceptor, pair->in, BULK, MSG_WAITALL), BULK);
+	ASSERT_EQ(receive_bytes(pair->acceptor, pair->in, SZ_8K, MSG_WAITALL), SZ_8K);
+	ASSERT_EQ(memcmp(pair->in, pair->out, SZ_8K), 0);
+	return true;
+}
+
 const struct test iterator_tests[] = {
 	TEST(kvecs_of_uneven_and_empty_segments),
 	TEST(bvecs_with_offsets),
 	TEST(spliced_pages_arrive_and_are_let_go),
 	TEST(spliced_folio_may_be_put_once_sent),
+	{}
+};
+
+/* TCP may copy any page, and warns of slab. */
+const struct test loan_tests[] = {
+	TEST(spliced_pages_are_held_and_not_copied_until_the_link_ends),
+	TEST(spliced_slab_is_copied),
 	{}
 };

@@ -42,7 +42,7 @@ static int __init caller_init(void)
 	if (!in4_pton(address, -1, (u8 *)&ip, -1, NULL))
 		return -EINVAL;
 	if (protocol != IPPROTO_TCP)
-		failures += run(peer_tests, ip);
+		failures += run(peer_tests, ip) + run(loan_tests, ip);
 	failures += run(iterator_tests, ip);
 	failures += run(callback_tests, ip);
 	failures += run(allocation_tests, ip);

@@ -253,8 +253,14 @@ fn the_window_grows_with_bulk_data_and_shrinks_with_bounded_effort() {
         lens.iter().for_each(|len| window.received(*len, limit));
         window
     };
-    assert_eq!(after(&[4096, 16, 4096, 16, 4096], None).wanted(), MIN_ORDER);
-    assert_eq!(after(&[4096; 3], Some(256 << 10)).wanted(), 14);
+    assert_eq!(after(&[4095, 72, 4095, 4095], None).wanted(), MIN_ORDER);
+    assert_eq!(after(&[4096, 16, 4096, 16, 4096], None).wanted(), 13);
+    assert_eq!(after(&[4096, 16, 4104, 4104, 4104], None).wanted(), 13);
+    assert_eq!(after(&[4096, 16, 8192, 16], None).wanted(), 14);
+    assert_eq!(after(&[1 << BULK_ORDER], None).wanted(), BULK_ORDER);
+    assert_eq!(after(&[4096; 3], Some(128 << 10)).wanted(), 14);
+    assert!(!after(&[4096; 3], Some(64 << 10)).widens(MIN_ORDER));
+    assert!(after(&[4096; 3], None).widens(MIN_ORDER));
     let mut window = after(&[4096; 3], None);
     assert_eq!(window.wanted(), BULK_ORDER);
     assert!(!window.draw(BULK_ORDER));

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A wake-up that an interrupt can give without the sleeper's lock.
+//!
+//! C header: [`include/linux/wait.h`](srctree/include/linux/wait.h)
+
+use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Full};
+use kernel::sync::CondVarTimeoutResult;
+use kernel::time::Jiffies;
+use kernel::types::Opaque;
+
+/// Counts its rings, so that one between a look and the sleep is not lost.
+///
+/// # Invariants
+///
+/// `sleepers` is initialised.
+#[pin_data]
+pub struct Bell {
+    rings: Atomic<u32>,
+    #[pin]
+    sleepers: Opaque<sys::wait_queue_head>,
+}
+
+// SAFETY: A wait queue can be used from any thread, and concurrently.
+unsafe impl Send for Bell {}
+// SAFETY: As above.
+unsafe impl Sync for Bell {}
+
+impl Bell {
+    /// A bell that has not rung.
+    pub fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            rings: Atomic::new(0),
+            // SAFETY: The slot is valid and pinned.
+            sleepers <- Opaque::ffi_init(|slot| unsafe { sys::rsk_init_waitqueue_head(slot) }),
+        })
+    }
+
+    /// How often it has rung.
+    pub fn rings(&self) -> u32 {
+        self.rings.load(Acquire)
+    }
+
+    /// Wakes every sleeper. Any context may call this.
+    pub fn ring(&self) {
+        self.rings.fetch_add(1, Full);
+        // SAFETY: By the invariant.
+        unsafe { sys::rsk_wake_up_interruptible(self.sleepers.get()) };
+    }
+
+    /// Sleeps until it has rung more than `rings` times.
+    pub fn wait(&self, rings: u32, timeout: Jiffies) -> CondVarTimeoutResult {
+        let (sleepers, count) = (self.sleepers.get(), self.rings.as_ptr());
+        let timeout = timeout.try_into().unwrap_or(c_long::MAX);
+        // SAFETY: By the invariant, and the count is only accessed atomically.
+        let left = unsafe { sys::rsk_wait_for_change(sleepers, count, rings, timeout) };
+        match left.try_into() {
+            Ok(0) => CondVarTimeoutResult::Timeout,
+            Ok(jiffies) => CondVarTimeoutResult::Woken { jiffies },
+            Err(_) => CondVarTimeoutResult::Signal { jiffies: 0 },
+        }
+    }
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Bytes that a sender has lent, with `MSG_SPLICE_PAGES`.
+
+use core::ptr::NonNull;
+
+/// Part of one page. Its owner may still write to it, so it is never a slice.
+///
+/// # Invariants
+///
+/// This value holds a reference to `page`, in which `start` has `size` bytes, at least one.
+pub struct Fragment {
+    page: NonNull<sys::page>,
+    start: NonNull<u8>,
+    size: usize,
+}
+
+// SAFETY: A page's reference can be put from any thread.
+unsafe impl Send for Fragment {}
+
+impl Fragment {
+    /// There is none for a page that a reference would not keep, such as slab.
+    ///
+    /// # Safety
+    ///
+    /// `page` is alive, and has `size` bytes at `offset`, at least one.
+    pub(super) unsafe fn hold(page: *mut sys::page, offset: usize, size: usize) -> Option<Self> {
+        // SAFETY: The caller's promise. INVARIANT: This takes the reference.
+        unsafe {
+            let start = NonNull::new(sys::rsk_page_address(page))?.cast::<u8>();
+            let page = NonNull::new(page).filter(|_| sys::rsk_sendpage_ok(page))?;
+            sys::rsk_get_page(page.as_ptr());
+            let start = start.add(offset);
+            Some(Self { page, start, size })
+        }
+    }
+
+    /// The first byte.
+    pub fn as_ptr(&self) -> *const u8 {
+        self.start.as_ptr()
+    }
+
+    /// How many bytes there are.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+}
+
+impl Drop for Fragment {
+    fn drop(&mut self) {
+        // SAFETY: This is the reference of the invariant.
+        unsafe { sys::rsk_put_page(self.page.as_ptr()) };
+    }
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Taking a caller's bytes into the send queue.
+
+use super::Link;
+use kernel::page::PAGE_SIZE;
+use knet::socket::Source;
+use proto::time::Time;
+use proto::wire::MIN_ORDER;
+use rdma::Urgency;
+
+/// The order of a chunk while data flows in bulk. One pass takes no more than this.
+const CHUNK_ORDER: u8 = 17;
+/// A spliced write is copied if it is shorter than this, as that costs less than a loan.
+const MIN_LOAN: usize = 4 << 10;
+/// The most that a link holds of its callers' pages. Beyond that it copies.
+const MAX_LENT: usize = 4 << 20;
+
+/// What one pass of a send or a receive has come to.
+pub(crate) enum Pass {
+    Moved(usize),
+    /// This many bytes of the caller's buffer must be faulted in.
+    Fault(usize),
+    Blocked,
+    Finished,
+}
+
+impl Link {
+    /// Queues some of `source`, so that about `limit` bytes at most are unacknowledged.
+    /// `whole` is the length of the caller's write.
+    pub(crate) fn write(
+        &mut self,
+        now: Time,
+        source: &mut Source<'_>,
+        whole: usize,
+        limit: usize,
+    ) -> Pass {
+        let queued = self.unacknowledged();
+        let wanted = source.remaining().min(limit.saturating_sub(queued));
+        if wanted == 0 {
+            return Pass::Blocked;
+        }
+        let lent = match source.is_spliced() && whole >= MIN_LOAN {
+            true => self.lend(source, wanted.min(1 << CHUNK_ORDER), limit),
+            false => 0,
+        };
+        let pass = match lent {
+            0 => self.copy(source, wanted),
+            _ => Pass::Moved(lent),
+        };
+        self.starved = matches!(pass, Pass::Blocked);
+        if !self.starved {
+            self.busy = Some(now);
+            if queued == 0 {
+                self.advanced = now;
+            }
+        }
+        pass
+    }
+
+    /// Queues the caller's own pages, until the one in which `wanted` bytes end.
+    fn lend(&mut self, source: &mut Source<'_>, wanted: usize, limit: usize) -> usize {
+        let Some(mut qp) = self.rdma.qp_mut() else {
+            return 0;
+        };
+        // The pages are pinned as chunks would be, so they count as much.
+        let bytes = limit.min(MAX_LENT) + PAGE_SIZE;
+        if !qp.send().allows_loans() {
+            let charge = self.meter.charge(bytes, Urgency::Optional);
+            if charge.and_then(|it| qp.allow_loans(bytes, it)).is_err() {
+                return 0;
+            }
+        }
+        let mut lent = 0;
+        while lent < wanted {
+            let Some(len) = source.lend(|fragment| qp.lend(fragment)) else {
+                break;
+            };
+            lent += len;
+        }
+        lent
+    }
+
+    fn copy(&mut self, source: &mut Source<'_>, wanted: usize) -> Pass {
+        let bulk = self.unacknowledged() + wanted > 1 << MIN_ORDER;
+        let order = if bulk { CHUNK_ORDER } else { MIN_ORDER };
+        let chunk = (self.sends())
+            .filter(|it| it.lacks(order) && it.wants_chunk())
+            .and_then(|sends| {
+                let larger = sends
+                    .room()
+                    .checked_ilog2()
+                    .map_or(MIN_ORDER, |it| it as u8 + 1);
+                self.allocate(larger..=order)
+            });
+        let Some(mut qp) = self.rdma.qp_mut() else {
+            return Pass::Blocked;
+        };
+        if let Some(chunk) = chunk {
+            qp.supply(chunk);
+        }
+        match wanted.min(qp.send().room()) {
+            0 => Pass::Blocked,
+            len if qp.append(len, |room| source.read(room)) => Pass::Moved(len),
+            len => Pass::Fault(len),
+        }
+    }
+
+    /// Whether a third of the send buffer, `limit`, is free, as TCP requires.
+    pub(crate) fn is_writable(&self, limit: usize) -> bool {
+        let queued = self.unacknowledged();
+        let starved = self.starved && self.sends().is_some_and(|sends| sends.room() == 0);
+        limit.saturating_sub(queued) > queued / 2 && !starved
+    }
+}

@@ -36,14 +36,14 @@ def bare_pages(sizes):
     return sizes["MemTotal"] - sum(sizes[name] for name in claimed.split()) - at_hand * PAGE_KIB
 
 
-def main():
+def measure():
     empty_caches()
     meminfo = {row[0].rstrip(":"): int(row[1]) for row in rows("/proc/meminfo")}
     pages, caches = bare_pages(meminfo), slab_caches()
     vmalloc = meminfo["VmallocUsed"] - meminfo["KernelStack"]
     sizes = {"slab": sum(caches.values()), "vmalloc": vmalloc, "pages": pages}
-    print(json.dumps({"sizes": sizes, "caches": caches}))
+    return {"sizes": sizes, "caches": caches}
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps(measure()))

@@ -123,8 +123,7 @@ def obey(puppet, number, order, *arguments):
     os.write(sys.stdout.fileno(), f"answer {number}: {answer}\n".encode())
 
 
-def main(folder):
-    puppet = Puppet()
+def main(puppet, folder):
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
     rsock.say("ready")
     for number in itertools.count():
@@ -135,4 +134,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(Puppet(), *sys.argv[1:])

@@ -14,11 +14,11 @@ from common import PORT, program
 class Puppet:
     """`puppet.NAME(...)` gives an order and returns its answer; `begin` does not wait."""
 
-    def __init__(self, node, prefix=""):
+    def __init__(self, node, prefix="", command=None):
         self._node = node
         self._folder = f"/run/puppet/{uuid.uuid4()}"
         self._numbers = itertools.count()
-        self._starting = node.start(f"exec {prefix} {program('puppet', self._folder)}")
+        self._starting = node.start(f"exec {prefix} {command or program('puppet')} {self._folder}")
 
     @cached_property
     def _job(self):

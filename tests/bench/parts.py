@@ -31,6 +31,9 @@ PARTS = {
     "throughput": Part("bench", on_hosts=True),
     "latency": Part("bench", on_hosts=True),
     "recovery": Part("stock"),
+    "moves": Part("stock"),
+    "waiting": Part("stock"),
+    "memory": Part("stock"),
     "scale": Part("stock"),
     "profile": Part("bench", on_hosts=True, by_default=False),
 }

@@ -3,26 +3,50 @@
 # Kbuild describes the module. This file holds the commands that people run.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+CRATES ?= $(CURDIR)/build/crates
+CARGO_TARGET_DIR ?= build/host-tools
 PREFIX ?= /usr/local
 
-# Objects stay out of the source tree, where they would stop the lab's build.
-kbuild = $(MAKE) -C "$(KDIR)" M="$(CURDIR)" MO="$(CURDIR)/build/host"
+module = KDIR="$(KDIR)" CRATES="$(CRATES)" scripts/module
+prefix = $(DESTDIR)$(PREFIX)
+built = $(CARGO_TARGET_DIR)/release
 
-.PHONY: modules install tools install-tools demo test test-full soak fuzz bench lint lab-build clean
+.PHONY: modules install tools install-tools deb test-packages
+.PHONY: demo test test-full soak fuzz bench lint lab-build clean
 
 modules:
-	$(kbuild) modules
+	+@$(module)/build
 
 install: modules
-	$(kbuild) modules_install
+	+@$(module)/install
 
 tools:
-	cargo build --release --locked --target-dir build/host-tools
+	cargo build --release --locked --target-dir "$(CARGO_TARGET_DIR)"
 
-# The command finds the library by this layout.
+# The command finds the library by this layout, and mount(8) looks only in /sbin.
 install-tools:
-	install -Dt "$(DESTDIR)$(PREFIX)/bin" build/host-tools/release/rdmasock
-	install -Dt "$(DESTDIR)$(PREFIX)/lib/rdmasock" build/host-tools/release/librdmasock_preload.so
+	install -Dt "$(prefix)/bin" "$(built)/rdmasock"
+	install -m 644 -Dt "$(prefix)/lib/rdmasock" "$(built)/librdmasock_preload.so"
+	install -Dt "$(DESTDIR)/usr/sbin" system/mount.rdmasock
+	install -m 644 -Dt "$(prefix)/lib/systemd/system" system/rdmasock.service
+	test -e "$(DESTDIR)/etc/rdmasock.toml" || install -m 644 -Dt "$(DESTDIR)/etc" system/rdmasock.toml
+	install -m 644 -Dt "$(prefix)/include/linux" include/uapi/linux/rdmasock.h
+	install -m 644 -Dt "$(prefix)/include/rdmasock/uapi/linux" include/uapi/linux/rdmasock.h
+	install -m 644 -Dt "$(prefix)/include/rdmasock/linux" include/linux/rdmasock.h
+	install -m 644 -Dt "$(prefix)/share/rdmasock" Documentation/netlink/specs/rdmasock.yaml
+	install -m 644 -Dt "$(prefix)/share/man/man8" system/mount.rdmasock.8
+	install -d "$(prefix)/share/man/man1" "$(prefix)/share/bash-completion/completions" \
+		"$(prefix)/share/zsh/vendor-completions" "$(prefix)/share/fish/vendor_completions.d"
+	"$(built)/rdmasock" man "$(prefix)/share/man/man1"
+	"$(built)/rdmasock" completions bash >"$(prefix)/share/bash-completion/completions/rdmasock"
+	"$(built)/rdmasock" completions zsh >"$(prefix)/share/zsh/vendor-completions/_rdmasock"
+	"$(built)/rdmasock" completions fish >"$(prefix)/share/fish/vendor_completions.d/rdmasock.fish"
+
+deb:
+	@scripts/deb $(KERNEL)
+
+test-packages:
+	@tests/packages/run
 
 demo:
 	@scripts/lab run tests/lab/test_demo.py
@@ -39,8 +63,9 @@ soak:
 fuzz:
 	@scripts/fuzz
 
+# In the lab, or with HOSTS="CLIENT SERVER" between real hosts.
 bench:
-	@scripts/lab run tests/bench/targets.py
+	@tests/bench/run $(if $(HOSTS),--hosts $(HOSTS)) $(if $(RSH),--rsh "$(RSH)")
 
 lint:
 	@scripts/lint
@@ -50,5 +75,6 @@ lab-build:
 
 # Keeps the set-up. Delete build/ to be rid of that too.
 clean:
-	rm -rf $(addprefix build/,host host-tools module module-* kmod example peer target lab) \
+	rm -rf $(addprefix build/,host host-tools deb module module-* kmod example peer target lab) \
+		$(addprefix build/bench,-programs -parts /module) \
 		$(addprefix build/debug/,module module-* kmod example)

@@ -4,6 +4,7 @@
 //!
 //! C header: [`include/linux/wait.h`](srctree/include/linux/wait.h)
 
+use crate::work::jiffies;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Full};
 use kernel::sync::CondVarTimeoutResult;
@@ -52,11 +53,13 @@ impl Bell {
     /// Sleeps until it has rung more than `rings` times.
     pub fn wait(&self, rings: u32, timeout: Jiffies) -> CondVarTimeoutResult {
         let (sleepers, count) = (self.sleepers.get(), self.rings.as_ptr());
-        let timeout = timeout.try_into().unwrap_or(c_long::MAX);
+        let (start, limit) = (jiffies(), timeout.try_into().unwrap_or(c_long::MAX));
         // SAFETY: By the invariant, and the count is only accessed atomically.
-        let left = unsafe { sys::rsk_wait_for_change(sleepers, count, rings, timeout) };
+        let left = unsafe { sys::rsk_wait_for_change(sleepers, count, rings, limit) };
         match left.try_into() {
             Ok(0) => CondVarTimeoutResult::Timeout,
+            // A ring always leaves one jiffy, so frequent rings would put the timeout off.
+            Ok(1) if jiffies().wrapping_sub(start) >= timeout => CondVarTimeoutResult::Timeout,
             Ok(jiffies) => CondVarTimeoutResult::Woken { jiffies },
             Err(_) => CondVarTimeoutResult::Signal { jiffies: 0 },
         }

@@ -10,6 +10,7 @@ use core::ptr::NonNull;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::{new_mutex, Arc, Mutex};
+use kernel::time::Jiffies;
 use kernel::types::Opaque;
 
 /// How long a thread may stand in for a task, and how long the task then waits before it
@@ -20,6 +21,12 @@ const STAND_IN: u64 = 50_000_000;
 pub fn now() -> u64 {
     // SAFETY: Always safe to call.
     unsafe { sys::rsk_ktime_get_ns() }
+}
+
+/// The count of timer ticks, which wraps.
+pub(crate) fn jiffies() -> Jiffies {
+    // SAFETY: It is read as C reads it.
+    unsafe { (&raw const sys::jiffies).read_volatile() }
 }
 
 /// # Invariants
@@ -218,11 +225,10 @@ impl Task {
         } else {
             nanos
         };
-        // SAFETY: `jiffies` is read as C reads it, and `drop` cancels the timer.
+        // SAFETY: `drop` cancels the timer.
         unsafe {
-            let now = (&raw const sys::jiffies).read_volatile();
             let delay = sys::nsecs_to_jiffies(nanos) + 1;
-            sys::timer_reduce(self.timer.get(), now.wrapping_add(delay));
+            sys::timer_reduce(self.timer.get(), jiffies().wrapping_add(delay));
         }
     }
 

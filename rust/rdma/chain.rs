@@ -55,7 +55,9 @@ impl<'a, T> Chain<'a, T> {
         let room = self.sges[self.used..].first_chunk_mut().ok_or(ENOSPC)?;
         let mut request = self.queue.prepare_send(header, len, room)?;
         self.unsignalled += header.len() + len;
-        if self.unsignalled >= SIGNAL_BYTES {
+        // siw lends an unsignalled send's pages to TCP, which still has them when a later
+        // send completes.
+        if self.unsignalled >= SIGNAL_BYTES || self.queue.target().iwarp {
             (request.send_flags, self.unsignalled) = (sys::IB_SEND_SIGNALED as c_int, 0);
         }
         self.requests[self.len] = request;
@@ -89,7 +91,7 @@ impl<'a, T> Chain<'a, T> {
                     (*request).next = request.add(1);
                 }
             }
-            to_result(sys::rsk_ib_post_send(self.queue.qp(), first))
+            to_result(sys::rsk_ib_post_send(self.queue.target().qp, first))
         }
     }
 }

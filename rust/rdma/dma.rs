@@ -15,6 +15,7 @@ pub(crate) struct Target {
     pub(crate) device: *mut sys::ib_device,
     pub(crate) qp: *mut sys::ib_qp,
     pub(crate) lkey: u32,
+    pub(crate) iwarp: bool,
 }
 
 /// Bytes that the device may access, and the CPU must not change.

@@ -54,7 +54,8 @@ pub(crate) struct Outbound<T> {
     /// Empty chunks, the largest last.
     spare: KVec<Buffer<T>>,
     loans: Ring<Loan>,
-    /// What has paid for the loans, and how many more bytes it covers.
+    lent: usize,
+    /// What has paid for the loans, and how many bytes it covers.
     allowance: Option<(T, usize)>,
     /// Where the first chunk and the first loan stand.
     front: Cursor,
@@ -68,6 +69,7 @@ impl<T> Outbound<T> {
             chunks: Ring::new(MAX_CHUNKS)?,
             spare: KVec::with_capacity(MAX_CHUNKS, GFP_KERNEL_ACCOUNT)?,
             loans: Ring::EMPTY,
+            lent: 0,
             allowance: None,
             front: Cursor::default(),
             copied: 0,
@@ -118,18 +120,20 @@ impl<T> Outbound<T> {
         appended
     }
 
-    pub(crate) fn allows_loans(&self) -> bool {
-        self.allowance.is_some()
+    pub(crate) fn allowance(&self) -> usize {
+        self.allowance.as_ref().map_or(0, |(_, bytes)| *bytes)
     }
 
     pub(crate) fn allow_loans(&mut self, bytes: usize, tag: T) -> Result {
-        if self.allows_loans() {
-            return Err(EEXIST);
+        if bytes <= self.allowance() {
+            return Err(EINVAL);
         }
         // Some loans are less than a page.
         let pages = bytes.div_ceil(PAGE_SIZE);
-        self.loans = Ring::without_waiting(pages + pages / 2)?;
-        self.allowance = Some((tag, bytes));
+        let mut loans = Ring::without_waiting(pages + pages / 2)?;
+        // It is no smaller than the old one, so none is dropped.
+        core::iter::from_fn(|| self.loans.pop()).try_for_each(|it| loans.push(it))?;
+        (self.loans, self.allowance) = (loans, Some((tag, bytes)));
         Ok(())
     }
 
@@ -138,8 +142,9 @@ impl<T> Outbound<T> {
     /// The target's device outlives this value.
     pub(crate) unsafe fn lend(&mut self, target: Target, fragment: Fragment) -> Result {
         let (start, len) = (fragment.as_ptr(), fragment.size());
-        let (_, allowed) = self.allowance.as_mut().ok_or(ENOBUFS)?;
-        let left = allowed.checked_sub(len).ok_or(ENOBUFS)?;
+        if self.lent + len > self.allowance() {
+            return Err(ENOBUFS);
+        }
         // SAFETY: The loan keeps the page. If its owner writes to it meanwhile, that
         // changes only which bytes are sent, as it does on TCP.
         let mapping = unsafe { Mapping::new(target, start.cast_mut(), len, sys::DMA_TO_DEVICE) }?;
@@ -148,7 +153,7 @@ impl<T> Outbound<T> {
             fragment,
             after: self.copied,
         })?;
-        *allowed = left;
+        self.lent += len;
         Ok(())
     }
 
@@ -181,9 +186,7 @@ impl<T> Outbound<T> {
     /// Lets go of the loans, and frees for reuse the chunks, that end by `cursor`.
     pub(crate) fn release(&mut self, cursor: Cursor) {
         for _ in self.front.loans..cursor.loans {
-            if let (Some(loan), Some((_, allowed))) = (self.loans.pop(), &mut self.allowance) {
-                *allowed += loan.fragment.size();
-            }
+            self.lent -= self.loans.pop().map_or(0, |it| it.fragment.size());
         }
         self.front.loans = cursor.loans;
         while let Some(end) = self.first_chunk_end().filter(|end| *end <= cursor.copied) {

@@ -139,7 +139,16 @@ impl<T> QueuePair<T> {
             };
             to_result(sys::rdma_create_qp(id, verbs.pd, &raw mut qp))?;
             let (qp, lkey) = ((*id).qp, (*verbs.pd).local_dma_lkey);
-            (Target { device, qp, lkey }, sges)
+            let iwarp = sys::rsk_rdma_protocol_iwarp(device, (*id).port_num);
+            (
+                Target {
+                    device,
+                    qp,
+                    lkey,
+                    iwarp,
+                },
+                sges,
+            )
         };
         Ok(Self {
             send: SendQueue::new(target, depths.send as usize, sges as usize, headers)?,
@@ -199,8 +208,8 @@ impl<T> QueuePairMut<'_, T> {
         self.0.send.append(len, fill)
     }
 
-    /// Lets the send queue hold up to `bytes` of callers' pages, until a trim finds none.
-    /// `tag` is kept as long.
+    /// Raises the [`SendQueue::allowance`] to `bytes`, until a trim finds no loan. `tag` is
+    /// kept as long, in place of the last.
     pub fn allow_loans(&mut self, bytes: usize, tag: T) -> Result {
         self.0.send.allow_loans(bytes, tag)
     }

@@ -76,8 +76,8 @@ impl<T> SendQueue<T> {
         })
     }
 
-    pub(crate) fn qp(&self) -> *mut sys::ib_qp {
-        self.target.qp
+    pub(crate) fn target(&self) -> Target {
+        self.target
     }
 
     pub(crate) fn supply(&mut self, chunk: Buffer<T>) {
@@ -109,9 +109,9 @@ impl<T> SendQueue<T> {
         appended
     }
 
-    /// Whether a caller's pages can be queued.
-    pub fn allows_loans(&self) -> bool {
-        self.bytes.allows_loans()
+    /// How many bytes of callers' pages it may hold.
+    pub fn allowance(&self) -> usize {
+        self.bytes.allowance()
     }
 
     pub(crate) fn allow_loans(&mut self, bytes: usize, tag: T) -> Result {

@@ -32,14 +32,14 @@ ALLOWED = None, "ENOMEM"
 SWEEPS = {
     "connect": [
         ("meet_a_stranger", "failslab", "[rdmasock]", 8),
-        ("connect", "fail_page_alloc", "[rdmasock]", 22),
+        ("connect", "fail_page_alloc", "[rdmasock]", 10),
         ("connect", "failslab", "cm_work_handler", 1),
         ("connect", "failslab", "[rdmasock]", 30),
     ],
     # Not cm_work_handler here. When cma_ib_new_conn_id fails, before any call to the module, it
     # takes the new id's lock inside the listener's, and lockdep takes the two for one.
     "accept": [
-        ("accept", "fail_page_alloc", "[rdmasock]", 22),
+        ("accept", "fail_page_alloc", "[rdmasock]", 10),
         ("accept", "failslab", "[rdmasock]", 30),
     ],
 }

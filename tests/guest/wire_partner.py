@@ -47,6 +47,8 @@ def exchange(sock, size, last):
 
 def suffer(sock):
     """Reads nothing until the link has failed, so that no data credit goes back."""
+    # A window that may grow would merge full messages, which frees their credits too.
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16384)
     sock.sendall(b"!")
     assert rsock.poll(sock, select.POLLERR, rsock.PATIENCE), "the link did not fail"
     number, data = sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR), b""

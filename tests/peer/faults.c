@@ -75,7 +75,7 @@ static void send_well(struct stream *stream, uint8_t flags, size_t payload)
 		still_up(stream_turn(stream));
 }
 
-/* Full messages cannot be merged, so an application that does not read frees no credit. */
+/* A small window cannot merge full messages, so with no reader it frees no credit. */
 static void use_up_data_credits(struct stream *stream)
 {
 	while (stream->data.held)

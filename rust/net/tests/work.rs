@@ -52,7 +52,7 @@ mod suite {
         task.stand_in(now() + HOUR);
         task.offer();
         assert!(matches!(
-            bell.wait(0, 1),
+            bell.wait(0, 1000),
             CondVarTimeoutResult::Woken { .. }
         ));
         worker.ended().reaches(1)?;

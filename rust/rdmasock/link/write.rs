@@ -64,12 +64,12 @@ impl Link {
             return 0;
         };
         // The pages are pinned as chunks would be, so they count as much.
-        let bytes = limit.min(MAX_LENT) + PAGE_SIZE;
-        if !qp.send().allows_loans() {
-            let charge = self.meter.charge(bytes, Urgency::Optional);
-            if charge.and_then(|it| qp.allow_loans(bytes, it)).is_err() {
-                return 0;
-            }
+        let held = qp.send().unacknowledged() + wanted;
+        let bytes = held.next_power_of_two().min(limit).min(MAX_LENT) + PAGE_SIZE;
+        if qp.send().allowance() < bytes {
+            // Without it the bytes are copied.
+            let _ = (self.meter.charge(bytes, Urgency::Optional))
+                .and_then(|charge| self.meter.owner.act(|| qp.allow_loans(bytes, charge)));
         }
         let mut lent = 0;
         while lent < wanted {

@@ -44,6 +44,11 @@ def rdma_counters(node, *names):
     return [int(node.read(f"{folder}/{name}")) for name in names or ("sent_bytes", "rcvd_bytes")]
 
 
+def unready_receivers(node):
+    """How often a message to or from the node has found no receive posted."""
+    return sum(rdma_counters(node, "rcvd_rnr_err", "send_rnr_err", "retry_rnr_exceeded_err"))
+
+
 def monitor(node):
     """Starts to record a node's events."""
     job = node.start("rdmasock monitor --json")

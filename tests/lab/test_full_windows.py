@@ -4,7 +4,7 @@
 import signal
 
 from administration import firewall, run_checks
-from common import PORT, program, python, rdma_counters, start_echo, wait_until
+from common import PORT, program, python, start_echo, unready_receivers, wait_until
 from links import established
 
 # The second round has the receives that the first has grown.
@@ -12,7 +12,6 @@ ROUNDS = 2
 DATA_CREDITS = 6
 # The transport header's opcode follows the UDP header.
 ACKNOWLEDGEMENTS = "@th,64,8 0x11"
-RNR_COUNTERS = "rcvd_rnr_err", "send_rnr_err", "retry_rnr_exceeded_err"
 
 
 def scenario(lab):
@@ -87,4 +86,4 @@ def credits_that_return_before_the_sends_complete_wait_for_the_send_queue(lab):
 
 def no_message_found_its_receiver_unready(lab):
     for node in lab.nodes:
-        assert rdma_counters(node, *RNR_COUNTERS) == [0, 0, 0], node
+        assert unready_receivers(node) == 0, node

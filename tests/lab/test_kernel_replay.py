@@ -6,6 +6,7 @@ import errno
 from administration import has
 from common import PORT, program, query, reload
 from kernel_module import Run
+from tracing import TRACING
 
 DEPTH = 16
 ACKNOWLEDGED = 2
@@ -13,7 +14,6 @@ BLOCKS = ACKNOWLEDGED + DEPTH + 1
 # The turn that gets the error, and a wake-up or two that found nothing to do.
 MOST_IDLE_TURNS = 3
 UNREACHABLE = 7
-TRACING = "/sys/kernel/tracing"
 
 
 def scenario(lab):
@@ -35,7 +35,6 @@ def the_servers_silence_ends_the_loop(lab, active, standby):
 
 def without_heartbeats_the_kernels_event_7_ends_the_loop(lab, active, standby):
     client = lab.client
-    client.run(f"mountpoint -q {TRACING} || mount -t tracefs tracefs {TRACING}")
     client.write(f"{TRACING}/events/rdma_cma/cm_event_handler/enable", "1")
     # The queue pair's retries outlast the death timeout, so they cannot come first.
     down = Failover(lab, active, standby, heartbeats=0, death_ms=60_000).complete()

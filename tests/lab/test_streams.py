@@ -2,10 +2,9 @@
 """Streams arrive byte for byte, and no message is sent without a receive to take it."""
 
 from administration import has, peer
-from common import PORT, program, rdma_counters, wait_until
+from common import PORT, program, rdma_counters, unready_receivers, wait_until
 
 CPUS = 2
-RNR = "rcvd_rnr_err", "send_rnr_err", "retry_rnr_exceeded_err"
 
 
 def scenario(lab):
@@ -23,7 +22,7 @@ def scenario(lab):
         # siw has no counters, and a message that finds no receive ends its connection.
         if lab.driver == "rxe":
             assert rdma_counters(node)[0] >= sent > 0
-            assert rdma_counters(node, *RNR) == [0] * len(RNR), node.name
+            assert unready_receivers(node) == 0, node.name
         else:
             assert int(node.read("/sys/class/net/eth0/statistics/tx_bytes")) >= sent > 0
     has(peer(lab.client, lab.vip), state="up", losses=0)

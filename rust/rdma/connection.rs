@@ -109,26 +109,34 @@ impl<T> Connection<T> {
         // SAFETY: The id is alive. If the handshake has ended, this only fails.
         unsafe { sys::rdma_notify(self.id.as_ptr(), sys::IB_EVENT_COMM_EST) };
     }
-}
 
-impl<T> Drop for Connection<T> {
-    fn drop(&mut self) {
-        self.dial = None;
-        // A disconnect request from an address that has gone fails rxe's management
-        // queue pair for good, and with it every later connection of the node. Once
-        // the GID has gone too, which takes a work item, none is sent.
+    /// A disconnect request from an address that has gone fails rxe's management
+    /// queue pair for good, and with it every later connection of the node. Once
+    /// the GID has gone too, which takes a work item, none is sent.
+    fn outwait_stale_gid(&self) {
         for _ in 0..GID_LOOKS {
             if !self.id.gid_outlives_address() {
                 break;
             }
             fsleep(GID_PAUSE);
         }
-        // rxe delivers a local packet in its sender's work item, which can be preempted
-        // after it has given up its hold on our queue pair and before its last use of it.
+    }
+
+    /// rxe delivers a local packet in its sender's work item, which can be preempted
+    /// after it has given up its hold on our queue pair and before its last use of it.
+    fn outwait_local_packets(&self) {
         if self.qp.is_some() && self.id.is_roce() && self.id.is_loopback() {
             // SAFETY: The id is alive, and checks its own state.
             unsafe { sys::rdma_disconnect(self.id.as_ptr()) };
             fsleep(LOOPBACK_PAUSE);
         }
+    }
+}
+
+impl<T> Drop for Connection<T> {
+    fn drop(&mut self) {
+        self.dial = None;
+        self.outwait_stale_gid();
+        self.outwait_local_packets();
     }
 }

@@ -19,7 +19,7 @@ impl<R: Roster> Peer<R> {
         let interval = self.tuning.enabled(Setting::Heartbeat);
         // If this node was not running, the silence is not the server's.
         let grace = self.tuning.verdict() / 4;
-        let overslept = self.next_beat.map_or(Span::ZERO, |due| cx.now - due);
+        let overslept = self.overslept(cx.now);
         if overslept > grace || interval.is_none() {
             self.clear_pings(|_, _| true);
         }
@@ -133,10 +133,7 @@ impl<R: Roster> Peer<R> {
         let server = path.server();
         if cause.suspects_server() {
             // Event 7 can come from another namespace's neighbour, at any time.
-            let overslept = self
-                .next_beat
-                .is_some_and(|due| cx.now - due > self.death());
-            let blameless = overslept || cx.now < self.blameless_until;
+            let blameless = self.overslept(cx.now) > self.death() || cx.now < self.blameless_until;
             let waited = !matches!(cause, Cause::Cm { .. }) && !blameless;
             let silent = waited
                 && self
@@ -232,6 +229,11 @@ impl<R: Roster> Peer<R> {
         for member in self.roster.all_mut() {
             member.patient |= self.awaited.contains(member.port);
         }
+    }
+
+    /// For how long the heartbeats have been overdue.
+    fn overslept(&self, now: Time) -> Span {
+        self.next_beat.map_or(Span::ZERO, |due| now - due)
     }
 
     fn death(&self) -> Span {

@@ -4,7 +4,6 @@
 
 use crate::memory::Buffer;
 use kernel::prelude::*;
-
 use rdma::Ring;
 
 pub(crate) struct Inbound {
@@ -100,12 +99,12 @@ impl Inbound {
         let available = self.peek(0).len();
         let len = len.min(available);
         self.len -= len;
-        self.offset = if len < available {
-            self.offset + len
-        } else {
-            0
-        };
-        (len == available).then(|| self.messages.pop())?
+        if len < available {
+            self.offset += len;
+            return None;
+        }
+        self.offset = 0;
+        self.messages.pop()
     }
 }
 

@@ -33,7 +33,8 @@ pub(crate) struct Link {
     overhead: Option<Charge>,
     /// Our request or reply.
     ours: Proposal,
-    /// How many seconds a heartbeat of this link alone may go unanswered.
+    /// How many seconds a heartbeat of this link alone may go unanswered. A connector
+    /// has it from its peer even if it sends no hello.
     pub(crate) patience: u16,
     /// The depth of the receive queue.
     receives: usize,

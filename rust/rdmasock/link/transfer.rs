@@ -5,10 +5,9 @@
 use super::handshake::SENDS;
 use super::{Inbound, Link, Talk};
 use crate::explain::local;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, Charge};
 use core::ops::RangeInclusive;
 use kernel::prelude::*;
-
 use proto::beegfs::{Arrival, Post, CONTROL};
 use proto::cause::Cause;
 use proto::flow::Backlog;
@@ -207,7 +206,7 @@ impl Link {
         chain.post().map_err(local)
     }
 
-    pub(crate) fn sends(&self) -> Option<&SendQueue<crate::memory::Charge>> {
+    pub(crate) fn sends(&self) -> Option<&SendQueue<Charge>> {
         self.rdma.qp().map(|qp| qp.send())
     }
 

@@ -7,10 +7,9 @@ use super::timeout::Timeout;
 use super::{Inner, Socket};
 use crate::clock;
 use crate::link::Link;
-use core::net::{IpAddr, SocketAddr};
+use core::net::SocketAddr;
 use kernel::prelude::*;
 use proto::cause::Cause;
-
 use proto::link::Event;
 use proto::tuning::Setting;
 
@@ -22,18 +21,14 @@ impl Inner {
             SocketAddr::V4(it) if it.ip().is_broadcast() || self.options.v6_only => {
                 return Err(ENETUNREACH)
             }
+            SocketAddr::V6(it) if it.ip().is_unicast_link_local() && it.scope_id() == 0 => {
+                return Err(EINVAL)
+            }
             _ => {}
         }
-        if let (IpAddr::V6(ip), SocketAddr::V6(it)) = (remote.ip(), remote) {
-            if ip.is_unicast_link_local() && it.scope_id() == 0 {
-                return Err(EINVAL);
-            }
-        }
         self.disconnect(socket);
-        let seat =
-            socket
-                .namespace
-                .join(remote, socket.signals.clone(), socket.meter.owner.kernel)?;
+        let (signals, owner) = (socket.signals.clone(), &socket.meter.owner);
+        let seat = socket.namespace.join(remote, signals, owner.kernel)?;
         self.release_address();
         let it = &mut self.connection;
         it.tuning = seat.tuning();

@@ -301,10 +301,8 @@ impl Inner {
             ..Route::new(destination, &tuning)
         };
         let id = route.resolve(&socket.namespace.net()?, socket.task().clone())?;
-        let (meter, ours) = (
-            socket.meter.clone(),
-            link::request(socket.namespace.node, &tuning),
-        );
+        let meter = socket.meter.clone();
+        let ours = link::request(socket.namespace.node, &tuning);
         self.connection.link = Some(Link::new(id, meter, ours, tuning.patience(), clock::now()));
         Ok(())
     }

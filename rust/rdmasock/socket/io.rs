@@ -23,13 +23,16 @@ impl Inner {
     /// Holds the caller to a half-duplex dialect. A write that has `begun` is past refusing.
     fn take_turn(&mut self, socket: &Socket, begun: bool) -> Result {
         if self.connection.talk().map(Talk::dialect) == Some(Dialect::Beegfs) {
+            // Data that waits in the completion queue is unread too.
             self.transfer(socket);
         }
-        match self.connection.talk().is_none_or(Talk::may_write) {
-            true => {}
-            false if begun => self.check(socket, Err(Cause::Protocol(Violation::Crossed))),
-            false if self.connection.stream.is_open() => return Err(EBUSY),
-            false => {}
+        if self.connection.talk().is_none_or(Talk::may_write) {
+            return Ok(());
+        }
+        if begun {
+            self.check(socket, Err(Cause::Protocol(Violation::Crossed)));
+        } else if self.connection.stream.is_open() {
+            return Err(EBUSY);
         }
         Ok(())
     }
@@ -62,13 +65,14 @@ impl Inner {
         };
         let until = it.stream.corked.filter(|until| now < *until);
         it.stream.corked = hold.then(|| until.unwrap_or(now + CORK));
-        let room = link.unacknowledged();
+        let queued = link.unacknowledged();
         self.transfer(socket);
         clock::wake_by(socket.task(), now, self.write_timers());
         let link = self.connection.link.as_ref();
+        let changed = link.is_none_or(|link| link.unacknowledged() < queued);
         Ok(match pass {
             // Completions that made room, or an error, will not wake anyone again.
-            Pass::Blocked if link.is_none_or(|link| link.unacknowledged() < room) => Pass::Moved(0),
+            Pass::Blocked if changed => Pass::Moved(0),
             pass => pass,
         })
     }
@@ -129,9 +133,10 @@ struct Receive<'a, 'b> {
 
 /// As on TCP, bytes that have moved are reported, and the error comes next time.
 fn moved(done: usize, result: Result) -> Result<usize> {
-    result
-        .or_else(|error| (done > 0).then_some(()).ok_or(error))
-        .map(|()| done)
+    match result {
+        Err(error) if done == 0 => Err(error),
+        _ => Ok(done),
+    }
 }
 
 impl Socket {

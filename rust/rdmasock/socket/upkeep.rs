@@ -6,7 +6,6 @@ use super::{Inner, Socket};
 use crate::clock;
 use crate::link::{Link, Talk};
 use proto::cause::Cause;
-
 use proto::link::{Event, State};
 use proto::time::{earliest, Span, Time};
 use proto::tuning::Setting;

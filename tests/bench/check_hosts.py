@@ -34,8 +34,8 @@ class Relay(socketserver.StreamRequestHandler):
         name, command = json.loads(self.rfile.readline())
         node = getattr(self.server.lab, name)
         if data := self.rfile.read():
-            node.channel.call("write", "/run/input", None, data=data)
-            command = f"({command}) </run/input"
+            node.channel.call("write", "/dev/shm/input", None, data=data)
+            command = f"({command}) </dev/shm/input"
         job, told, running = node.start(command), 0, True
         while running:
             time.sleep(0.02)
@@ -64,16 +64,32 @@ def run_benchmark(lab, folder):
         server.shutdown()
 
 
+def payload_that_misses_the_device_does_not_count(lab):
+    # The remote shell starts for every command, and has no use for these.
+    from subjects import MIB, Load, Sockets, Unaccounted
+    from testbed import Testbed
+
+    with Testbed(lab) as bed:
+        bed.install("traffic")
+        try:
+            Sockets("TCP, taken for RDMA", protocol=socket.IPPROTO_TCP).sample(bed, Load(MIB, 1))
+        except Unaccounted:
+            return
+    raise AssertionError("TCP's payload was counted")
+
+
 def scenario(lab):
+    payload_that_misses_the_device_does_not_count(lab)
     os.chdir(Path(__file__).parents[2])
-    traces = "find /tmp /etc/rdma; pgrep -l 'traffic|ib_.*_(bw|lat)' || true"
+    traces = "find /tmp /run /etc/rdma; pgrep -l 'traffic|ib_.*_(bw|lat)' || true"
     before = [node.run(traces) for node in lab.nodes]
     with tempfile.TemporaryDirectory(dir="build") as folder:
         run_benchmark(lab, os.path.relpath(folder))
         rows = json.loads(Path(folder, "bench.json").read_text())
         report = Path(folder, "bench.md").read_text()
         assert "</svg>" in Path(folder, "bench.svg").read_text()
-    assert [row["target"] for row in rows] == [0.95, 1.3, 1.2, 0.9], rows
+    speed, memory, scale = [0.95, 1.3, 1.2, 0.9], [0.1] * 4, [1.2] * 2
+    assert [row["target"] for row in rows] == speed + memory + scale, rows
     assert all(row["ratio"] > 0 for row in rows), rows
     # Debian's kernel has no SMC.
     assert "SMC-R is absent" in report, report

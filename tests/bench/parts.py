@@ -33,8 +33,8 @@ PARTS = {
     "recovery": Part("stock"),
     "moves": Part("stock"),
     "waiting": Part("stock"),
-    "memory": Part("stock"),
-    "scale": Part("stock"),
+    "memory": Part("stock", on_hosts=True),
+    "scale": Part("stock", on_hosts=True),
     "profile": Part("bench", on_hosts=True, by_default=False),
 }
 

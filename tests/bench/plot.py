@@ -35,8 +35,10 @@ FARTHEST = 4
 
 def _margin(row: Ratio, value: float) -> float:
     assert row.target is not None
-    margin = value / row.target
-    margin = min(max(margin, 1 / FARTHEST), FARTHEST)
+    if row.target:
+        margin = min(max(value / row.target, 1 / FARTHEST), FARTHEST)
+    else:
+        margin = FARTHEST if value > 0 else 1
     return 1 / margin if row.at_least is None else margin
 
 

@@ -14,7 +14,7 @@ from common import PORT, program
 class Puppet:
     """`puppet.NAME(...)` gives an order and returns its answer; `begin` does not wait."""
 
-    def __init__(self, node, prefix="", command=None):
+    def __init__(self, node, prefix="", command=None) -> None:
         self._node = node
         self._folder = f"/run/puppet/{uuid.uuid4()}"
         self._numbers = itertools.count()
@@ -28,7 +28,7 @@ class Puppet:
     def __getattr__(self, order):
         return lambda *arguments: self.begin(order, *arguments)()
 
-    def begin(self, *order):
+    def begin(self, *order: object):
         """Returns a function that waits for the answer."""
         job, number = self._job, next(self._numbers)
         self._node.write(f"{self._folder}/{number}", json.dumps(order) + "\n")
@@ -52,7 +52,7 @@ class Puppet:
         """Connects, and checks which node answers."""
         self.expect(server.name, "connect", name, address, port)
 
-    def exit(self):
+    def exit(self) -> None:
         self._job.kill()
         self._job.wait(check=False)
 

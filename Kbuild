@@ -27,26 +27,36 @@ $(obj)/$(call crate-object,$1): $(foreach used,$2,$(obj)/$(call crate-object,$(u
 clean-files += lib$1_rdmasock.rmeta
 endef
 
+bindgen-parameters := $(src)/rust/bindings/parameters
+
+# An older series has a stand-in for the `kernel` crate, which adds what it lacks.
+crate-dir-kernel := compat/$(VERSION).$(PATCHLEVEL)
+compat := $(if $(wildcard $(src)/rust/$(crate-dir-kernel)),kernel)
+ifdef compat
+rdmasock-y += rust/$(crate-dir-kernel)/helpers.o
+bindgen-parameters += $(src)/rust/$(crate-dir-kernel)/parameters
+$(eval $(call crate,kernel,))
+endif
+
 $(eval $(call crate,sys,))
-$(eval $(call crate,knet,sys))
-$(eval $(call crate,rdma,sys knet))
+$(eval $(call crate,knet,$(compat) sys))
+$(eval $(call crate,rdma,$(compat) sys knet))
 $(eval $(call crate,proto,))
-$(eval $(call crate,rdmasock,sys knet rdma proto))
-$(eval $(call crate,ffi,sys knet proto rdmasock))
+$(eval $(call crate,rdmasock,$(compat) sys knet rdma proto))
+$(eval $(call crate,ffi,$(compat) sys knet proto rdmasock))
 
 bindgen-target-x86 := x86_64-linux-gnu
 bindgen-target-arm64 := aarch64-linux-gnu
 
 # Of the C compiler's flags, clang needs only those that shape declarations.
 quiet_cmd_bindgen = BINDGEN $@
-      cmd_bindgen = $(BINDGEN) $< -o $@ $(shell grep -v '^\#' $(src)/rust/bindings/parameters) \
+      cmd_bindgen = $(BINDGEN) $< -o $@ $(shell grep -hv '^\#' $(bindgen-parameters)) \
 	-- --target=$(bindgen-target-$(SRCARCH)) -w -fno-builtin -Wp,-MMD,$(depfile) \
 	$(NOSTDINC_FLAGS) $(LINUXINCLUDE) -include $(srctree)/include/linux/compiler_types.h \
 	$(filter -D% -I% -std=% -fms-% -fshort-wchar -funsigned-char,$(c_flags)) -DMODULE
 
 targets += rust/bindings/generated.rs
-$(obj)/rust/bindings/generated.rs: $(src)/rust/bindings/bindings.h \
-		$(src)/rust/bindings/parameters FORCE
+$(obj)/rust/bindings/generated.rs: $(src)/rust/bindings/bindings.h $(bindgen-parameters) FORCE
 	$(call if_changed_dep,bindgen)
 
 $(obj)/rust/bindings/lib.o: $(obj)/rust/bindings/generated.rs

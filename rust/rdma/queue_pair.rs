@@ -122,7 +122,7 @@ impl<T> QueuePair<T> {
             let cq = sys::__ib_create_cq(device, Some(completed), None, context, &cq, name);
             verbs.cq = from_err_ptr(cq)?;
 
-            let sges = (*device).attrs.max_send_sge.min(MAX_SGES as u32);
+            let sges = MAX_SGES.min((*device).attrs.max_send_sge as usize) as u32;
             let mut qp = sys::ib_qp_init_attr {
                 send_cq: verbs.cq,
                 recv_cq: verbs.cq,

@@ -12,7 +12,7 @@ prefix = $(DESTDIR)$(PREFIX)
 built = $(CARGO_TARGET_DIR)/release
 
 .PHONY: modules install tools install-tools deb test-packages
-.PHONY: demo test test-full soak fuzz bench lint lab-build clean
+.PHONY: demo test test-full test-kernels soak fuzz bench lint lab-build clean
 
 modules:
 	+@$(module)/build
@@ -57,6 +57,13 @@ test:
 test-full:
 	@scripts/test --full
 
+# `make test` covers the last series.
+test-kernels:
+	@scripts/build --arm64
+	@for series in $$(grep -v '^#' rust/compat/series | head -n -1); do \
+		scripts/lab run --kernel $$series tests/lab/test_idle_death.py || exit; \
+	done
+
 soak:
 	@scripts/lab run tests/soak/soak.py
 
@@ -77,4 +84,5 @@ lab-build:
 clean:
 	rm -rf $(addprefix build/,host host-tools deb module module-* kmod example peer target lab) \
 		$(addprefix build/bench,-programs -parts /module) \
+		build/arm64/module build/[0-9]*/module* \
 		$(addprefix build/debug/,module module-* kmod example)

@@ -94,15 +94,15 @@ impl Source<'_> {
     pub fn read(&mut self, buffer: &mut [u8]) -> bool {
         let (start, len) = (buffer.as_mut_ptr().cast(), buffer.len());
         // SAFETY: The buffer is writable for `len` bytes.
-        self.iter
-            .without_faults(|iter| unsafe { sys::rsk_copy_from_iter_full(start, len, iter) })
+        let copy = |iter| unsafe { sys::rsk_copy_from_iter_full(start, len, iter) };
+        self.iter.without_faults(copy)
     }
 
     /// Makes the next `len` bytes present.
     pub fn fault_in(&mut self, len: usize) -> Result {
         // SAFETY: By the invariant of `Iter`.
-        self.iter
-            .faulted_in(unsafe { sys::fault_in_iov_iter_readable(self.iter.0, len) })
+        let missing = unsafe { sys::fault_in_iov_iter_readable(self.iter.0, len) };
+        self.iter.faulted_in(missing)
     }
 }
 

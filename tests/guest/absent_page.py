@@ -1,34 +1,56 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A buffer that stops a system call in mid-copy, for as long as a test likes."""
+"""A buffer that stops a system call in mid-copy, for as long as a test likes.
+
+It maps a FUSE file whose server holds back its first answer to a read.
+"""
 
 import ctypes
-import fcntl
+import errno
 import mmap
 import os
-import select
+import stat
 import struct
+import tempfile
+import threading
 
 import rsock
 
-SYS_USERFAULTFD = 323
-UFFD_API, UFFDIO_API = 0xAA, 0xC018AA3F
-UFFDIO_REGISTER, MODE_MISSING = 0xC020AA00, 1
+GETATTR, OPEN, READ, INIT = 3, 14, 15, 26
+REGULAR = stat.S_IFREG | 0o400
+ANSWERS = {
+    INIT: struct.pack("6I", 7, 22, 0, 0, 0, mmap.PAGESIZE),
+    GETATTR: struct.pack("16x2Q44x2I20x", 1, mmap.PAGESIZE, REGULAR, 1),
+    OPEN: bytes(16),
+    READ: bytes(mmap.PAGESIZE),
+}
 
 
 class AbsentPage:
     def __init__(self):
-        self.buffer = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE)
+        self._asked, self._supplied = threading.Event(), threading.Event()
+        self._device = os.open("/dev/fuse", os.O_RDWR)
+        path = tempfile.mkstemp()[1]
+        options = f"fd={self._device},rootmode={REGULAR:o},user_id=0,group_id=0"
         libc = ctypes.CDLL(None, use_errno=True)
-        self._faults = libc.syscall(SYS_USERFAULTFD, os.O_NONBLOCK)
-        assert self._faults >= 0, os.strerror(ctypes.get_errno())
-        start = ctypes.addressof(ctypes.c_char.from_buffer(self.buffer))
-        fcntl.ioctl(self._faults, UFFDIO_API, struct.pack("3Q", UFFD_API, 0, 0))
-        span = struct.pack("4Q", start, mmap.PAGESIZE, MODE_MISSING, 0)
-        fcntl.ioctl(self._faults, UFFDIO_REGISTER, span)
+        failed = libc.mount(b"absent", path.encode(), b"fuse", 0, options.encode())
+        assert not failed, os.strerror(ctypes.get_errno())
+        threading.Thread(target=self._serve, daemon=True).start()
+        with open(path, "rb") as file:
+            self.buffer = mmap.mmap(file.fileno(), mmap.PAGESIZE, mmap.MAP_PRIVATE)
+
+    def _serve(self):
+        while True:
+            opcode, unique = struct.unpack_from("4xIQ", os.read(self._device, 1 << 16))
+            if opcode == READ:
+                self._asked.set()
+                self._supplied.wait()
+            body = ANSWERS.get(opcode, b"")
+            status = 0 if body else -errno.ENOSYS
+            os.write(self._device, struct.pack("IiQ", 16 + len(body), status, unique) + body)
 
     def wait_for_fault(self):
-        assert rsock.poll(self._faults, select.POLLIN, rsock.PATIENCE) == select.POLLIN
+        assert self._asked.wait(rsock.PATIENCE)
 
     def supply(self):
         """Lets the call go on, with a page of zeros."""
-        os.close(self._faults)
+        self._supplied.set()

@@ -16,5 +16,9 @@ def forget_client(lab: Lab) -> None:
 def cut_and_move(lab: Lab, announce: bool = True) -> tuple[float, float]:
     """Returns the time of the cut, and that of the VIP's answering again."""
     cut = lab.oss2.power_off()
-    time.sleep(max(0, cut + MOVE_DELAY - time.monotonic()))
+    start = time.monotonic()
+    forget_client(lab)
+    now = time.monotonic()
+    # A move runs one such command too, so it must begin that much sooner.
+    time.sleep(max(0, cut + MOVE_DELAY - (now - start) - now))
     return cut, lab.move_vip(lab.oss1, announce)

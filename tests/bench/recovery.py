@@ -14,7 +14,7 @@ from typing import NamedTuple
 import storage
 from common import PORT, rdma_counters, wait_until
 from links import queue_pairs
-from outage import cut_and_move, forget_client
+from outage import cut_and_move
 from rdmalab import Lab
 from results import REPEATS, Results, divide
 from stopwatches import OSS1_MARK, OSS2_MARK, Stopwatch, warm_up
@@ -71,7 +71,6 @@ def fail_over(
 ) -> tuple[float, dict[str, float]]:
     """Returns the seconds from the cut to the move, and from that to each subject's service."""
     loops = orders(lab, trial)
-    forget_client(lab)
     (before,) = rdma_counters(lab.client, "rcvd_bytes")
     answers = {name: client.begin(*order) for name, order in loops.items()}
     # The cut finds each subject's timers at any point of their intervals.

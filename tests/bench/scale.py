@@ -6,7 +6,7 @@ from math import fsum
 
 from common import PORT
 from hosts import Hosts
-from outage import cut_and_move, forget_client
+from outage import cut_and_move
 from rdmalab import Lab
 from results import REPEATS, Results, divide
 from stopwatches import OSS1_MARK, OSS2_MARK, Stopwatch, await_links, warm_up
@@ -40,7 +40,6 @@ def in_lab(lab: Lab, client: Stopwatch, standby: Stopwatch, count: int) -> Sampl
     holder = Stopwatch(lab.oss2, OSS2_MARK)
     warm_up(client, holder, lab.vip)
     sample = connect(client, holder, lab.vip, count)
-    forget_client(lab)
     recovered = client.begin("recover")
     _, moved = cut_and_move(lab)
     sample["time to recover"] = client.since(moved, recovered())

@@ -1,0 +1,167 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A clean Debian client under systemd gets the packages, and mounts MooseFS from fstab."""
+
+import shutil
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryFile
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "lab"))
+
+from common import query, rdma_counters, wait_until
+from moosefs import MOUNT, MooseFS
+from rdmalab.machine import KERNEL_OPTIONS
+from rdmalab.paths import BUILD
+
+# An emulated console is slow, and so may the host be.
+SYSTEMD = "show_status=error log_level=warning mask=getty.target default_timeout_start_sec=600"
+OPTIONS = [KERNEL_OPTIONS, "root=LABEL=clean net.ifnames=0"]
+OPTIONS += [f"systemd.{it}" for it in SYSTEMD.split()]
+# The image leaves out its module.
+OPTIONS += ["systemd.mask=systemd-binfmt.service"]
+BOOT = [
+    *("-kernel", "build/clean/vmlinuz", "-initrd", "build/clean/initrd"),
+    *("-append", " ".join(OPTIONS)),
+]
+CONFIG = """\
+[[peer]]
+name = "master"
+addresses = ["{vip}"]
+connect-timeout = "2min"
+"""
+SIZE = 4 << 20
+BEGUN = time.monotonic()
+
+
+def step(what):
+    print(f"{time.monotonic() - BEGUN:4.0f} s  {what}")
+
+
+class Client(MooseFS):
+    """The filesystem, with a client that keeps its disk and mounts as it boots."""
+
+    def __init__(self, lab, disk):
+        super().__init__(lab)
+        self.node, self.disk = lab.client, disk
+
+    def boot(self):
+        self.node.boot(self.disk, BOOT)
+        state = self.node.run("systemctl is-system-running --wait", timeout=300, check=False)
+        assert state == "running\n", self.node.run("systemctl --failed; journalctl -b -n 60")
+
+    def mount(self):
+        step("reboot")
+        line = f"{self.lab.vip}:/ {MOUNT} rdmasock.moosefs _netdev,mfsnice=0 0 0"
+        self.node.start(f"echo '{line}' >>/etc/fstab; systemctl reboot")
+        wait_until(lambda: not self.node.powered, "the client to reboot", timeout=300)
+        self.boot()
+        assert self.node.run(f"findmnt -no FSTYPE {MOUNT}").startswith("fuse")
+
+
+def scenario(lab):
+    with TemporaryFile(dir=BUILD) as disk:
+        with (BUILD / "clean/root.img").open("rb") as image:
+            shutil.copyfileobj(image, disk)
+        disk.flush()
+        filesystem = Client(lab, disk)
+        client = lab.client
+
+        step("boot")
+        client.power_off()
+        filesystem.boot()
+        assert traces(client) == ""
+
+        step("install")
+        install(client, BUILD / "deb")
+        config = CONFIG.format(vip=lab.vip)
+        client.write("/etc/rdmasock.toml", config)
+        client.run("systemctl reload-or-restart rdmasock && rdmasock doctor")
+        assert master(client)["connect_timeout_ms"] == 120_000
+
+        filesystem.start()
+        check_order(client)
+        assert master(client)["links"] > 0
+
+        step("failover")
+        checksum = write_through_failover(lab, filesystem)
+
+        step("upgrade")
+        mounted = unit(client, "mnt-mfs.mount", "ActiveEnterTimestampMonotonic")
+        install(client, BUILD / "clean/next")
+        assert client.run("dpkg-query -W 'rdmasock-tools' 'rdmasock-modules-*'").count("+next") == 2
+        assert client.read("/etc/rdmasock.toml") == config
+        assert unit(client, "mnt-mfs.mount", "ActiveEnterTimestampMonotonic") == mounted
+        assert master(client)["losses"] > 0
+
+        step("verify, through a new mount that has nothing cached")
+        client.run(f"umount {MOUNT} && mount {MOUNT}")
+        assert client.run(f"cksum <{MOUNT}/data", timeout=120) == checksum
+
+        step("purge")
+        client.run(f"umount {MOUNT} && sed -i /rdmasock/d /etc/fstab")
+        wait_until(lambda: not query(client, "sockets"), "the mount's sockets to close")
+        client.run("cp /usr/bin/rdmasock /root/command")
+        client.run("apt-get purge -y 'rdmasock-*' && rmmod rdmasock", timeout=300)
+        assert traces(client) == ""
+        assert unit(client, "rdmasock.service", "ActiveState") == "inactive"
+
+        step("the module that DKMS built")
+        client.put(BUILD / "clean/dkms.ko", "/run/dkms.ko")
+        client.run("insmod /run/dkms.ko")
+        print(client.run(f"/root/command ping {lab.vip}"), end="")
+        step("done")
+
+
+def install(client, folder):
+    for package in *folder.glob("rdmasock-tools_*.deb"), *folder.glob("rdmasock-modules-*.deb"):
+        client.put(package, f"/run/packages/{package.name}")
+    client.run("apt-get install -y /run/packages/*.deb && rm -r /run/packages", timeout=300)
+
+
+def traces(client):
+    names = client.run("find / -xdev -name '*rdmasock*'")
+    return names + client.run("grep -l rdmasock /lib/modules/*/modules.*", check=False)
+
+
+def master(client):
+    (peer,) = query(client, "peer show master")
+    return peer
+
+
+def unit(client, name, key):
+    return client.run(f"systemctl show --value --property {key} {name}").strip()
+
+
+def check_order(client):
+    """By the times that they started, and by rule, since the times could be luck."""
+    service, target, mount = "rdmasock.service", "remote-fs-pre.target", "mnt-mfs.mount"
+    assert service in unit(client, target, "After").split()
+    assert target in unit(client, mount, "After").split()
+    times = [
+        int(unit(client, service, "ActiveEnterTimestampMonotonic")),
+        int(unit(client, target, "ActiveEnterTimestampMonotonic")),
+        int(unit(client, mount, "InactiveExitTimestampMonotonic")),
+    ]
+    assert times[0] > 0 and times == sorted(times), times
+
+
+def write_through_failover(lab, filesystem):
+    """Half of the file is written before the cut, and half after it, through one descriptor."""
+    client = lab.client
+    sent, _ = rdma_counters(client)
+    checksum = client.run(f"head -c {SIZE} /dev/urandom | tee /run/data | cksum")
+    half = f"dd bs={SIZE // 2} count=1 conv=fsync status=none"
+    writer = client.start(
+        f"set -e; exec </run/data 3>{MOUNT}/data; {half} >&3; echo half;"
+        f" until test -e /run/cut; do sleep 0.2; done; {half} >&3"
+    )
+    writer.wait_for("half")
+    lab.oss2.power_off()
+    client.write("/run/cut", "")
+    filesystem.take_over(lab.oss1)
+    assert writer.running
+    lab.move_vip(lab.oss1)
+    writer.wait(300)
+    assert rdma_counters(client)[0] - sent >= SIZE
+    return checksum

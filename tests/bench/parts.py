@@ -35,6 +35,7 @@ PARTS = {
     "waiting": Part("stock"),
     "memory": Part("stock", on_hosts=True),
     "scale": Part("stock", on_hosts=True),
+    "counts": Part("stock"),
     "profile": Part("bench", on_hosts=True, by_default=False),
 }
 

@@ -315,6 +315,11 @@ impl<R: Roster> Peer<R> {
         self.members().filter(|member| member.connecting()).count()
     }
 
+    /// How many sockets depend on this peer.
+    pub fn size(&self) -> usize {
+        self.roster.all().len()
+    }
+
     /// Whether no socket depends on this peer.
     pub fn deserted(&self) -> bool {
         self.roster.all().is_empty()

@@ -24,7 +24,7 @@ use knet::neighbour::Neighbour;
 use knet::work::{Runnable, Task};
 use proto::cause::Cause;
 use proto::peer::{Action, Addresses, Context, Health, Name};
-use proto::time::{earliest, Time};
+use proto::time::{earliest, Span, Time};
 use proto::tuning::Tuning;
 use seat::{Members, Summons};
 
@@ -33,17 +33,37 @@ pub(crate) type Rules = proto::peer::Peer<Members>;
 /// What they need for one call.
 pub(crate) type Cx<'a> = Context<'a, Summons>;
 
+/// A poll looks at every member. If each one's news had a poll of its own, a thousand
+/// connects would cost a million looks. So polls are spaced by this much for each member
+/// beyond a few, and news that comes together shares one.
+const POLL_SPACING: Span = Span(20_000);
+const MAX_POLL_SPACING: Span = Span::from_millis(40);
+const FEW: usize = 32;
+
 pub(crate) struct State {
     pub(crate) rules: Rules,
     /// The name that an operator gave it. An implicit peer has none.
     pub(crate) chosen_name: Option<Name>,
     /// When it last had a member.
     used: Time,
+    /// When the rules were last polled.
+    polled: Time,
 }
 
 impl State {
     pub(crate) fn name(&self) -> Name {
         (self.chosen_name).unwrap_or_else(|| Name::implicit(self.rules.addresses().first()))
+    }
+
+    /// Polls the rules, unless that must wait. Says when to call again.
+    fn poll(&mut self, cx: &mut Cx<'_>) -> Option<Time> {
+        let crowd = self.rules.size().saturating_sub(FEW) as u64;
+        let due = self.polled + (POLL_SPACING * crowd).min(MAX_POLL_SPACING);
+        if cx.now < due {
+            return Some(due);
+        }
+        self.polled = cx.now;
+        self.rules.poll(cx)
     }
 
     /// When an implicit peer that nothing depends on is forgotten.
@@ -69,15 +89,16 @@ impl Peer {
         let task = Task::new(&QUEUE)?;
         let (addresses, seed) = (Addresses::implicit(ip), knet::context::random());
         let init = pin_init!(Self {
-            id,
-            namespace,
-            task,
-            state <- new_mutex!(State {
-                rules: Rules::new(Members::default(), addresses, settings::tuning(), seed),
-                chosen_name: None,
-                used: clock::now(),
-            }),
-        });
+                   id,
+                   namespace,
+                   task,
+                   state <- new_mutex!(State {
+                       rules: Rules::new(Members::default(), addresses, settings::tuning(), seed),
+                       chosen_name: None,
+                       used: clock::now(),
+        polled: Time::default(),
+                   }),
+               });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
 
@@ -110,7 +131,7 @@ impl Peer {
             state.used = now;
         }
         let result = f(&mut state.rules, cx);
-        let deadline = state.rules.poll(cx);
+        let deadline = state.poll(cx);
         clock::wake_by(&self.task, now, earliest([deadline, state.expiry()]));
         let tuning = *state.rules.tuning();
         drop(guard);

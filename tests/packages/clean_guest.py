@@ -14,12 +14,14 @@ from moosefs import MOUNT, MooseFS
 from rdmalab.machine import KERNEL_OPTIONS
 from rdmalab.paths import BUILD
 
-# An emulated console is slow, and so may the host be.
-SYSTEMD = "show_status=error log_level=warning mask=getty.target default_timeout_start_sec=600"
-OPTIONS = [KERNEL_OPTIONS, "root=LABEL=clean net.ifnames=0"]
-OPTIONS += [f"systemd.{it}" for it in SYSTEMD.split()]
-# The image leaves out its module.
-OPTIONS += ["systemd.mask=systemd-binfmt.service"]
+OPTIONS = [
+    *(KERNEL_OPTIONS, "root=LABEL=clean net.ifnames=0"),
+    # An emulated console is slow, and so may the host be.
+    "systemd.show_status=error systemd.log_level=warning systemd.mask=getty.target",
+    "systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600",
+    # The image leaves out modules that these need.
+    "systemd.mask=systemd-binfmt.service modprobe.blacklist=kvm_amd",
+]
 BOOT = [
     *("-kernel", "build/clean/vmlinuz", "-initrd", "build/clean/initrd"),
     *("-append", " ".join(OPTIONS)),
@@ -47,7 +49,7 @@ class Client(MooseFS):
 
     def boot(self):
         self.node.boot(self.disk, BOOT)
-        state = self.node.run("systemctl is-system-running --wait", timeout=300, check=False)
+        state = self.node.run("systemctl is-system-running --wait", timeout=900, check=False)
         assert state == "running\n", self.node.run("systemctl --failed; journalctl -b -n 60")
 
     def mount(self):

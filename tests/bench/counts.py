@@ -1,19 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0
 """What rdmasock does for each MiB and each round trip, counted by the kernel's tracer.
 
-These costs rule on hardware, and emulation hides them. Each is the difference between a long
-run and a short one, which leaves out the connect and the growth of the buffers.
+These costs rule on hardware, and emulation hides them. One connection carries each load. Its
+sender is stopped for each reading, and what comes before the first is left out.
 """
 
 import re
+import signal
+import time
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator
 
+from common import wait_until
+from links import established
 from rdmalab import Lab, Node
 from results import REPEATS, Results
-from settings import OURS, rdmasock
-from subjects import MIB, Load, Sockets
-from testbed import Testbed
+from testbed import Testbed, started
 
 TRACING = "/sys/kernel/tracing"
 PROGRAM = 'comm == "traffic"'
@@ -40,17 +42,22 @@ EVENTS = [
     ("allocations", "kprobes/pages", TALLY, "hitcount"),
     ("allocations", "kmem/kmalloc", "hist:keys=call_site.sym", "hitcount"),
 ]
+NAMES = list(dict.fromkeys(["send requests", *(event[0] for event in EVENTS)]))
 # Rust's allocators, whether they were inlined into the module or not.
 OUR_CALL_SITE = re.compile(r"\[rdmasock\]|\b_R\w+|rust_helper")
 SENDS = "/sys/class/infiniband/rxe0/ports/1/hw_counters/rdma_sends"
 
-SENDFILE = rdmasock(OURS, options="-f")
-CASES = [
-    ("MiB written", rdmasock(OURS), Load(MIB, 8)),
-    ("MiB of sendfile", SENDFILE, Load(MIB, 8)),
-    ("64 B round trip", rdmasock(OURS), Load(64, 160, echo=True)),
-    ("4 KiB round trip", rdmasock(OURS), Load(4096, 160, echo=True)),
-]
+MIB = 1 << 20
+# For each unit: its size, the options of traffic.c, and the client's most copies.
+CASES = {
+    "MiB written": (MIB, "", 1),
+    "MiB of sendfile": (MIB, "-f", 0),
+    "64 B round trip": (64, "-e", 2),
+    "4 KiB round trip": (4096, "-e", 2),
+}
+WARM_UP, SECONDS = 3, 1
+
+Counts = dict[str, float]
 
 
 def start_counting(node: Node) -> None:
@@ -69,21 +76,38 @@ def counts(node: Node) -> Counter[str]:
     return totals
 
 
-def per_block(bed: Testbed, subject: Sockets, load: Load) -> list[dict[str, float]]:
-    """The counts of the client and of the server."""
-    nodes = [node for node in bed.nodes if isinstance(node, Node)]
-    readings, blocks = [[counts(node) for node in nodes]], []
-    for run in load, replace(load, count=3 * load.count):
-        blocks.append(subject.carry(bed, run)[1] // load.size)
-        readings.append([counts(node) for node in nodes])
-    return [
-        {
-            name: ((end[name] - middle[name]) - (middle[name] - start[name]))
-            / (blocks[1] - blocks[0])
-            for name in ["send requests", *(event[0] for event in EVENTS)]
-        }
-        for start, middle, end in zip(*readings, strict=True)
-    ]
+def delivered(lab: Lab) -> int:
+    """The bytes that the server has read, once it has them all."""
+    wait_until(lambda: established(lab.client, send_queue=0), "the bytes to arrive")
+    (link,) = wait_until(lambda: established(lab.oss1, receive_queue=0), "the server to read")
+    return int(link["bytes_received"])
+
+
+def samples(lab: Lab, bed: Testbed, size: int, options: str) -> Iterator[list[Counts]]:
+    """The counts for each block, on the client and on the server."""
+    nodes = lab.client, lab.oss1
+    options += f" -p 259 -s {size} -n 100000"
+    place = f"{lab.oss1.address} {next(bed.ports)}"
+    send, serve = (f"exec {bed.path(node, 'traffic')} {options}" for node in nodes)
+    with started(lab.oss1, f"{serve} serve {place}") as server:
+        server.wait_for("listening")
+        with started(lab.client, f"{send} send {place}") as client:
+            time.sleep(WARM_UP)
+            client.kill(signal.SIGSTOP)
+            end = delivered(lab)
+            for _ in range(REPEATS):
+                # Asking for the sockets allocates, so it stays outside the readings.
+                start, before = end, [counts(node) for node in nodes]
+                client.kill(signal.SIGCONT)
+                time.sleep(SECONDS)
+                client.kill(signal.SIGSTOP)
+                time.sleep(SECONDS)
+                after, end = [counts(node) for node in nodes], delivered(lab)
+                yield [
+                    {name: (new[name] - old[name]) * size / (end - start) for name in NAMES}
+                    for old, new in zip(before, after, strict=True)
+                ]
+    wait_until(lambda: not any(map(established, nodes)), "the link to end")
 
 
 def measure(lab: Lab, results: Results) -> None:
@@ -91,15 +115,14 @@ def measure(lab: Lab, results: Results) -> None:
         bed.install("traffic")
         for node in lab.client, lab.oss1:
             start_counting(node)
-        for unit, subject, load in CASES:
-            repeats = [per_block(bed, subject, load) for _ in range(REPEATS)]
-            for role, samples in zip(("client", "server"), zip(*repeats, strict=True), strict=True):
-                for name in samples[0]:
-                    results.figure(f"Per {unit}, {role}", name, (it[name] for it in samples), "")
-                if load.echo:
-                    continue
-                most = 0 if subject is SENDFILE and role == "client" else 1
-                copies = [it["bytes copied"] / load.size for it in samples]
-                results.ratio(f"Bytes copied per {unit}, {role}", "the payload", copies, None, most)
-            made = [abs(sum(side["allocations"] for side in it)) for it in repeats]
-            results.ratio(f"Allocations per {unit}", "one each", made, at_most=0)
+        for unit, (size, options, copies) in CASES.items():
+            client, server = zip(*samples(lab, bed, size, options), strict=True)
+            for role, side, most in ("client", client, copies), ("server", server, 1):
+                for name in NAMES:
+                    results.figure(f"Per {unit}, {role}", name, (it[name] for it in side), "")
+                if size == MIB:
+                    made = (it["bytes copied"] / size for it in side)
+                    results.ratio(f"Copied per {unit}, {role}", "the payload", made, at_most=most)
+            both = zip(client, server, strict=True)
+            made = (ours["allocations"] + theirs["allocations"] for ours, theirs in both)
+            results.ratio(f"Allocations per {unit}", "one for each", made, at_most=0)

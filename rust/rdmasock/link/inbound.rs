@@ -6,6 +6,9 @@ use crate::memory::Buffer;
 use kernel::prelude::*;
 use rdma::Ring;
 
+/// A payload this long is worth its credit, and is never copied to save one.
+const LONG: usize = 16 << 10;
+
 pub(crate) struct Inbound {
     /// Whole messages, each starting with a header of `header_len` bytes.
     messages: Ring<Buffer>,
@@ -50,15 +53,15 @@ impl Inbound {
 
     /// Queues a message's payload. Its buffer is returned if it is free again.
     ///
-    /// Once `merge_from` messages wait, a payload that fits is copied after the one
-    /// before it. The window then counts bytes, not messages.
+    /// Once `merge_from` messages wait, a short payload that fits is copied after the
+    /// one before it. The window then counts bytes, not messages.
     pub(crate) fn push(&mut self, message: Buffer, merge_from: usize) -> Result<Option<Buffer>> {
         if self.closed {
             return Ok(Some(message));
         }
         let bytes = self.payload(&message);
         let len = bytes.len();
-        let crowded = self.messages.len() >= merge_from;
+        let crowded = self.messages.len() >= merge_from && len < LONG;
         let merged = crowded && (self.messages.back_mut()).is_some_and(|it| append(it, bytes));
         let spare = match merged {
             true => Some(message),

@@ -15,7 +15,10 @@ from subjects import Load, Perftest, Subject
 from testbed import Testbed, started, tool
 
 # The command prints once perf is recording.
-RECORD = "exec perf record -qBN -a -e cpu-clock -F 997 -o {} -- sh -c 'echo recording; sleep 600'"
+RECORD = (
+    "exec perf record -qN -a -e cpu-clock -F 997 --timestamp-boundary -o {}"
+    " -- sh -c 'echo recording; sleep 600'"
+)
 # The window leaves out the programs' start and end.
 REPORT = "perf report -qi {} --stdio --time 40%-85% -F sample,comm,dso,sym -t @"
 SHOWN = {"Task": 5, "Module": 6, "Symbol": 20}

@@ -24,9 +24,11 @@ THROUGHPUT: list[Subject] = [
     tcp("TCP"),
 ]
 
-SENDFILE: list[Subject] = [
+ONE_STREAM: list[Subject] = [
     rdmasock("rdmasock with sendfile", options="-f"),
     tcp("TCP with sendfile", options="-f"),
+    # The most that a receive with no copy could gain, were registering memory free.
+    rdmasock("rdmasock with no copy out", options="-t"),
 ]
 
 LATENCY: list[Subject] = [

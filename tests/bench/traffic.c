@@ -33,6 +33,7 @@ static const char usage[] =
 	"  -c STREAMS     (1)\n"
 	"  -e             wait for each block's echo\n"
 	"  -f             send with sendfile(), from a file in memory\n"
+	"  -t             discard with MSG_TRUNC, which shows what the reader's copy costs\n"
 	"  -o NAME=VALUE  a socket option\n"
 	"The sender prints the timed seconds, or with -e the median round trip's.";
 
@@ -83,7 +84,7 @@ struct stream {
 
 static const struct calls *calls = &kernel;
 static struct sockopt options[MAX_OPTIONS];
-static int option_count, protocol;
+static int option_count, protocol, read_flags = MSG_WAITALL;
 static size_t size = 1 << 20, count = 1, warm_up, stream_count = 1;
 static bool serving, echo, from_file;
 
@@ -116,7 +117,7 @@ static void put(int fd, const char *data, size_t length)
 static void get(int fd, char *data, size_t length)
 {
 	for (size_t done = 0, got; done < length; done += got) {
-		got = check(calls->recv(fd, data + done, length - done, MSG_WAITALL), "recv");
+		got = check(calls->recv(fd, data + done, length - done, read_flags), "recv");
 		if (!got)
 			errx(1, "the stream ended early");
 	}
@@ -281,7 +282,7 @@ static void add_option(char *text)
 
 static void parse(int argc, char **argv, struct sockaddr_in *address)
 {
-	for (int letter; (letter = getopt(argc, argv, "p:s:n:w:c:efo:")) != -1;) {
+	for (int letter; (letter = getopt(argc, argv, "p:s:n:w:c:efto:")) != -1;) {
 		switch (letter) {
 		case 'p':
 			if (strcmp(optarg, "rsockets"))
@@ -306,6 +307,9 @@ static void parse(int argc, char **argv, struct sockaddr_in *address)
 			break;
 		case 'f':
 			from_file = true;
+			break;
+		case 't':
+			read_flags |= MSG_TRUNC;
 			break;
 		case 'o':
 			add_option(optarg);
@@ -350,7 +354,7 @@ int main(int argc, char **argv)
 		/* The server stays until the end, so that its exit slows no stream. */
 		if (serving && calls->recv(it->fd, it->inbox, 1, 0) > 0)
 			errx(1, "the stream is too long");
-		if ((serving || echo) && memcmp(it->inbox, block, size))
+		if ((serving || echo) && !(read_flags & MSG_TRUNC) && memcmp(it->inbox, block, size))
 			errx(1, "the last block arrived changed");
 		calls->close(it->fd);
 	}

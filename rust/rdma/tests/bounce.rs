@@ -19,6 +19,7 @@ mod suite {
             device: end.link.id().device().ok_or(ENODEV)?,
             qp: core::ptr::null_mut(),
             lkey: 0,
+            iwarp: false,
         };
         let mut buffer = end.ledger.buffer(3)?;
         assert!(buffer.append(6, copy(b"before")));

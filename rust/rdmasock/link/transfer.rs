@@ -109,7 +109,13 @@ impl Link {
             self.busy = Some(now);
             let widen = matches!(talk, Talk::Native(_, window) if window.widens(message.order()));
             match inbound.push(message, merge_from).map_err(local)? {
-                Some(spare) => self.release(spare)?,
+                // It keeps its size, so that a link which no one reads stays small.
+                Some(spare) => {
+                    self.qp()
+                        .and_then(|mut qp| qp.post_receive(spare))
+                        .map_err(local)?;
+                    self.tell(Talk::released);
+                }
                 None if widen => {
                     inbound.widen(merge_from, || self.allocate(WIDE_ORDER..=WIDE_ORDER))
                 }

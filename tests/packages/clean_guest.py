@@ -54,7 +54,8 @@ class Client(MooseFS):
 
     def mount(self):
         step("reboot")
-        line = f"{self.lab.vip}:/ {MOUNT} rdmasock.moosefs _netdev,mfsnice=0 0 0"
+        source = f"{self.lab.vip}:/"
+        line = f"{source} {MOUNT} rdmasock.moosefs _netdev,fsname={source},mfsnice=0 0 0"
         self.node.start(f"echo '{line}' >>/etc/fstab; systemctl reboot")
         wait_until(lambda: not self.node.powered, "the client to reboot", timeout=300)
         self.boot()

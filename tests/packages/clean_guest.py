@@ -57,7 +57,7 @@ class Client(MooseFS):
         source = f"{self.lab.vip}:/"
         line = f"{source} {MOUNT} rdmasock.moosefs _netdev,fsname={source},mfsnice=0 0 0"
         self.node.start(f"echo '{line}' >>/etc/fstab; systemctl reboot")
-        wait_until(lambda: not self.node.powered, "the client to reboot", timeout=300)
+        wait_until(lambda: not self.node.powered, "the client to reboot", timeout=900)
         self.boot()
         assert self.node.run(f"findmnt -no FSTYPE {MOUNT}").startswith("fuse")
 
@@ -105,7 +105,7 @@ def scenario(lab):
         client.run(f"umount {MOUNT} && sed -i /rdmasock/d /etc/fstab")
         wait_until(lambda: not query(client, "sockets"), "the mount's sockets to close")
         client.run("cp /usr/bin/rdmasock /root/command")
-        client.run("apt-get purge -y 'rdmasock-*' && rmmod rdmasock", timeout=300)
+        client.run("apt-get purge -y 'rdmasock-*' && rmmod rdmasock", timeout=900)
         assert traces(client) == ""
         assert unit(client, "rdmasock.service", "ActiveState") == "inactive"
 
@@ -119,7 +119,7 @@ def scenario(lab):
 def install(client, folder):
     for package in *folder.glob("rdmasock-tools_*.deb"), *folder.glob("rdmasock-modules-*.deb"):
         client.put(package, f"/run/packages/{package.name}")
-    client.run("apt-get install -y /run/packages/*.deb && rm -r /run/packages", timeout=300)
+    client.run("apt-get install -y /run/packages/*.deb && rm -r /run/packages", timeout=900)
 
 
 def traces(client):

@@ -7,11 +7,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rdmalab import LabError
+from rdmalab import CommandFailed, LabError
 from testbed import Testbed, started
 
 MIB = 1 << 20
 PATIENCE = 120
+RETRIES = 2
 
 
 class Unaccounted(LabError):
@@ -121,6 +122,15 @@ class Perftest(Subject):
         return f"`{' '.join(f'{self.launcher} {self.name} -R {size} {self.options}'.split())}`"
 
     def carry(self, bed: Testbed, load: Load) -> tuple[float, int]:
+        # On a busy host, soft-RoCE has failed one of its RDMA WRITEs.
+        for _ in range(RETRIES):
+            try:
+                return self._try(bed, load)
+            except CommandFailed as error:
+                print(f"{self.name} failed, and runs again: {error.stderr}", flush=True)
+        return self._try(bed, load)
+
+    def _try(self, bed: Testbed, load: Load) -> tuple[float, int]:
         size = self.message or load.size
         options = f"-R -F -p {next(bed.ports)} -s {size} -n {load.count * load.size // size}"
         options += f" {'' if load.echo else f'-N -q {load.streams}'} {self.options}"

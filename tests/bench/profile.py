@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Where both nodes spend their time, under rdmasock and under raw verbs."""
+"""Where both nodes spend their time, under rdmasock and under each RDMA peer."""
 
 import re
 import signal
@@ -10,8 +10,8 @@ from contest import SECONDS, Contest
 from hosts import Hosts
 from rdmalab import Lab
 from results import Results
-from settings import LATENCY, OURS, THROUGHPUT
-from subjects import Load, Perftest, Subject
+from settings import LATENCY, THROUGHPUT
+from subjects import Load, Subject
 from testbed import Testbed, started, tool
 
 # The command prints once perf is recording.
@@ -65,7 +65,7 @@ def record(bed: Testbed, subject: Subject, load: Load, results: Results) -> None
 def measure(lab: Lab | Hosts, results: Results) -> None:
     for subjects, loads in (THROUGHPUT, Contest.bulk_loads), (LATENCY, Contest.echo_loads):
         with Testbed(lab) as bed:
-            chosen = [it for it in subjects if it.name == OURS or isinstance(it, Perftest)]
+            chosen = [it for it in subjects if it.rdma]
             contest = Contest(bed, chosen, results)
             for load in loads(contest, 3 * SECONDS):
                 for subject in contest.subjects:

@@ -5,7 +5,6 @@
 use super::meter;
 use crate::link::Inbound;
 use crate::memory::{Buffer, Meter};
-use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use rdma::Urgency;
@@ -70,7 +69,7 @@ mod suite {
         assert!(merged(b"3:def")? && !merged(b"4:gh")?);
         let expected: [&[u8]; 3] = [b"a", b"bcdef", b"gh"];
         assert_eq!([0, 1, 6].map(|skip| inbound.peek(skip)), expected);
-        assert_eq!((inbound.len(), meter.used()), (8, 3 * PAGE_SIZE));
+        assert_eq!((inbound.len(), meter.used()), (8, 3 * 8));
         Ok(())
     }
 
@@ -82,7 +81,7 @@ mod suite {
         assert_eq!(refused.err(), Some(ENOSPC));
         inbound.closed = true;
         assert!(inbound.push(message(&meter, b"3:g")?, 0)?.is_some());
-        assert_eq!((inbound.len(), meter.used()), (3, PAGE_SIZE));
+        assert_eq!((inbound.len(), meter.used()), (3, 8));
         drop(inbound);
         assert_eq!(meter.used(), 0);
         Ok(())

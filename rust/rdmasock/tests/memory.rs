@@ -12,11 +12,11 @@ mod suite {
     use super::*;
 
     #[test]
-    fn a_buffer_is_charged_in_whole_pages_for_as_long_as_it_lives() -> Result {
+    fn a_buffer_is_charged_its_size_for_as_long_as_it_lives() -> Result {
         let meter = meter()?;
         let small = meter.buffer(3, -1, Urgency::Needed)?;
         let large = meter.buffer(PAGE_SHIFT as u8 + 1, -1, Urgency::Needed)?;
-        assert_eq!(meter.used(), 3 * PAGE_SIZE);
+        assert_eq!(meter.used(), 8 + 2 * PAGE_SIZE);
         drop(small);
         assert_eq!(meter.used(), 2 * PAGE_SIZE);
         drop(large);

@@ -141,18 +141,18 @@ impl Task {
     /// A task that does nothing until it is started.
     pub fn new(queue: &'static Queue) -> Result<Arc<Self>> {
         let init = pin_init!(Self {
-                   queue,
-                   due: Atomic::new(0),
-        stand_in: Atomic::new(0),
-        bell <- Bell::new(),
-                   // SAFETY: The slot is valid and pinned.
-                   work <- Opaque::ffi_init(|slot| unsafe { sys::rsk_init_work(slot, Some(Self::work)) }),
-                   timer <- Opaque::ffi_init(|slot| {
-                       // SAFETY: The slot is valid and pinned.
-                       unsafe { sys::rsk_timer_setup(slot, Some(Self::timer)) }
-                   }),
-                   target <- new_mutex!(None),
-               });
+            queue,
+            due: Atomic::new(0),
+            stand_in: Atomic::new(0),
+            bell <- Bell::new(),
+            // SAFETY: The slot is valid and pinned.
+            work <- Opaque::ffi_init(|slot| unsafe { sys::rsk_init_work(slot, Some(Self::work)) }),
+            timer <- Opaque::ffi_init(|slot| {
+                // SAFETY: The slot is valid and pinned.
+                unsafe { sys::rsk_timer_setup(slot, Some(Self::timer)) }
+            }),
+            target <- new_mutex!(None),
+        });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
 

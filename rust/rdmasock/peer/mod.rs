@@ -89,16 +89,16 @@ impl Peer {
         let task = Task::new(&QUEUE)?;
         let (addresses, seed) = (Addresses::implicit(ip), knet::context::random());
         let init = pin_init!(Self {
-                   id,
-                   namespace,
-                   task,
-                   state <- new_mutex!(State {
-                       rules: Rules::new(Members::default(), addresses, settings::tuning(), seed),
-                       chosen_name: None,
-                       used: clock::now(),
-        polled: Time::default(),
-                   }),
-               });
+            id,
+            namespace,
+            task,
+            state <- new_mutex!(State {
+                rules: Rules::new(Members::default(), addresses, settings::tuning(), seed),
+                chosen_name: None,
+                used: clock::now(),
+                polled: Time::default(),
+            }),
+        });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
 

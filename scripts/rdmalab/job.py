@@ -59,6 +59,14 @@ class Job:
             raise CommandFailed(message, status, self.stdout, self.stderr)
         return self.stdout
 
+    def wait_or_kill(self, timeout: float, check: bool) -> str:
+        """As `wait`, but a command that overruns is not left running."""
+        try:
+            return self.wait(timeout, check)
+        except Timeout:
+            self.kill()
+            raise
+
     def wait_for(self, text: str, timeout: float = 60) -> Line:
         """Returns the next line with the text, after the one that the last call returned."""
         deadline = time.monotonic() + timeout

@@ -12,7 +12,7 @@ from typing import IO
 from . import clock
 from .channel import Channel
 from .console import Console
-from .errors import LabError, NodeDown, Timeout
+from .errors import LabError, NodeDown
 from .job import Job
 from .machine import Machine
 
@@ -72,12 +72,7 @@ class Node:
         return self.channel.start(command)
 
     def run(self, command: str, timeout: float = 60, check: bool = True) -> str:
-        job = self.start(command)
-        try:
-            return job.wait(timeout, check)
-        except Timeout:
-            job.kill()
-            raise
+        return self.start(command).wait_or_kill(timeout, check)
 
     def put(self, local_path: str | os.PathLike[str], remote_path: str | os.PathLike[str]) -> None:
         local = Path(local_path)

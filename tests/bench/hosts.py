@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from rdmalab import Job, LabError, Timeout
+from rdmalab import Job, LabError
 
 PATIENCE = 60
 GROUP = b"rdmasock-bench-group "
@@ -47,12 +47,7 @@ class Host:
         return job
 
     def run(self, command: str, timeout: float = PATIENCE, check: bool = True) -> str:
-        job = self.start(command)
-        try:
-            return job.wait(timeout, check)
-        except Timeout:
-            job.kill()
-            raise
+        return self.start(command).wait_or_kill(timeout, check)
 
     def put(self, local_path: str | os.PathLike[str], remote_path: str) -> None:
         local = Path(local_path)

@@ -13,7 +13,8 @@ use knet::socket::Fragment;
 pub(crate) const MAX_SGES: usize = 17;
 /// How many pieces of chunks a message can have.
 const MAX_COPIED: usize = 3;
-/// Each header has a cache line to itself.
+/// A cache line on most machines. To share one is harmless: a header is mapped as soon as it
+/// is written, and nothing looks at what a read has fetched.
 const HEADER_SLOT: usize = 64;
 
 /// Those of a header and of chunks. A loan has its own.

@@ -24,7 +24,7 @@ impl Fragment {
     /// # Safety
     ///
     /// `page` is alive, and has `size` bytes at `offset`, at least one.
-    pub(super) unsafe fn hold(page: *mut sys::page, offset: usize, size: usize) -> Option<Self> {
+    pub(crate) unsafe fn hold(page: *mut sys::page, offset: usize, size: usize) -> Option<Self> {
         // SAFETY: The caller's promise. INVARIANT: This takes the reference.
         unsafe {
             let start = NonNull::new(sys::rsk_page_address(page))?.cast::<u8>();

@@ -8,6 +8,7 @@
 
 mod address;
 mod iter;
+mod lender;
 mod mock;
 mod published;
 mod socket;
@@ -15,6 +16,7 @@ mod thread;
 mod work;
 mod worker;
 
+pub use lender::Lender;
 pub use worker::{idle_task, Worker};
 
 use crate::namespace::Net;

@@ -8,6 +8,7 @@ mod bounce;
 mod buffer;
 mod cm;
 mod ledger;
+mod loans;
 mod loopback;
 mod queue_pair;
 mod ring;

@@ -110,19 +110,14 @@ impl Link {
             let widen = matches!(talk, Talk::Native(_, window) if window.widens(message.order()));
             match inbound.push(message, merge_from).map_err(local)? {
                 // It keeps its size, so that a link which no one reads stays small.
-                Some(spare) => {
-                    self.qp()
-                        .and_then(|mut qp| qp.post_receive(spare))
-                        .map_err(local)?;
-                    self.tell(Talk::released);
-                }
+                Some(spare) => self.return_credit(spare)?,
                 None if widen => {
                     inbound.widen(merge_from, || self.allocate(WIDE_ORDER..=WIDE_ORDER))
                 }
                 None => {}
             }
         } else {
-            self.repost(message).map_err(local)?;
+            self.post_receive(self.resized(message))?;
             self.draw_answer();
         }
         match reset {
@@ -133,21 +128,29 @@ impl Link {
 
     /// Takes back the buffer of a data message that has been read.
     pub(crate) fn release(&mut self, buffer: Buffer) -> Result<(), Cause> {
-        self.repost(buffer).map_err(local)?;
+        self.return_credit(self.resized(buffer))
+    }
+
+    fn return_credit(&mut self, buffer: Buffer) -> Result<(), Cause> {
+        self.post_receive(buffer)?;
         self.tell(Talk::released);
         Ok(())
     }
 
-    /// Posts `buffer`, or one nearer to the size that the window wants if that can be had.
-    fn repost(&mut self, buffer: Buffer) -> Result {
-        let resized = match &self.talk {
+    fn post_receive(&mut self, buffer: Buffer) -> Result<(), Cause> {
+        (self.qp().and_then(|mut qp| qp.post_receive(buffer))).map_err(local)
+    }
+
+    /// `buffer`, or one nearer to the size that the window wants if that can be had.
+    fn resized(&self, buffer: Buffer) -> Buffer {
+        let nearer = match &self.talk {
             Some(Talk::Native(_, window)) if window.wanted() < buffer.order() => {
                 self.allocate(window.wanted()..=window.wanted())
             }
             Some(Talk::Native(_, window)) => self.allocate(buffer.order() + 1..=window.wanted()),
             _ => None,
         };
-        self.qp()?.post_receive(resized.unwrap_or(buffer))
+        nearer.unwrap_or(buffer)
     }
 
     /// The largest buffer that can be had at once.

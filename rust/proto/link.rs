@@ -216,6 +216,11 @@ impl Machine {
                 (State::Established, Some(Action::Open))
             }
             (State::Established | State::Closing(_), News::Spent) => tear_down(None, Ending::Clean),
+            // A listener that has not heard from us in time takes its reply back with a rejection.
+            (
+                State::Established | State::Closing(_),
+                News::Fault(Cause::Refused | Cause::Declined | Cause::Busy),
+            ) => return self.fail(Cause::Reset),
             (State::Accepting(_) | State::Established | State::Closing(_), News::Fault(cause)) => {
                 return self.fail(cause)
             }

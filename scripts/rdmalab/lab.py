@@ -76,7 +76,7 @@ def running(cpus: int, variant: Variant, logs: Path) -> Iterator[Lab]:
                 console=console.path,
                 options=options,
             )
-            nodes.append(Node(name, number, variant.driver, console, restore))
+            nodes.append(Node(name, number, variant, console, restore))
         for node in nodes:
             stack.callback(node.power_off)
         with ThreadPoolExecutor() as pool:

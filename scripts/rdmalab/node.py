@@ -15,6 +15,7 @@ from .console import Console
 from .errors import LabError, NodeDown
 from .job import Job
 from .machine import Machine
+from .variant import Variant
 
 # The connection manager loads here, not before the snapshot, because it draws the
 # random number that tells a rebooted node's connections from its old ones.
@@ -32,13 +33,18 @@ modprobe rdma_ucm
 insmod /opt/rdmasock/rdmasock.ko
 """
 
+# An interrupt of the debug kernel takes about as long as a default time slice.
+LONG_SLICES = """
+cd /sys/kernel/debug/sched && echo NO_HRTICK >features && echo 10000000 >base_slice_ns
+"""
+
 
 class Node:
     def __init__(
         self,
         name: str,
         number: int,
-        driver: str,
+        variant: Variant,
         console: Console,
         restore: Callable[..., Machine],
     ) -> None:
@@ -46,7 +52,8 @@ class Node:
         self.address = f"192.0.2.{number}"
         self.address6 = f"2001:db8::{number}"
         self.mac = f"52:54:00:00:00:{number:02}"
-        self.driver, self.device = driver, f"{driver}0"
+        self.driver, self.device = variant.driver, f"{variant.driver}0"
+        self._first_steps = "mount -o remount,rw /" + LONG_SLICES * variant.debug
         self.console = console
         self._restore = restore
         self._machine: Machine | None = None
@@ -116,7 +123,7 @@ class Node:
             raise LabError(f"{self.name} is already on")
         self.power_off()
         self._machine = self._restore()
-        self.run("mount -o remount,rw /")
+        self.run(self._first_steps)
         self.channel.call("awaken", time.time(), data=os.urandom(64))
         self.run(START_UP.format_map(vars(self)), timeout=300)
         self.channel.call("wait_for_gid", self.address)

@@ -13,6 +13,7 @@ import collections
 import errno
 import functools
 import itertools
+import json
 import mmap
 import os
 import socket
@@ -28,6 +29,8 @@ from puppet import outcome
 PORT = 7000
 GREETING = "partner"
 ALLOWED = None, "ENOMEM"
+# Each is asked every 10 s, and many more would take all of a slow node's time.
+MOST_KEPT = 24
 # Each has a least number of faults, below which a sweep cannot have reached its code.
 SWEEPS = {
     "connect": [
@@ -81,12 +84,13 @@ class Injector:
             rsock.say(f"fault {len(outcomes)} of {action.__name__}: {outcomes[-1]}")
         return (self._folder / "times").read_text().strip() == "0"
 
-    def sweep(self, code, action):
+    def sweep(self, code, action, tidy):
         """Returns what the action gave with its first allocation failed, its second, and so on."""
         start, end = text_of(code)
         self._set(require_start=hex(start), require_end=hex(end))
         outcomes = []
         for nth in itertools.count(1):
+            tidy(MOST_KEPT)
             target = self._count + nth
             self._set(interval=target)
             struck = self._strikes(action, outcomes)
@@ -118,6 +122,14 @@ class Actions:
     def _orders(self):
         return rsock.connect(self.partner, PORT, socket.IPPROTO_TCP).makefile("rw")
 
+    def tidy(self, most):
+        """Closes all that is kept, if that is over `most` sockets, and waits for it to go."""
+        if len(self.kept) > most:
+            while self.kept:
+                self.kept.pop().close()
+            listing = functools.partial(subprocess.check_output, ["rdmasock", "sockets", "--json"])
+            rsock.wait_until(lambda: not json.loads(listing()), "the teardown")
+
     def connect(self):
         self.kept.append(sock := rsock.connect(self.partner, PORT))
         talk(sock)
@@ -146,15 +158,14 @@ def sweep(role, partner):
     for name, allocator, code, least in SWEEPS[role]:
         action = getattr(actions, name)
         assert action() is None
-        outcomes = injectors[allocator].sweep(code, action)
+        outcomes = injectors[allocator].sweep(code, action, actions.tidy)
         tally = collections.Counter(it or "success" for it in outcomes)
         rsock.say(f"{name}, {allocator} under {code}: {dict(tally)}")
         wrong += [it for it in outcomes if it not in ALLOWED]
         # One action was left alone.
         wrong += [f"too few faults under {code}"] * (len(outcomes) - 1 < least)
         assert action() is None
-        while actions.kept:
-            actions.kept.pop().close()
+        actions.tidy(0)
     assert not wrong, wrong
 
 

@@ -9,7 +9,7 @@ def scenario(lab):
     partner, victims = lab.oss1, {"connect": lab.client, "accept": lab.oss2}
     # Looking at the stack of every allocation slows a node down enough to miss a heartbeat.
     for node in lab.nodes:
-        reload(node, "heartbeat_ms=0")
+        reload(node, "heartbeat_ms=0 death_ms=4000")
     partner.start(program("failing_allocations", "partner")).wait_for("listening")
     jobs = [
         node.start(program("failing_allocations", "sweep", role, partner.address))

@@ -13,34 +13,36 @@ from links import established, queue_pairs, resources
 from tracing import attempts, start_trace, stop_trace
 
 SOCKETS = 1000
+# Each connect takes a quarter of a second there. `make test-full` runs this on both kernels.
+DEBUG_SOCKETS = 200
 MOST_IN_FLIGHT = 16
 # The spread is 2 ms for each waiter, up to the longest backoff.
 SPREAD = 1.0
 # Emulated guests connect more slowly than the jitter lets waiters go, so a crowd's pace is that
 # of MOST_IN_FLIGHT. The jitter shows on ports that have fewer waiters, and come back one by one.
 SMALL_PORTS = range(PORT + 1, PORT + 7)
-GROUPS = dict.fromkeys(SMALL_PORTS, MOST_IN_FLIGHT)
-GROUPS[PORT] = SOCKETS - sum(GROUPS.values())
 PATIENCE = 600
 
 
 def scenario(lab):
-    client = lab.client
+    client, sockets = lab.client, DEBUG_SOCKETS if lab.debug else SOCKETS
+    groups = dict.fromkeys(SMALL_PORTS, MOST_IN_FLIGHT)
+    groups[PORT] = sockets - sum(groups.values())
     standby, active = (
-        node.start("exec " + program("crowd", "serve", *GROUPS)) for node in (lab.oss1, lab.oss2)
+        node.start("exec " + program("crowd", "serve", *groups)) for node in (lab.oss1, lab.oss2)
     )
     active.wait_for("ready")
-    for _ in GROUPS:
+    for _ in groups:
         proceed(active, "listening")
-    groups = (f"{port}:{count}" for port, count in GROUPS.items())
-    crowd = client.start("exec " + program("crowd", "call", lab.vip, *groups))
+    arguments = (f"{port}:{count}" for port, count in groups.items())
+    crowd = client.start("exec " + program("crowd", "call", lab.vip, *arguments))
     crowd.wait_for("connected", PATIENCE)
-    has(peer(client, lab.vip), links=SOCKETS, losses=0)
+    has(peer(client, lab.vip), links=sockets, losses=0)
     ports = {it["id"]: it["remote_port"] for it in established(client)}
 
     client.run("dmesg --clear")
     cut = lab.oss2.power_off()
-    print(f"{SOCKETS} links had failed {crowd.wait_for('failed').time - cut:.2f} s after the cut")
+    print(f"{sockets} links had failed {crowd.wait_for('failed').time - cut:.2f} s after the cut")
     wait_until(lambda: not queue_pairs(client), "the teardown", PATIENCE)
     print(f"they were gone after {time.monotonic() - cut:.1f} s")
 
@@ -48,10 +50,10 @@ def scenario(lab):
     before = peer(client, lab.vip)["attempts"]
     proceed(crowd, "connecting")
     wait_until(lambda: peer(client, lab.vip)["attempts"] >= before + 4, "four probes")
-    has(peer(client, lab.vip), state="down", waiters=SOCKETS)
+    has(peer(client, lab.vip), state="down", waiters=sockets)
     lab.move_vip(lab.oss1)
     standby.wait_for("ready")
-    for links in accumulate(GROUPS[port] for port in SMALL_PORTS):
+    for links in accumulate(groups[port] for port in SMALL_PORTS):
         proceed(standby, "listening")
         await_peer(client, lab.vip, links=links)
     proceed(standby, "listening")
@@ -65,7 +67,7 @@ def scenario(lab):
     the_reconnects_spread_as_the_jitter_says(lab, by_port)
     the_crowd_comes_a_few_at_a_time(by_port[PORT])
     the_outage_is_two_log_lines(lab)
-    assert proceed(standby, "accepted").text == f"accepted {SOCKETS}"
+    assert proceed(standby, "accepted").text == f"accepted {sockets}"
     crowd.kill()
     wait_until(lambda: not resources(client), "the links to be freed", PATIENCE)
 
@@ -113,9 +115,8 @@ def the_crowd_comes_a_few_at_a_time(made):
     changes = sorted([(it.start, 1) for it in followers] + [(it.end, -1) for it in followers])
     most = max(accumulate(change for _, change in changes))
     took = changes[-1][0] - probes[-1].end
-    print(
-        f"{GROUPS[PORT] - 1} more took {len(followers)} attempts and {took:.1f} s, {most} at once"
-    )
+    links = sum(it.connected for it in followers)
+    print(f"{links} more took {len(followers)} attempts and {took:.1f} s, {most} at once")
     assert most <= MOST_IN_FLIGHT
 
 

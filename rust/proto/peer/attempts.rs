@@ -15,7 +15,7 @@ use core::net::IpAddr;
 
 /// The most attempts in flight to a server that is not lost. More would only
 /// queue there until their deadlines passed.
-const MAX_ATTEMPTS: usize = 16;
+pub(super) const MAX_ATTEMPTS: usize = 16;
 
 /// After an outage the waiters' attempts are spread over this much for each.
 const SPREAD_PER_WAITER: Span = Span::from_millis(2);
@@ -27,18 +27,26 @@ fn held<H>(health: Health, member: &Member<H>) -> bool {
 impl<R: Roster> Peer<R> {
     pub(super) fn poll_attempts(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let (now, health) = (cx.now, self.health);
-        let mut in_flight = self.members().filter_map(Member::trying).count();
+        if !self.members().any(Member::connecting) {
+            self.most_attempts = MAX_ATTEMPTS;
+        }
+        let mut trying = self.roster.all().iter().filter(|it| it.trying().is_some());
+        let mut ports = [(); MAX_ATTEMPTS].map(|()| trying.next().map(|it| it.port));
         let mut next = None;
         for index in 0..self.roster.all().len() {
             let member = &self.roster.all()[index];
-            match member.seat {
-                Seat::Waiting(_) if held(health, member) || in_flight >= MAX_ATTEMPTS => {}
-                Seat::Waiting(at) if at > now => next = earliest([next, Some(at)]),
-                Seat::Waiting(_) => {
+            let Seat::Waiting(at) = member.seat else {
+                continue;
+            };
+            let rivals = ports.iter().filter(|it| **it == Some(member.port)).count();
+            match ports.iter_mut().find(|it| it.is_none()) {
+                None => break,
+                _ if held(health, member) || rivals >= self.most_attempts => {}
+                _ if at > now => next = earliest([next, Some(at)]),
+                Some(place) => {
+                    *place = Some(member.port);
                     self.start(cx, index);
-                    in_flight += 1;
                 }
-                _ => {}
             }
         }
         earliest([next, self.poll_probe(cx)])
@@ -119,11 +127,23 @@ impl<R: Roster> Peer<R> {
                 member.tried |= bit;
                 member.refused |= bit;
             }
-            Outcome::Silence | Outcome::Again => return self.pause(cx.now, index),
+            Outcome::Silence | Outcome::Again => {
+                self.pace(cx.now - trying.since);
+                return self.pause(cx.now, index);
+            }
         }
         if self.roster.all()[index].tried == self.addresses.all() {
             self.end_round(cx, index, cause);
         }
+    }
+
+    /// Keeps a crowd's wait at the server to about half an attempt's time. A slow server
+    /// would otherwise spend all its own on requests that had been given up.
+    fn pace(&mut self, took: Span) {
+        self.most_attempts = match took < self.tuning.attempt_timeout() / 2 {
+            true => (self.most_attempts + 1).min(MAX_ATTEMPTS),
+            false => (self.most_attempts - 1).max(1),
+        };
     }
 
     fn end_round(&mut self, cx: &mut Cx<'_, R>, index: usize, cause: Cause) {
@@ -192,10 +212,10 @@ impl<R: Roster> Peer<R> {
         let Some(member) = self.member(id) else {
             return false;
         };
-        let Some(path) = member
+        let Some((path, since)) = member
             .trying()
             .filter(|it| !it.stale)
-            .and_then(|it| it.path)
+            .and_then(|it| Some((it.path?, it.since)))
         else {
             return false;
         };
@@ -215,6 +235,7 @@ impl<R: Roster> Peer<R> {
             self.lose(cx, path.ip, Cause::Replaced, outdated);
         }
         self.answered(path.ip);
+        self.pace(cx.now - since);
         self.awaited.remove(port);
         self.port = port;
         self.release(cx.now, port);

@@ -134,6 +134,9 @@ pub struct Peer<R> {
     port: u16,
     /// The member that made the last probe.
     prober: MemberId,
+    /// How many attempts may be in flight to each port, so that one which hangs cannot
+    /// take the places of the others.
+    most_attempts: usize,
     solicited: Time,
     /// When the heartbeats expected to run next.
     next_beat: Option<Time>,
@@ -164,6 +167,7 @@ impl<R: Roster> Peer<R> {
             next_probe: Time::default(),
             port: 0,
             prober: MemberId(0),
+            most_attempts: attempts::MAX_ATTEMPTS,
             solicited: Time::default(),
             next_beat: None,
             blameless_until: Time::default(),

@@ -203,3 +203,18 @@ fn a_kill_ends_a_connect_in_any_state() {
         assert!(matches!(run.machine.state(), State::Idle | State::Closed));
     });
 }
+
+#[test]
+fn a_rejection_of_an_established_link_is_a_reset() {
+    for rejection in [Cause::Refused, Cause::Declined, Cause::Busy] {
+        let (mut machine, now) = (Machine::default(), Time(0));
+        machine.handle(now, Event::Connect(now + CONNECT));
+        machine.handle(now, Event::Go(STEP));
+        let mut learn = |news| machine.handle(now, Event::Link(machine.epoch(), news));
+        for news in [News::AddrResolved, News::RouteResolved, News::Established] {
+            learn(news);
+        }
+        let reset = Action::TearDown(Ending::Failed(Cause::Reset));
+        assert_eq!(learn(News::Fault(rejection)), Some(reset));
+    }
+}

@@ -200,6 +200,36 @@ fn a_thousand_waiters_make_one_probe_at_a_time_and_return_spread_out() {
 }
 
 #[test]
+fn a_crowd_does_not_swamp_a_slow_server() {
+    for service in [50, 150, 400, 900] {
+        let mut world = World::new(&[server(1)], tuned(&[(Setting::Connect, 600_000)]).unwrap());
+        world.service = Span::from_millis(service);
+        for _ in 0..100 {
+            world.connect(PORT).unwrap();
+        }
+        world.run(200 * service);
+        assert_eq!(world.count(linked), 100, "{service} ms for each");
+        assert_eq!(world.peer.record().losses, 0);
+    }
+}
+
+#[test]
+fn a_port_that_hangs_does_not_keep_its_server_from_others() {
+    let mut world = World::new(&[server(1)], Tuning::default());
+    connect_and_run(&mut world, PORT, 20);
+    for _ in 0..100 {
+        let index = world.connect(PORT + 1).unwrap();
+        world.sockets[index].ignored = true;
+    }
+    assert_eq!(
+        connect_and_run(&mut world, PORT, 2100),
+        Status::Linked(0, 1)
+    );
+    world.run(5000);
+    assert_eq!(connect_and_run(&mut world, PORT, 20), Status::Linked(0, 1));
+}
+
+#[test]
 fn a_waiter_that_cannot_connect_does_not_keep_the_probe() {
     let mut world = bereaved();
     let stuck = world.connect(PORT).unwrap();

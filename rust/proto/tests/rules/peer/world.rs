@@ -60,6 +60,12 @@ pub struct Server {
     pub listening: bool,
 }
 
+/// It has no address, so an attempt that waits for it times out.
+const NEVER_ANSWERS: Option<Server> = Some(Server {
+    number: u8::MAX,
+    listening: false,
+});
+
 pub fn server(number: u8) -> Option<Server> {
     let listening = true;
     Some(Server { number, listening })
@@ -83,6 +89,8 @@ pub struct Socket {
     pinged: bool,
     /// This link is broken, though its server lives.
     pub mute: bool,
+    /// No one answers its requests.
+    pub ignored: bool,
     /// Its attempts fail on this node, with this cause.
     pub handicap: Option<Cause>,
     pub status: Status,
@@ -99,6 +107,9 @@ pub struct World {
     pub greeted: usize,
     /// Whether links have the connection manager's watch on their neighbour.
     pub roce: bool,
+    /// How long the servers need for each request, whether or not it has been given up.
+    pub service: Span,
+    busy_until: Time,
     wake: Option<Time>,
     check: bool,
 }
@@ -116,6 +127,8 @@ impl World {
             forgotten: 0,
             greeted: 0,
             roce: true,
+            service: Span::ZERO,
+            busy_until: Time(0),
             wake: None,
             check: false,
         }
@@ -148,6 +161,7 @@ impl World {
             deadline: self.now + self.peer.tuning().span(Setting::Connect),
             pinged: false,
             mute: false,
+            ignored: false,
             handicap: None,
             status: Status::Waiting,
             changed: self.now,
@@ -259,7 +273,15 @@ impl World {
             mac: self.servers[at].map(|server| [server.number; 32]),
             watched: self.roce,
         };
-        self.set(index, Status::Trying(at, self.servers[at], self.now + TICK));
+        self.busy_until = self.busy_until.max(self.now) + self.service;
+        let limit = self.now + self.peer.tuning().attempt_timeout();
+        let status = match self.busy_until + TICK {
+            answered if answered < limit && !self.sockets[index].ignored => {
+                Status::Trying(at, self.servers[at], answered)
+            }
+            _ => Status::Trying(at, NEVER_ANSWERS, limit),
+        };
+        self.set(index, status);
         let id = self.sockets[index].id;
         self.drive(|peer, cx| peer.resolved(cx, id, path));
     }

@@ -3,27 +3,35 @@
 
 from common import PORT, python, start_echo
 
-BLOCK, BLOCKS = 16 << 10, 4
+# A new link's messages are small, so a block is a chain of several.
+BLOCK = 16 << 10
+DELAY = 5
 
 
 def scenario(lab):
     client, server = lab.client, lab.oss1
     lab.oss2.power_off()
     start_echo(server)
-    client.run("tc qdisc add dev eth0 root netem delay 300ms")
-    # A new link's messages are small, so a block is a chain of several.
+    client.run(f"rdmasock peer add patient {server.address} --death-timeout 2min")
     client.run(
         python(f"""
-        import time
+        import subprocess, time
+        from raw_calls import SIOCOUTQ, ioctl
 
         sock = rsock.connect("{server.address}", {PORT})
         sock.recv(100)
-        blocks = [bytes([number]) * {BLOCK} for number in range({BLOCKS})]
-        for block in blocks:
-            sock.sendall(block)
-            time.sleep(0.05)
-        for number, block in enumerate(blocks):
+        subprocess.check_call("tc qdisc add dev eth0 root netem delay {DELAY}s".split())
+        first, second = b"1" * {BLOCK}, b"2" * {BLOCK}
+
+        start = time.monotonic()
+        sock.sendall(first)
+        rsock.wait_until(lambda: ioctl(sock, SIOCOUTQ) == 0, "the sends to complete")
+        sock.sendall(second)
+        assert time.monotonic() - start < {DELAY}, "the first block had left before the second came"
+
+        for block in first, second:
             echo = rsock.receive_exactly(sock, {BLOCK})
-            assert echo == block, f"block {{number}} came back with {{set(echo)}}"
-        """)
+            assert echo == block, f"a block of {{block[:1]}} came back with {{bytes(set(echo))}}"
+        """),
+        timeout=300,
     )

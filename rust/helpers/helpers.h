@@ -15,6 +15,7 @@
 #include <net/ndisc.h>
 #include <net/netns/generic.h>
 #include <net/route.h>
+#include <net/sch_generic.h>
 #include <net/sock.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>

@@ -87,6 +87,7 @@ RSK_NET(void rsk_put_net(struct net *net), put_net(net))
 RSK_NET(void *rsk_net_generic(const struct net *net, unsigned int id), return net_generic(net, id))
 RSK_NET(struct net *rsk_dev_net(const struct net_device *dev), return dev_net(dev))
 RSK_NET(bool rsk_netif_oper_up(const struct net_device *dev), return netif_oper_up(dev))
+RSK_NET(bool rsk_qdisc_tx_is_noop(const struct net_device *dev), return qdisc_tx_is_noop(dev))
 RSK_NET(void rsk_neigh_release(struct neighbour *neigh), neigh_release(neigh))
 RSK_NET(void rsk_neigh_event_send(struct neighbour *neigh), neigh_event_send(neigh, NULL))
 RSK_NET(void rsk_neigh_ha_snapshot(char *to, const struct neighbour *neigh),

@@ -266,13 +266,26 @@ impl CmId {
 
     /// Whether the local address has been removed, and its GID has yet to be.
     pub(crate) fn gid_outlives_address(&self) -> bool {
+        self.with_gid_interface(|_| self.is_own(self.local()) == Some(false))
+    }
+
+    /// Whether packets must leave by an interface that refuses them. It does so from
+    /// the loss of its carrier until a moment after it has begun to receive again.
+    pub(crate) fn interface_is_stopped(&self) -> bool {
+        // SAFETY: The interface is alive for the call.
+        self.with_gid_interface(|it| unsafe { sys::rsk_qdisc_tx_is_noop(it) })
+            && !self.is_loopback()
+    }
+
+    /// Asks `f`, which must not sleep, about the interface of a RoCE id whose GID is still valid.
+    fn with_gid_interface(&self, f: impl FnOnce(*mut sys::net_device) -> bool) -> bool {
         let Some(addresses) = self.addresses().filter(|_| self.is_roce()) else {
             return false;
         };
         let (gid, _rcu) = (addresses.dev_addr.sgid_attr, rcu::read_lock());
         // SAFETY: The id holds its GID entry, which is not null here.
-        let device = || unsafe { sys::rdma_read_gid_attr_ndev_rcu(gid) };
-        !gid.is_null() && from_err_ptr(device()).is_ok() && self.is_own(self.local()) == Some(false)
+        let interface = || unsafe { sys::rdma_read_gid_attr_ndev_rcu(gid) };
+        !gid.is_null() && from_err_ptr(interface()).is_ok_and(f)
     }
 
     /// Whether the other end is on this node.

@@ -80,7 +80,7 @@ impl<T> Connection<T> {
         self.qp.as_deref_mut().map(QueuePairMut)
     }
 
-    /// Sends the request. An event follows.
+    /// Sends the request. An event follows, unless it is lost: the caller needs a deadline.
     pub fn connect(&mut self, parameters: &Parameters<'_>) -> Result {
         if self.qp.is_none() || self.dial.is_some() {
             return Err(EINVAL);

@@ -67,12 +67,16 @@ impl Call for Dial {
     }
 }
 
-/// Sends the request, or has it sent. An event follows.
+/// Sends the request, or has it sent. An event follows, unless the request is lost.
 ///
 /// # Safety
 ///
 /// The id and its queue pair outlive the result.
 pub(crate) unsafe fn send(id: &CmId, parameters: &Parameters<'_>) -> Result<Option<Thread<Dial>>> {
+    // The request would be lost in any case, and would fail rxe's management queue pair for good.
+    if id.interface_is_stopped() {
+        return Ok(None);
+    }
     if !id.is_iwarp() {
         let mut raw = parameters.raw()?;
         // SAFETY: The id is alive and checks its own state; the data is readable.

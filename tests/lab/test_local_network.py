@@ -3,9 +3,9 @@
 
 import json
 
-from administration import await_path, await_peer, firewall, has, peer, run_checks
+from administration import await_path, firewall, has, peer, run_checks
 from common import PORT, python, query, wait_until
-from links import established
+from links import established, queue_pairs
 from puppets import Puppet, serve
 
 # A switch whose MTU is less than the nodes'.
@@ -147,6 +147,8 @@ def a_port_that_goes_down_and_up_gets_a_fresh_link(lab, caller):
 def a_bond_that_fails_over_gets_fresh_links(lab, caller):
     client, server = lab.client, lab.oss1
     client.delete_device()
+    # Until it has seen that its slave is gone a bond refuses packets, which would break rxe.
+    # Behind a queue they are lost silently, as an adapter's are.
     client.run(f"""set -e
         ip address flush dev eth0
         sysctl net.ipv4.conf.eth0.arp_ignore=8
@@ -155,6 +157,7 @@ def a_bond_that_fails_over_gets_fresh_links(lab, caller):
             ip link add $slave link eth0 type macvlan
             ip link set $slave master pair
         done
+        tc qdisc add dev pair root pfifo limit 1000
         ip link set pair mtu 4200 up
         ip address add {client.address}/24 dev pair
         arping -U -c 1 -I pair {client.address}
@@ -181,12 +184,19 @@ def a_bond_that_fails_over_gets_fresh_links(lab, caller):
         lambda: visitor.connect("in", client.address, PORT) == client.name,
         "the listener that is bound to the bond's address",
     )
+    visitor.close("in")
+    wait_until(lambda: len(queue_pairs(client)) == 1, "the visitor's link to go")
 
     # With its last slave the port loses its carrier, and keeps its routes.
     client.run("ip link set right down")
     error = caller.read("bond")
+    wait_until(lambda: not queue_pairs(client), "the teardown")
+    # As the carrier returns, the server's ARP can make its entry valid before the interface
+    # takes packets again. This holds that moment.
+    client.run(f"ip neighbour replace {server.address} lladdr {server.mac} dev pair")
+    before = peer(client, server.address)["attempts"]
     waiter = caller.begin("connect", "bond", server.address, PORT)
-    await_peer(client, server.address, waiters=1)
+    wait_until(lambda: peer(client, server.address)["attempts"] >= before + 2, "a lost attempt")
     client.run("ip link set right up")
     assert waiter() == server.name
     assert error in PATH_GONE, error

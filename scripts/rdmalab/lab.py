@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A client and two servers on one network, with a VIP and a shared disk."""
 
+import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,13 @@ set -e; cd /sys/kernel/debug
 sleep 5 & insmod /opt/rdmasock/test_locks_off.ko
 echo scan >kmemleak; wait
 echo scan >kmemleak; head -n 100 kmemleak
+"""
+
+# Tasks that no signal can wake, and kernel threads that may be spinning, counted by stack.
+BLOCKED_TASKS = """
+for pid in $(pgrep --runstates D; pgrep --runstates R --parent 2); do
+    cut -d' ' -f2 /proc/$pid/stack | xargs
+done | sort | uniq -c
 """
 
 
@@ -89,6 +97,8 @@ def running(cpus: int, variant: Variant, logs: Path) -> Iterator[Lab]:
             # A node that hangs is likely the cause, and its time-out would only add noise.
             with suppress(Timeout):
                 _flush_consoles(nodes)
+                for node in nodes:
+                    _show_blocked_tasks(node)
             raise
         if variant.debug:
             with ThreadPoolExecutor() as pool:
@@ -100,6 +110,12 @@ def _look_for_leaks(node: Node) -> None:
     with suppress(NodeDown):
         if leaks := node.run(LEAK_SCAN, timeout=300):
             raise KernelReport(f"the kernel of {node.name} leaked:\n{leaks}")
+
+
+def _show_blocked_tasks(node: Node) -> None:
+    with suppress(NodeDown):
+        if stacks := node.run(BLOCKED_TASKS, timeout=20, check=False):
+            print(f"blocked on {node.name}:\n{stacks}", file=sys.stderr)
 
 
 def _flush_consoles(nodes: list[Node]) -> None:

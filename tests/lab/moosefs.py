@@ -36,11 +36,12 @@ class MooseFS:
         lab.oss2.run(f"cp /var/lib/mfs/metadata.mfs.empty {METADATA}/metadata.mfs")
         self._launch(lab.oss2, "mfsmaster", "-f").wait_for("daemon initialized properly")
         chunkservers = [self._launch(node, "mfschunkserver", "-f") for node in self.servers]
+        # mfsmount gives up at once on a master that is slow, as it is beside a starting daemon.
+        for chunkserver in chunkservers:
+            chunkserver.wait_for(f"scanning folder {CHUNKS}/: complete")
 
         self.mount()
         lab.client.run(f"mfssetsclass 2CP {MOUNT}")
-        for chunkserver in chunkservers:
-            chunkserver.wait_for("daemon initialized properly")
         self._wait_for_two_copies()
 
     def mount(self):

@@ -81,6 +81,7 @@ def reach_at_the_second_attempt(client, caller, server):
 
 
 def a_killed_server_ends_its_streams_as_on_tcp(lab, server):
+    losses = peer(lab.client, server.address)["losses"]
     victim = server.start("exec " + program("killed_server", "serve", server.address, PORT + 1))
     victim.wait_for("listening")
     callers = lab.client.start(program("killed_server", "call", server.address, PORT + 1))
@@ -91,4 +92,4 @@ def a_killed_server_ends_its_streams_as_on_tcp(lab, server):
     woken = callers.wait_for("woken")
     print(f"a killed server's blocked writers woke after {woken.time - killed:.2f} s")
     callers.wait()
-    has(peer(lab.client, server.address), state="up", losses=0)
+    has(peer(lab.client, server.address), state="up", losses=losses)

@@ -33,9 +33,11 @@ modprobe rdma_ucm
 insmod /opt/rdmasock/rdmasock.ko
 """
 
-# An interrupt of the debug kernel takes about as long as a default time slice.
-LONG_SLICES = """
+# An interrupt of the debug kernel takes about as long as a default time slice. And khugepaged,
+# which has the lowest priority, can wait so long for its next one that it stalls RCU.
+DEBUG_SCHEDULING = """
 cd /sys/kernel/debug/sched && echo NO_HRTICK >features && echo 10000000 >base_slice_ns
+echo 86400000 >/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
 """
 
 
@@ -53,7 +55,7 @@ class Node:
         self.address6 = f"2001:db8::{number}"
         self.mac = f"52:54:00:00:00:{number:02}"
         self.driver, self.device = variant.driver, f"{variant.driver}0"
-        self._first_steps = "mount -o remount,rw /" + LONG_SLICES * variant.debug
+        self._first_steps = "mount -o remount,rw /" + DEBUG_SCHEDULING * variant.debug
         self.console = console
         self._restore = restore
         self._machine: Machine | None = None

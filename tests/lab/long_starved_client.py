@@ -13,6 +13,7 @@ FROZEN = 30
 SPIN = "bash -c 'while ((SECONDS < 15)); do :; done'"
 # The least time that the kernel keeps from real-time tasks, for all the others.
 RESERVE = "/sys/kernel/debug/sched/fair_server/cpu0/runtime"
+STALL_TIMEOUT = "/sys/module/rcupdate/parameters/rcu_cpu_stall_timeout"
 
 
 def scenario(lab):
@@ -45,7 +46,9 @@ class Load:
     def recover(self):
         """Returns how many links were lost."""
         self.caller.stop()
-        outcomes = {(self.servers[0], "busy"): self.stream()}
+        # The stream can end with an echo that had arrived before its link failed.
+        busy = self.stream()
+        outcomes = {(self.servers[0], "busy"): self.caller.echo("busy") if busy is True else busy}
         outcomes |= {(it, it.name): self.caller.echo(it.name) for it in self.servers}
         print(outcomes)
         assert set(outcomes.values()) <= {True, "ECONNRESET", "ETIMEDOUT"}
@@ -93,7 +96,8 @@ def a_real_time_hog_that_leaves_nothing_marks_no_server_down(lab):
 
 def a_long_freeze_marks_no_server_down(lab):
     """The client gets late what oss1 sent meanwhile, and never what oss2 did."""
-
+    # RCU would take the freeze itself for a stall.
+    lab.client.write(STALL_TIMEOUT, str(int(lab.client.read(STALL_TIMEOUT)) + 2 * FROZEN))
     load = Load(lab)
     lab.client.freeze()
     lab.oss2.run("tc qdisc change dev eth0 root netem limit 100000 loss 100%")

@@ -51,6 +51,8 @@ pub struct Turns {
     /// Data messages that have arrived and not been consumed.
     unread: u32,
     ping: bool,
+    /// A read is to follow the last data, since it completes only after that has arrived.
+    receipt: bool,
     sending: Sending,
 }
 
@@ -63,6 +65,7 @@ impl Turns {
             until_control: sizes.count() - 1,
             unread: 0,
             ping: false,
+            receipt: false,
             sending: Sending::Open,
         }
     }
@@ -119,6 +122,7 @@ impl Turns {
     pub fn transmit(&mut self, backlog: Backlog) -> Option<Post> {
         if self.sending == Sending::Finishing && backlog.len == 0 {
             self.sending = Sending::Finished;
+            return self.receipt.then_some(Post::Read);
         }
         let held = self.sending == Sending::Open && backlog.corked && backlog.len < self.room();
         let len = backlog.gatherable.min(self.room());
@@ -144,6 +148,11 @@ impl Turns {
     /// Asks the other end's adapter for a sign of life.
     pub fn ping(&mut self) {
         self.ping = true;
+    }
+
+    /// For a link on which a send can complete before it has arrived.
+    pub fn want_receipt(&mut self) {
+        self.receipt = true;
     }
 
     /// Ends the connection, after the data that is queued. There is no half-close.

@@ -60,6 +60,17 @@ enum Sending {
     Reset,
 }
 
+/// The proof that our end of the stream has arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Receipt {
+    /// It has come, or the completion of the send will do.
+    Settled,
+    /// A ping is to follow the end.
+    Wanted,
+    /// The ping has arrived once this many more control credits are back.
+    Awaited(u8),
+}
+
 /// The bytes that wait to be sent.
 #[derive(Clone, Copy, Debug)]
 pub struct Backlog {
@@ -80,6 +91,8 @@ pub struct Flow {
     theirs: Credits,
     /// Receives that are posted but not yet granted.
     owed: Credits,
+    /// Control credits that we have spent and not had back.
+    spent: u8,
     their_order: u8,
     next_out: u16,
     next_in: u16,
@@ -88,6 +101,7 @@ pub struct Flow {
     ping: bool,
     answer: bool,
     sending: Sending,
+    receipt: Receipt,
     ended: bool,
 }
 
@@ -107,6 +121,7 @@ impl Flow {
             ours: Credits::of(theirs),
             theirs: Credits::of(ours),
             owed: Credits::default(),
+            spent: 0,
             their_order: theirs.order,
             next_out: ours.sequence,
             next_in: theirs.sequence,
@@ -114,6 +129,7 @@ impl Flow {
             ping: false,
             answer: false,
             sending: Sending::Open,
+            receipt: Receipt::Settled,
             ended: false,
         }
     }
@@ -132,6 +148,13 @@ impl Flow {
         self.ours = (self.ours.plus(header.data_credits, header.control_credits))
             .ok_or(Violation::Overflow)?;
         self.owed.control = self.owed.control.saturating_add(u8::from(!header.data));
+        self.spent = self.spent.saturating_sub(header.control_credits);
+        if let Receipt::Awaited(credits) = self.receipt {
+            self.receipt = match credits.saturating_sub(header.control_credits) {
+                0 => Receipt::Settled,
+                left => Receipt::Awaited(left),
+            };
+        }
         self.next_in = self.next_in.wrapping_add(1);
         self.their_order = header.order;
         self.may_speak = true;
@@ -152,8 +175,9 @@ impl Flow {
             return None;
         }
         let len = self.payload(backlog);
+        let asking = self.finished() && self.receipt == Receipt::Wanted;
         let flags = Flags {
-            ping: self.ping,
+            ping: self.ping || asking,
             fin: self.sending == Sending::Finishing && len == backlog.len,
             reset: self.sending == Sending::Resetting,
         };
@@ -171,6 +195,10 @@ impl Flow {
         self.theirs = self.theirs.plus(self.owed.data, self.owed.control)?;
         self.ours.spend(header.data)?;
         self.owed = Credits::default();
+        self.spent = self.spent.saturating_add(u8::from(!header.data));
+        if asking {
+            self.receipt = Receipt::Awaited(self.spent);
+        }
         self.next_out = self.next_out.wrapping_add(1);
         (self.ping, self.answer) = (false, false);
         if flags.reset {
@@ -212,6 +240,16 @@ impl Flow {
         self.ping = true;
     }
 
+    /// For a link on which a send can complete before it has arrived.
+    pub fn want_receipt(&mut self) {
+        self.receipt = Receipt::Wanted;
+    }
+
+    /// Whether a disconnect could still lose the end of our direction.
+    pub fn awaits_receipt(&self) -> bool {
+        self.finished() && self.receipt != Receipt::Settled
+    }
+
     /// Ends our direction, after the data that is queued.
     pub fn finish(&mut self) {
         if self.sending == Sending::Open {
@@ -236,7 +274,7 @@ impl Flow {
         self.sending == Sending::Finished
     }
 
-    /// Whether the link has no more to do once its sends complete.
+    /// Whether the link has no more to do once its sends have arrived.
     pub fn spent(&self) -> bool {
         self.sending == Sending::Reset || (self.finished() && self.ended)
     }

@@ -256,7 +256,8 @@ impl CmId {
         self.device().is_some_and(roce)
     }
 
-    pub(crate) fn is_iwarp(&self) -> bool {
+    /// Whether the id is on iWARP, where a send completes once TCP has it.
+    pub fn is_iwarp(&self) -> bool {
         // SAFETY: The id keeps its device, and its port is one of that device's.
         let iwarp = |device: *mut _| unsafe {
             sys::rsk_rdma_protocol_iwarp(device, (*self.as_ptr()).port_num)

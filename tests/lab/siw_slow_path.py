@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""siw completes a send once TCP has it. Its buffer's next use must not change what is sent."""
+"""siw completes a send once TCP has it, which can be long before it arrives."""
 
+from administration import run_checks
 from common import PORT, python, start_echo
 
 # A new link's messages are small, so a block is a chain of several.
@@ -9,10 +10,65 @@ DELAY = 5
 
 
 def scenario(lab):
-    client, server = lab.client, lab.oss1
     lab.oss2.power_off()
+    lab.client.run(f"rdmasock peer add patient {lab.oss1.address} --death-timeout 2min")
+    checks = [
+        a_native_close_waits_until_its_data_has_arrived,
+        a_beegfs_close_waits_until_its_data_has_arrived,
+        the_next_use_of_a_buffer_does_not_change_what_is_sent,
+    ]
+    run_checks(checks, lab.client, lab.oss1)
+
+
+def a_native_close_waits_until_its_data_has_arrived(client, server):
+    close_during_a_loss(client, server, "native", PORT + 1)
+
+
+def a_beegfs_close_waits_until_its_data_has_arrived(client, server):
+    close_during_a_loss(client, server, "beegfs", PORT + 2)
+
+
+def close_during_a_loss(client, server, dialect, port):
+    """A message that finds TCP closed, as the reader's heartbeat would, ends its retries."""
+    client.run(f"rdmasock peer set patient --dialect {dialect}")
+    reader = server.start(
+        python(f"""
+        import socket
+
+        listener = rsock.listen(port={port})
+        rsock.say("listening")
+        sock = listener.accept()[0]
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 1)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        sock.sendall(sock.recv(1))
+        if {dialect == "native"}:
+            sock.shutdown(socket.SHUT_WR)
+        assert rsock.receive_exactly(sock, {BLOCK}) == b"1" * {BLOCK}
+        """)
+    )
+    reader.wait_for("listening")
+    client.run(
+        python(f"""
+        import subprocess, time
+
+        sock = rsock.connect("{server.address}", {port})
+        sock.sendall(b"?")
+        assert sock.recv(1) == b"?"
+        if {dialect == "native"}:
+            assert sock.recv(1) == b""
+        subprocess.check_call("tc qdisc add dev eth0 root netem loss 100%".split())
+        sock.sendall(b"1" * {BLOCK})
+        sock.close()
+        time.sleep({DELAY})
+        subprocess.check_call("tc qdisc del dev eth0 root".split())
+        """)
+    )
+    reader.wait()
+
+
+def the_next_use_of_a_buffer_does_not_change_what_is_sent(client, server):
     start_echo(server)
-    client.run(f"rdmasock peer add patient {server.address} --death-timeout 2min")
+    client.run("rdmasock peer set patient --dialect native")
     client.run(
         python(f"""
         import subprocess, time

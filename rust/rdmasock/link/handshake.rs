@@ -132,7 +132,7 @@ impl Link {
     }
 
     fn begin(&mut self, terms: &Terms, flow: fn(&Hello, &Hello) -> Flow) -> Result<Inbound> {
-        let (talk, messages) = match terms {
+        let (mut talk, messages) = match terms {
             Terms::Native(theirs) => {
                 let flow = flow(&self.ours.native.ok_or(EINVAL)?, theirs);
                 (Talk::Native(flow, Window::default()), DATA_CREDITS.into())
@@ -142,6 +142,9 @@ impl Link {
                 (Talk::Beegfs(Turns::new(theirs.sizes), *theirs), count)
             }
         };
+        if self.rdma.id().is_iwarp() {
+            talk.want_receipt();
+        }
         let inbound = Inbound::new(messages, talk.header_len())?;
         self.talk = Some(talk);
         Ok(inbound)

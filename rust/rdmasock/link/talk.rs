@@ -78,6 +78,18 @@ impl Talk {
         }
     }
 
+    pub(super) fn want_receipt(&mut self) {
+        match self {
+            Self::Native(flow, _) => flow.want_receipt(),
+            Self::Beegfs(turns, _) => turns.want_receipt(),
+        }
+    }
+
+    /// BeeGFS's receipt is a work request, and is awaited as any other is.
+    pub(super) fn awaits_receipt(&self) -> bool {
+        matches!(self, Self::Native(flow, _) if flow.awaits_receipt())
+    }
+
     pub(super) fn ping(&mut self) {
         match self {
             Self::Native(flow, _) => flow.ping(),

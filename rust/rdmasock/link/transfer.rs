@@ -244,6 +244,7 @@ impl Link {
 
     fn is_quiet(&self) -> bool {
         self.sends().is_none_or(|sends| sends.in_flight() == 0)
+            && !self.talk.as_ref().is_some_and(Talk::awaits_receipt)
     }
 
     /// Gives back the memory of a link that has gone idle. Says when to call again.

@@ -24,6 +24,7 @@ struct End {
     shut: bool,
     wire: VecDeque<Vec<u8>>,
     heard: usize,
+    wants_receipt: bool,
 }
 
 impl End {
@@ -40,6 +41,7 @@ impl End {
             shut: false,
             wire: VecDeque::new(),
             heard: 0,
+            wants_receipt: false,
         }
     }
 
@@ -100,6 +102,7 @@ enum Move {
     Read,
     Ping,
     Resize(u8),
+    WantReceipt,
     Finish,
 }
 
@@ -113,6 +116,7 @@ fn schedules() -> impl Strategy<Value = Schedule> {
         20 => Just(Move::Read),
         20 => Just(Move::Ping),
         5 => (MIN_ORDER..=14).prop_map(Move::Resize),
+        2 => Just(Move::WantReceipt),
         1 => Just(Move::Finish),
     ];
     let credits = || (1u8..=16, 3u8..=5);
@@ -141,10 +145,18 @@ fn play((credits, moves): Schedule) -> [End; 2] {
             Move::Read => drop(end.read()),
             Move::Ping => end.flow.ping(),
             Move::Resize(order) => end.order = order,
+            Move::WantReceipt if end.shut => {}
+            Move::WantReceipt => {
+                end.wants_receipt = true;
+                end.flow.want_receipt();
+            }
             Move::Finish => {
                 end.shut = true;
                 end.flow.finish();
             }
+        }
+        if end.wants_receipt && end.flow.finished() && !end.flow.awaits_receipt() {
+            assert!(other.flow.ended(), "a receipt came before the end arrived");
         }
         assert!(
             ends[1].heard > 0 || ends[1].wire.is_empty(),
@@ -173,6 +185,7 @@ fn every_byte_and_the_end_arrive_with_no_overrun_or_deadlock() {
         assert_eq!((a.read, b.read), (b.written, a.written));
         assert_eq!((a.flow.ended(), b.flow.ended()), (b.shut, a.shut));
         assert_eq!(a.flow.spent(), a.shut && b.shut);
+        assert!(!a.flow.awaits_receipt() && !b.flow.awaits_receipt());
     });
 }
 

@@ -35,10 +35,18 @@ def no_message_overruns_an_end_that_keeps_the_rules(lab):
     ]
     # The peer pins up to 24 MiB before it replies, and an attempt gets one death timeout.
     lab.client.run(f"rdmasock peer add slow {lab.oss1.address} --death-timeout 4s")
-    in_both_roles(lab, good, good)
+    in_both_roles(lab, list(map(once_connected, good)), good)
     lab.client.run("rdmasock peer del slow")
     for node in lab.nodes:
         assert rdma_counters(node, "send_rnr_err", "rcvd_rnr_err") == [0, 0], node
+
+
+def once_connected(case):
+    """A connector posts its receives once the reply has chosen the dialect. A listener that
+    speaks sooner has to send again, which is no overrun but would be counted as one."""
+    if not case.peer.startswith("send"):
+        return case
+    return case._replace(peer=f"wait,{case.peer}", module=f"tell,{case.module}")
 
 
 def a_fault_fails_its_own_link_alone(lab):

@@ -17,7 +17,7 @@ SOCKETS = 1000
 DEBUG_SOCKETS = 200
 MOST_IN_FLIGHT = 16
 # The spread is 2 ms for each waiter, up to the longest backoff.
-SPREAD = 1.0
+SPREAD_PER_WAITER, LONGEST_SPREAD = 0.002, 1.0
 # Emulated guests connect more slowly than the jitter lets waiters go, so a crowd's pace is that
 # of MOST_IN_FLIGHT. The jitter shows on ports that have fewer waiters, and come back one by one.
 SMALL_PORTS = range(PORT + 1, PORT + 7)
@@ -64,7 +64,7 @@ def scenario(lab):
     for attempt in made:
         by_port[ports[attempt.socket]].append(attempt)
     probes_take_turns(by_port)
-    the_reconnects_spread_as_the_jitter_says(lab, by_port)
+    the_reconnects_spread_as_the_jitter_says(lab, by_port, sockets)
     the_crowd_comes_a_few_at_a_time(by_port[PORT])
     the_outage_is_two_log_lines(lab)
     assert proceed(standby, "accepted").text == f"accepted {sockets}"
@@ -91,12 +91,15 @@ def probes_take_turns(by_port):
     print(f"{len(probes)} probes in {probes[-1].end - probes[0].start:.1f} s, one at a time")
 
 
-def the_reconnects_spread_as_the_jitter_says(lab, by_port):
-    delays = []
+def the_reconnects_spread_as_the_jitter_says(lab, by_port, waiters):
+    delays, shares = [], []
     for port in SMALL_PORTS:
         probes, followers = split(by_port[port])
         starts = {it.socket: it.start for it in reversed(followers)}
-        delays += [start - probes[-1].end for start in starts.values()]
+        late = [start - probes[-1].end for start in starts.values()]
+        delays += late
+        shares += [it / min(SPREAD_PER_WAITER * waiters, LONGEST_SPREAD) for it in late]
+        waiters -= MOST_IN_FLIGHT
     delays.sort()
     assert len(delays) == len(SMALL_PORTS) * (MOST_IN_FLIGHT - 1), delays
     quartiles = ", ".join(f"{it:.2f}" for it in quantiles(delays))
@@ -104,7 +107,7 @@ def the_reconnects_spread_as_the_jitter_says(lab, by_port):
     print(f"with quartiles {quartiles}")
 
     # Kolmogorov and Smirnov's test against an even spread. Chance fails it once in 100,000 runs.
-    errors = [it / SPREAD - (index + 0.5) / len(delays) for index, it in enumerate(delays)]
+    errors = [it - (index + 0.5) / len(shares) for index, it in enumerate(sorted(shares))]
     assert min(errors) > -0.25, delays
     # A slow guest can only make them later, so this side has room for that.
     assert lab.debug or max(errors) < 0.5, delays

@@ -9,11 +9,21 @@ use kernel::prelude::*;
 use kernel::time::{delay::fsleep, Delta};
 use knet::thread::Thread;
 
-/// How often, and how many times, a drop looks whether a removed address's GID has gone.
-const GID_PAUSE: Delta = Delta::from_millis(10);
-const GID_LOOKS: usize = 200;
+/// How often, and how many times, a drop looks whether what it waits for has passed.
+const PAUSE: Delta = Delta::from_millis(10);
+const LOOKS: usize = 200;
 /// How long a local connection's queue pair stays after it has stopped.
 const LOOPBACK_PAUSE: Delta = Delta::from_millis(50);
+
+/// What has come of the reply to a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reply {
+    /// None was sent, or an event has followed it.
+    Settled,
+    Sent,
+    /// A message shows that it has arrived, so its event is on the way.
+    Overtaken,
+}
 
 /// A connection, at any stage. Dropping it disconnects, and sleeps.
 pub struct Connection<T> {
@@ -22,6 +32,7 @@ pub struct Connection<T> {
     // Dropped before the id, which keeps its device.
     qp: Option<KBox<QueuePair<T>>>,
     id: CmId,
+    reply: Reply,
 }
 
 // SAFETY: The verbs can be used and destroyed from any thread.
@@ -34,6 +45,7 @@ impl<T> Connection<T> {
             dial: None,
             qp: None,
             id,
+            reply: Reply::Settled,
         }
     }
 
@@ -44,7 +56,7 @@ impl<T> Connection<T> {
 
     /// See [`CmId::event`].
     pub fn event(&mut self) -> Option<crate::Event> {
-        self.id.event()
+        self.id.event().inspect(|_| self.reply = Reply::Settled)
     }
 
     /// See [`CmId::resolve_route`].
@@ -94,6 +106,7 @@ impl<T> Connection<T> {
     pub fn accept(&mut self, parameters: &Parameters<'_>) -> Result {
         self.qp.as_ref().ok_or(EINVAL)?;
         let mut raw = parameters.raw()?;
+        self.reply = Reply::Sent;
         // SAFETY: The id is alive and checks its own state; the data is readable.
         // An accept outside the handler needs its lock.
         unsafe {
@@ -104,22 +117,26 @@ impl<T> Connection<T> {
         }
     }
 
-    /// Tells the connection manager that a message has overtaken its handshake.
+    /// Notes that a message has overtaken the handshake, which is left to end by itself.
+    ///
+    /// `rdma_notify` would cancel the reply only later, and after a disconnect never. The id
+    /// could then not be destroyed until the reply's retries had run out, after 69 s.
     pub fn message_arrived(&mut self) {
-        // SAFETY: The id is alive. If the handshake has ended, this only fails.
-        unsafe { sys::rdma_notify(self.id.as_ptr(), sys::IB_EVENT_COMM_EST) };
+        if self.reply == Reply::Sent {
+            self.reply = Reply::Overtaken;
+        }
+    }
+
+    /// Until the handshake has ended, the other end would get a rejection for a disconnect.
+    fn outwait_handshake(&mut self) {
+        outwait(|| self.reply == Reply::Overtaken && self.event().is_none());
     }
 
     /// A disconnect request from an address that has gone fails rxe's management
     /// queue pair for good, and with it every later connection of the node. Once
     /// the GID has gone too, which takes a work item, none is sent.
     fn outwait_stale_gid(&self) {
-        for _ in 0..GID_LOOKS {
-            if !self.id.gid_outlives_address() {
-                break;
-            }
-            fsleep(GID_PAUSE);
-        }
+        outwait(|| self.id.gid_outlives_address());
     }
 
     /// rxe delivers a local packet in its sender's work item, which can be preempted
@@ -136,7 +153,14 @@ impl<T> Connection<T> {
 impl<T> Drop for Connection<T> {
     fn drop(&mut self) {
         self.dial = None;
+        self.outwait_handshake();
         self.outwait_stale_gid();
         self.outwait_local_packets();
+    }
+}
+
+fn outwait(mut lasts: impl FnMut() -> bool) {
+    for _ in (0..LOOKS).take_while(|_| lasts()) {
+        fsleep(PAUSE);
     }
 }

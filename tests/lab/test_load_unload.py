@@ -5,6 +5,7 @@ from administration import refused
 from common import PORT, program, python, start_echo, wait_until
 
 CYCLES = 20
+CROWDS = 5
 INSMOD = "insmod /opt/rdmasock/rdmasock.ko"
 BAD_PARAMETERS = {
     "protocol=6": "protocol must be 257 to 261",
@@ -24,6 +25,7 @@ def scenario(lab):
     bad_parameters_are_refused_with_a_message(lab.client)
     cycles_with_traffic_leave_nothing_behind(lab)
     the_protocol_number_can_be_chosen(lab)
+    a_server_unloads_at_once_after_links_that_ended_in_mid_handshake(lab)
 
 
 def rmmod_is_refused_until_the_last_socket_closes(lab):
@@ -77,3 +79,27 @@ def the_protocol_number_can_be_chosen(lab):
             rsock.new()
         """)
     )
+
+
+def a_server_unloads_at_once_after_links_that_ended_in_mid_handshake(lab):
+    """In a crowd, a link's first message and its end both overtake the server's handshake."""
+    server = lab.oss2
+    lab.client.run(
+        python(f"""
+        import errno, socket, struct
+
+        for _ in range({CROWDS}):
+            crowd = [rsock.new(protocol=261) for _ in range(64)]
+            for sock in crowd:
+                sock.setblocking(False)
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                assert sock.connect_ex(("{lab.vip}", {PORT})) == errno.EINPROGRESS
+            for sock in crowd:
+                assert rsock.poll(sock, timeout=60)
+                sock.close()
+        """),
+        timeout=300,
+    )
+    server.run("pkill --full echo[.]py; pidwait --full echo[.]py", check=False)
+    # A reply that was never cancelled is repeated for 69 s, and holds its id.
+    server.run("rmmod rdmasock", timeout=40)

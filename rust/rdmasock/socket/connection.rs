@@ -110,9 +110,12 @@ impl Inner {
     /// Fails the link, if `result` is an error.
     pub(super) fn check(&mut self, socket: &Socket, result: Result<(), Cause>) {
         let Err(cause) = result else { return };
+        // A listener whose handshake has yet to end disconnects with a rejection.
         let hung_up = matches!(
             cause,
             Cause::Completion(wc::FLUSHED)
+                | Cause::Refused
+                | Cause::Declined
                 | Cause::Cm {
                     event: cm::DISCONNECTED,
                     ..

@@ -19,6 +19,9 @@ use proto::wire::{Dialect, Violation};
 /// How long `MSG_MORE` and `TCP_CORK` hold data back, as on TCP.
 const CORK: Span = Span::from_millis(200);
 
+/// A write that need not wait lets others have the lock, and cut in, only once in so many bytes.
+const STRIDE: usize = 128 << 10;
+
 impl Inner {
     /// Holds the caller to a half-duplex dialect. A write that has `begun` is past refusing.
     fn take_turn(&mut self, socket: &Socket, begun: bool) -> Result {
@@ -166,7 +169,9 @@ impl Socket {
                     if source.remaining() == 0 {
                         return Ok(());
                     }
-                    inner = inner.unlocked(|| Ok(()))?;
+                    if *done % STRIDE < len {
+                        inner = inner.unlocked(|| Ok(()))?;
+                    }
                 }
                 Pass::Fault(len) => inner = inner.unlocked(|| source.fault_in(len))?,
                 Pass::Blocked => inner.sleep(&self.writers, &mut timeout)?,

@@ -59,7 +59,8 @@ def a_shutdown_during_a_connect_is_a_failure_like_any_other(t):
     client.shutdown(socket.SHUT_RDWR)
     same(poll(client) & select.POLLIN, t.differs(0, select.POLLIN))
     same(raw_calls.take_error(client), ECONNRESET)
-    same(_errno(client.listen), t.differs(0, EINVAL))
+    # TCP mostly lets it listen, but not always.
+    assert _errno(client.listen) in t.differs((0, EINVAL), (EINVAL,))
 
 
 def loopback_has_no_device(t):

@@ -120,8 +120,6 @@ def the_parent_finds_its_gid_behind_holes_and_others(lab, boxes, _):
 def a_namespace_is_deleted_with_sockets_open(lab, boxes, callers):
     """Its sockets keep it alive, as on TCP. A container runtime also deletes the interface."""
     client = lab.client
-    # A heartbeat that found no route would fail its queue pair before the device had gone.
-    boxes[1].run(f"rdmasock peer add quiet {lab.oss1.address} --heartbeat off")
     for box, caller in zip(boxes, callers, strict=True):
         caller.reach(lab.oss1, "last", lab.oss1.address)
         caller.begin("connect", "waiting", "192.0.2.99", PORT)
@@ -129,7 +127,9 @@ def a_namespace_is_deleted_with_sockets_open(lab, boxes, callers):
     boxes[1].run("ip link delete mv")
     client.run("ip -all netns delete")
     callers[0].expect(True, "echo", "last", 100_000)
-    callers[1].expect("ENETDOWN", "read", "last")
+    # The port goes down before its device is removed, and either can end the link.
+    error = callers[1].read("last")
+    assert error in ("ENETDOWN", "ECONNRESET"), error
     for caller in callers:
         caller.exit()
 

@@ -92,7 +92,7 @@ pub struct Flow {
     /// Receives that are posted but not yet granted.
     owed: Credits,
     /// Control credits that we have spent and not had back.
-    spent: u8,
+    unreturned: u8,
     their_order: u8,
     next_out: u16,
     next_in: u16,
@@ -121,7 +121,7 @@ impl Flow {
             ours: Credits::of(theirs),
             theirs: Credits::of(ours),
             owed: Credits::default(),
-            spent: 0,
+            unreturned: 0,
             their_order: theirs.order,
             next_out: ours.sequence,
             next_in: theirs.sequence,
@@ -148,7 +148,7 @@ impl Flow {
         self.ours = (self.ours.plus(header.data_credits, header.control_credits))
             .ok_or(Violation::Overflow)?;
         self.owed.control = self.owed.control.saturating_add(u8::from(!header.data));
-        self.spent = self.spent.saturating_sub(header.control_credits);
+        self.unreturned = self.unreturned.saturating_sub(header.control_credits);
         if let Receipt::Awaited(credits) = self.receipt {
             self.receipt = match credits.saturating_sub(header.control_credits) {
                 0 => Receipt::Settled,
@@ -195,9 +195,9 @@ impl Flow {
         self.theirs = self.theirs.plus(self.owed.data, self.owed.control)?;
         self.ours.spend(header.data)?;
         self.owed = Credits::default();
-        self.spent = self.spent.saturating_add(u8::from(!header.data));
+        self.unreturned = self.unreturned.saturating_add(u8::from(!header.data));
         if asking {
-            self.receipt = Receipt::Awaited(self.spent);
+            self.receipt = Receipt::Awaited(self.unreturned);
         }
         self.next_out = self.next_out.wrapping_add(1);
         (self.ping, self.answer) = (false, false);

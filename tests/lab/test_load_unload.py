@@ -20,12 +20,12 @@ BAD_PARAMETERS = {
 
 def scenario(lab):
     lab.oss1.power_off()
-    start_echo(lab.oss2)
+    (echo,) = start_echo(lab.oss2)
     rmmod_is_refused_until_the_last_socket_closes(lab)
     bad_parameters_are_refused_with_a_message(lab.client)
     cycles_with_traffic_leave_nothing_behind(lab)
     the_protocol_number_can_be_chosen(lab)
-    a_server_unloads_at_once_after_links_that_ended_in_mid_handshake(lab)
+    a_server_unloads_at_once_after_links_that_ended_in_mid_handshake(lab, echo)
 
 
 def rmmod_is_refused_until_the_last_socket_closes(lab):
@@ -81,9 +81,8 @@ def the_protocol_number_can_be_chosen(lab):
     )
 
 
-def a_server_unloads_at_once_after_links_that_ended_in_mid_handshake(lab):
+def a_server_unloads_at_once_after_links_that_ended_in_mid_handshake(lab, echo):
     """In a crowd, a link's first message and its end both overtake the server's handshake."""
-    server = lab.oss2
     lab.client.run(
         python(f"""
         import errno, socket, struct
@@ -100,6 +99,7 @@ def a_server_unloads_at_once_after_links_that_ended_in_mid_handshake(lab):
         """),
         timeout=300,
     )
-    server.run("pkill --full echo[.]py; pidwait --full echo[.]py", check=False)
+    echo.kill()
+    echo.wait(check=False)
     # A reply that was never cancelled is repeated for 69 s, and holds its id.
-    server.run("rmmod rdmasock", timeout=40)
+    lab.oss2.run("rmmod rdmasock", timeout=40)

@@ -22,6 +22,7 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
+use clap::CommandFactory;
 use error::Error;
 use output::Format;
 
@@ -58,7 +59,11 @@ fn dispatch(command: Option<Command>, format: Format, out: &mut dyn Write) -> Re
         Some(Command::Ping(arguments)) => command::ping::execute(arguments, format, out),
         Some(Command::Doctor { address }) => doctor::execute(address, format, out),
         Some(Command::Run(arguments)) => match run::execute(arguments)? {},
-        Some(Command::Completions { shell }) => command::manual::completions(shell, out),
-        Some(Command::Man { directory }) => command::manual::pages(directory, out),
+        Some(Command::Completions { shell }) => {
+            command::manual::completions(Arguments::command(), shell, out)
+        }
+        Some(Command::Man { directory }) => {
+            command::manual::pages(Arguments::command(), directory, out)
+        }
     }
 }

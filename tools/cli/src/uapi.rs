@@ -4,24 +4,9 @@
 
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Attribute {
-    pub id: u16,
-    pub name: &'static str,
-    pub min: u32,
-    pub max: u32,
-}
+pub use crate::netlink::Attribute;
 
-impl Attribute {
-    pub const fn new(id: u16, name: &'static str) -> Self {
-        Self {
-            id,
-            name,
-            min: 0,
-            max: u32::MAX,
-        }
-    }
-}
+const _: () = assert!(VERSION == crate::netlink::VERSION);
 
 macro_rules! enumeration {
     ($type:ident: $($variant:ident = $value:literal $name:literal,)*) => {

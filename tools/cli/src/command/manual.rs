@@ -5,20 +5,25 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use clap::CommandFactory;
-
-use crate::arguments::Arguments;
 use crate::error::Error;
 
-pub fn completions(shell: clap_complete::Shell, out: &mut dyn Write) -> Result<(), Error> {
+pub fn completions(
+    mut command: clap::Command,
+    shell: clap_complete::Shell,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
     // The generator panics if a write fails.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "rdmasock", &mut script);
+    clap_complete::generate(shell, &mut command, "rdmasock", &mut script);
     Ok(out.write_all(&script)?)
 }
 
-pub fn pages(directory: Option<PathBuf>, out: &mut dyn Write) -> Result<(), Error> {
-    let command = Arguments::command().disable_help_subcommand(true);
+pub fn pages(
+    command: clap::Command,
+    directory: Option<PathBuf>,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
+    let command = command.disable_help_subcommand(true);
     match directory {
         Some(path) => {
             clap_mangen::generate_to(command, &path).map_err(|error| Error::File(path, error))

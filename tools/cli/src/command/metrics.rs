@@ -2,17 +2,22 @@
 
 //! `rdmasock metrics`, in Prometheus's text format.
 
-use std::fmt::Display;
+use std::fmt;
 use std::io::{self, Write};
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{text, DescriptorEncoder, MetricEncoder};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
 
 use crate::client::Client;
 use crate::error::Error;
 use crate::model::{Peer, Socket};
 use crate::uapi::{PeerState, SocketState};
 
-type Measure<T, V> = (&'static str, &'static str, fn(&T) -> Option<V>);
+type Measure<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
 
-const OF_A_PEER: [Measure<Peer, f64>; 7] = [
+const OF_A_PEER: [Measure<Peer>; 6] = [
     (
         "peer_implicit",
         "1 if a connect made the peer, 0 if it is named.",
@@ -27,7 +32,7 @@ const OF_A_PEER: [Measure<Peer, f64>; 7] = [
                 .addresses
                 .iter()
                 .position(|&address| Some(address) == peer.current);
-            index.map(|index| index as f64)
+            index.map(|index| index as u64)
         },
     ),
     ("peer_links", "Links to the peer.", |peer| {
@@ -41,22 +46,17 @@ const OF_A_PEER: [Measure<Peer, f64>; 7] = [
     (
         "peer_losses_total",
         "Times that the peer was lost.",
-        |peer| Some(peer.losses as f64),
+        |peer| Some(peer.losses),
     ),
     (
         "peer_connect_attempts_total",
         "Attempts to connect to the peer.",
-        |peer| Some(peer.attempts as f64),
-    ),
-    (
-        "peer_outage_seconds",
-        "Length of the peer's present or last outage.",
-        |peer| Some(peer.outage_ms? as f64 / 1e3),
+        |peer| Some(peer.attempts),
     ),
 ];
 
 /// Sums over the sockets that exist. They fall when one closes, so none is a counter.
-const OF_ALL_SOCKETS: [Measure<Socket, u64>; 5] = [
+const OF_ALL_SOCKETS: [Measure<Socket>; 5] = [
     (
         "sockets_memory_bytes",
         "Memory charged to the owners of sockets.",
@@ -93,34 +93,80 @@ const OF_ALL_SOCKETS: [Measure<Socket, u64>; 5] = [
 pub fn show(out: &mut dyn Write) -> Result<(), Error> {
     let mut client = Client::open()?;
     let (peers, sockets) = (client.peers()?, client.sockets()?);
-    write_peers(&peers, out)?;
-    Ok(write_sockets(&sockets, out)?)
+    Ok(out.write_all(encode(Snapshot { peers, sockets })?.as_bytes())?)
 }
 
-fn write_peers(peers: &[Peer], out: &mut dyn Write) -> io::Result<()> {
-    let mut metric = Metric::begin(out, "peer_state", "1 for the state that the peer is in.")?;
+fn encode(snapshot: Snapshot) -> io::Result<String> {
+    let (mut registry, mut text) = (Registry::with_prefix("rdmasock"), String::new());
+    registry.register_collector(Box::new(snapshot));
+    text::encode_registry(&mut text, &registry).map_err(io::Error::other)?;
+    Ok(text)
+}
+
+#[derive(Debug)]
+struct Snapshot {
+    peers: Vec<Peer>,
+    sockets: Vec<Socket>,
+}
+
+impl Collector for Snapshot {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        encode_peers(&self.peers, &mut encoder)?;
+        encode_sockets(&self.sockets, &mut encoder)
+    }
+}
+
+/// A counter is described by its whole name and its samples are written as a gauge's. That gives
+/// the format that node_exporter reads, where OpenMetrics would leave `_total` out of the type.
+fn describe<'a>(
+    encoder: &'a mut DescriptorEncoder,
+    name: &'a str,
+    help: &str,
+) -> Result<MetricEncoder<'a>, fmt::Error> {
+    let kind = match name.ends_with("_total") {
+        true => MetricType::Counter,
+        false => MetricType::Gauge,
+    };
+    encoder.encode_descriptor(name, help, None, kind)
+}
+
+fn encode_peers(peers: &[Peer], encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let label = |peer: &Peer| ("peer", peer.definition.name.clone());
+    let mut metric = describe(
+        encoder,
+        "peer_state",
+        "1 for the state that the peer is in.",
+    )?;
     for peer in peers {
         for state in with_newer(PeerState::KNOWN, [peer.state]) {
-            let labels = [
-                ("peer", &*peer.definition.name),
-                ("state", &state.to_string()),
-            ];
-            metric.sample(&labels, u8::from(state == peer.state))?;
+            let labels = [label(peer), ("state", state.to_string())];
+            metric
+                .encode_family(&labels)?
+                .encode_gauge(&u32::from(state == peer.state))?;
         }
     }
     for (name, help, measure) in OF_A_PEER {
-        let mut metric = Metric::begin(out, name, help)?;
+        let mut metric = describe(encoder, name, help)?;
         for peer in peers {
             if let Some(value) = measure(peer) {
-                metric.sample(&[("peer", &peer.definition.name)], value)?;
+                metric.encode_family(&[label(peer)])?.encode_gauge(&value)?;
             }
+        }
+    }
+    let help = "Length of the peer's present or last outage.";
+    let mut metric = describe(encoder, "peer_outage_seconds", help)?;
+    for peer in peers {
+        if let Some(millis) = peer.outage_ms {
+            metric
+                .encode_family(&[label(peer)])?
+                .encode_gauge(&(millis as f64 / 1e3))?;
         }
     }
     Ok(())
 }
 
-fn write_sockets(sockets: &[Socket], out: &mut dyn Write) -> io::Result<()> {
-    let mut metric = Metric::begin(out, "sockets", "Sockets in each state.")?;
+fn encode_sockets(sockets: &[Socket], encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let mut metric = describe(encoder, "sockets", "Sockets in each state.")?;
     for state in with_newer(
         SocketState::KNOWN,
         sockets.iter().map(|socket| socket.state),
@@ -129,14 +175,16 @@ fn write_sockets(sockets: &[Socket], out: &mut dyn Write) -> io::Result<()> {
             .iter()
             .filter(|socket| socket.state == state)
             .count();
-        metric.sample(&[("state", &state.to_string())], count)?;
+        metric
+            .encode_family(&[("state", state.to_string())])?
+            .encode_gauge(&count)?;
     }
     for (name, help, measure) in OF_ALL_SOCKETS {
         let sum = sockets
             .iter()
             .filter_map(measure)
             .fold(0, u64::saturating_add);
-        Metric::begin(out, name, help)?.sample(&[], sum)?;
+        describe(encoder, name, help)?.encode_gauge(&sum)?;
     }
     Ok(())
 }
@@ -146,42 +194,6 @@ fn with_newer<T: Copy + Ord>(
     seen: impl IntoIterator<Item = T>,
 ) -> std::collections::BTreeSet<T> {
     known.iter().copied().chain(seen).collect()
-}
-
-struct Metric<'a> {
-    out: &'a mut dyn Write,
-    name: &'static str,
-}
-
-impl<'a> Metric<'a> {
-    fn begin(out: &'a mut dyn Write, name: &'static str, help: &str) -> io::Result<Self> {
-        let kind = if name.ends_with("_total") {
-            "counter"
-        } else {
-            "gauge"
-        };
-        writeln!(
-            out,
-            "# HELP rdmasock_{name} {help}\n# TYPE rdmasock_{name} {kind}"
-        )?;
-        Ok(Self { out, name })
-    }
-
-    fn sample(&mut self, labels: &[(&str, &str)], value: impl Display) -> io::Result<()> {
-        let escape = |text: &str| {
-            text.replace('\\', r"\\")
-                .replace('"', r#"\""#)
-                .replace('\n', r"\n")
-        };
-        let labels: Vec<_> = labels
-            .iter()
-            .map(|(key, text)| format!("{key}=\"{}\"", escape(text)))
-            .collect();
-        match labels.join(",").as_str() {
-            "" => writeln!(self.out, "rdmasock_{} {value}", self.name),
-            labels => writeln!(self.out, "rdmasock_{}{{{labels}}} {value}", self.name),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -207,9 +219,8 @@ mod tests {
             outage_ms: Some(1250),
             cause: None,
         };
-        let mut text = Vec::new();
-        write_peers(&[peer], &mut text).unwrap();
-        String::from_utf8(text)
+        let (peers, sockets) = (vec![peer], Vec::new());
+        encode(Snapshot { peers, sockets })
             .unwrap()
             .lines()
             .map(str::to_owned)

@@ -7,7 +7,25 @@ use std::net::IpAddr;
 use netlink_packet_core::{parse_i32, parse_ip, NlaBuffer, NlasIterator};
 
 use super::NetlinkError;
-use crate::uapi::Attribute;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attribute {
+    pub id: u16,
+    pub name: &'static str,
+    pub min: u32,
+    pub max: u32,
+}
+
+impl Attribute {
+    pub const fn new(id: u16, name: &'static str) -> Self {
+        Self {
+            id,
+            name,
+            min: 0,
+            max: u32::MAX,
+        }
+    }
+}
 
 pub trait Decode: Sized {
     fn decode(bytes: &[u8]) -> Option<Self>;

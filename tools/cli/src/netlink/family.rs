@@ -2,8 +2,7 @@
 
 //! Looks a family up with the generic netlink controller.
 
-use super::{Attributes, Message, NetlinkError, NetlinkSocket, Request};
-use crate::uapi::Attribute;
+use super::{Attribute, Attributes, Message, NetlinkError, NetlinkSocket, Request};
 
 const CONTROLLER: u16 = libc::GENL_ID_CTRL as u16;
 const GET_FAMILY: u8 = libc::CTRL_CMD_GETFAMILY as u8;

@@ -11,9 +11,9 @@ use std::{fmt, io};
 
 use netlink_packet_core::{DecodeError, EncodeError};
 
-pub use attributes::{Attributes, Decode};
+pub use attributes::{Attribute, Attributes, Decode};
 pub use family::Family;
-pub use request::Request;
+pub use request::{Request, VERSION};
 pub use socket::{Message, NetlinkSocket};
 
 #[derive(Debug, thiserror::Error)]

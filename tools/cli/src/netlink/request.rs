@@ -6,8 +6,10 @@ use std::net::IpAddr;
 
 use netlink_packet_core::{DefaultNla, EncodeError, NetlinkHeader, Nla, NLA_HEADER_SIZE};
 
-use crate::uapi::{Attribute, VERSION};
+use super::Attribute;
 
+/// That of rdmasock's family. The controller ignores it.
+pub const VERSION: u8 = 1;
 pub const GENERIC_HEADER_LEN: usize = 4;
 
 pub struct Request {

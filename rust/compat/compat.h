@@ -13,6 +13,7 @@
 #endif
 
 #include <linux/kthread.h>
+#include <linux/module.h>
 #include <linux/sched/signal.h>
 #include <linux/timer.h>
 #include <linux/uio.h>
@@ -47,6 +48,11 @@ static inline void rsk_interrupt_and_stop(struct task_struct *task)
 	set_tsk_thread_flag(task, TIF_NOTIFY_SIGNAL);
 	kthread_stop(task);
 }
+
+/* Where no module can be unloaded, none counts its users. */
+#ifndef CONFIG_MODULE_UNLOAD
+#define module_refcount(module) INT_MAX
+#endif
 
 #ifndef HAVE_USER_BACKED_ITER
 #define user_backed_iter iter_is_iovec

@@ -5,6 +5,7 @@
 use core::net::IpAddr;
 use kernel::error::from_result;
 use kernel::prelude::*;
+use kernel::sync::aref::ARef;
 use kernel::sync::{rcu, Arc};
 use knet::address::{from_in6, to_in6};
 use knet::namespace::Net;
@@ -45,7 +46,7 @@ fn definition(config: &sys::rdmasock_peer_config) -> Result<(Addresses, PeerSett
 /// # Safety
 ///
 /// `net` is a namespace, and `name` a C string that lives for `'a`.
-unsafe fn arguments<'a>(net: *mut sys::net, name: *const c_char) -> Result<(Net, &'a [u8])> {
+unsafe fn arguments<'a>(net: *mut sys::net, name: *const c_char) -> Result<(ARef<Net>, &'a [u8])> {
     // SAFETY: The caller guarantees that `net` is a namespace, and `name` a C string for `'a`.
     let (net, name) = unsafe { (Net::try_get(net), CStr::from_char_ptr(name)) };
     Ok((net.ok_or(ENETDOWN)?, name.to_bytes()))

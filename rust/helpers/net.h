@@ -57,23 +57,18 @@ RSK_NET(bool rsk_irqs_disabled(void), return irqs_disabled())
 RSK_NET(void rsk_local_bh_disable(void), local_bh_disable())
 RSK_NET(void rsk_local_bh_enable(void), local_bh_enable())
 
+/* Modules */
+RSK_NET(void rsk_module_get(struct module *module), __module_get(module))
+/* A module that is being loaded holds one reference of its own. */
+RSK_NET(bool rsk_module_has_users(struct module *module),
+	return module_refcount(module) > (module->state == MODULE_STATE_COMING))
+
 /* Security */
 RSK_NET(void rsk_security_sk_clone(const struct sock *sk, struct sock *newsk),
 	security_sk_clone(sk, newsk))
 
 /* Copies */
-RSK_NET(void rsk_pagefault_disable(void), pagefault_disable())
-RSK_NET(void rsk_pagefault_enable(void), pagefault_enable())
-RSK_NET(size_t rsk_iov_iter_count(const struct iov_iter *iter), return iov_iter_count(iter))
 RSK_NET(bool rsk_user_backed_iter(const struct iov_iter *iter), return user_backed_iter(iter))
-RSK_NET(bool rsk_copy_from_iter_full(void *to, size_t len, struct iov_iter *iter),
-	return copy_from_iter_full(to, len, iter))
-RSK_NET(bool rsk_copy_to_iter_full(const void *from, size_t len, struct iov_iter *iter),
-	size_t copied = copy_to_iter(from, len, iter);
-
-	if (copied != len)
-		iov_iter_revert(iter, copied);
-	return copied == len)
 /* Takes at most one page. */
 RSK_NET(ssize_t rsk_iov_iter_extract_page(struct iov_iter *iter, struct page **page, size_t *offset),
 	return iov_iter_extract_pages(iter, &page, PAGE_SIZE, 1, 0, offset))
@@ -91,6 +86,8 @@ RSK_NET(void rsk_put_page(struct page *page), put_page(page))
 RSK_NET(struct net *rsk_sock_net(const struct sock *sk), return sock_net(sk))
 RSK_NET(void rsk_sock_hold(struct sock *sk), sock_hold(sk))
 RSK_NET(void rsk_sock_put(struct sock *sk), sock_put(sk))
+RSK_NET(void rsk_bh_lock_sock(struct sock *sk), bh_lock_sock(sk))
+RSK_NET(void rsk_bh_unlock_sock(struct sock *sk), bh_unlock_sock(sk))
 RSK_NET(void rsk_sock_graft(struct sock *sk, struct socket *sock), sock_graft(sk, sock))
 RSK_NET(bool rsk_sock_flag(const struct sock *sk, enum sock_flags flag), return sock_flag(sk, flag))
 RSK_NET(void rsk_sock_set_flag(struct sock *sk, enum sock_flags flag), sock_set_flag(sk, flag))
@@ -105,6 +102,7 @@ RSK_NET(void rsk_sock_poll_wait(struct file *file, struct socket *sock, poll_tab
 
 /* Namespaces and neighbours */
 RSK_NET(struct net *rsk_maybe_get_net(struct net *net), return maybe_get_net(net))
+RSK_NET(void rsk_get_net(struct net *net), get_net(net))
 RSK_NET(void rsk_put_net(struct net *net), put_net(net))
 RSK_NET(void *rsk_net_generic(const struct net *net, unsigned int id), return net_generic(net, id))
 RSK_NET(struct net *rsk_dev_net(const struct net_device *dev), return dev_net(dev))

@@ -11,6 +11,12 @@ const INET6_LEN: usize = 28;
 const INET6_MIN_LEN: usize = 24;
 
 /// An address family.
+///
+/// # Examples
+///
+/// ```ignore
+/// let address: SocketAddr = sock.family().parse(sockaddr_bytes)?;
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AddressFamily {
     /// `AF_INET`.
@@ -109,6 +115,13 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
 }
 
 /// An address in the form that C takes.
+///
+/// # Examples
+///
+/// ```ignore
+/// let raw = RawAddress::new(address);
+/// out.copy_from_slice(raw.as_bytes());
+/// ```
 #[repr(C, align(4))]
 pub struct RawAddress {
     bytes: [u8; INET6_LEN],

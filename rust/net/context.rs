@@ -48,6 +48,14 @@ pub fn raise_sigpipe() {
 
 /// A record of a process, which can outlive it.
 ///
+/// # Examples
+///
+/// ```ignore
+/// let owner = Process::current();
+/// // Later, on any thread:
+/// let state = owner.charge(|| KBox::new(state, GFP_KERNEL_ACCOUNT))?;
+/// ```
+///
 /// # Invariants
 ///
 /// This value holds a reference to `pid`, and to `cgroup` if there is one.

@@ -8,6 +8,15 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 
 /// How many [`Counted`] values there are.
+///
+/// # Examples
+///
+/// ```ignore
+/// static BUSY: Count = Count::zero();
+/// let counted = BUSY.add();
+/// // Another thread, until `counted` is dropped:
+/// BUSY.wait_for_zero(1_000_000_000);
+/// ```
 pub struct Count(Atomic<i32>);
 
 impl Count {

@@ -9,21 +9,44 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 use kernel::error::{from_result, to_result};
 use kernel::prelude::*;
+use kernel::sync::aref::{ARef, AlwaysRefCounted};
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock, Arc, SpinLock};
 use kernel::types::Opaque;
 
-/// A network namespace, kept alive.
+/// A network namespace.
+///
+/// # Examples
+///
+/// ```ignore
+/// fn is_ours(net: &WeakNet, ip: IpAddr) -> bool {
+///     net.get().is_some_and(|net| knet::route::is_local(&net, ip))
+/// }
+/// ```
 ///
 /// # Invariants
 ///
-/// This value holds a reference to the namespace.
-pub struct Net(NonNull<sys::net>);
+/// Someone holds a reference to the namespace.
+#[repr(transparent)]
+pub struct Net(Opaque<sys::net>);
 
-// SAFETY: The reference can be used and dropped on any thread.
+// SAFETY: A reference can be used and dropped on any thread.
 unsafe impl Send for Net {}
 // SAFETY: A namespace is shared by design: its parts have their own locks.
 unsafe impl Sync for Net {}
+
+// SAFETY: The count keeps a namespace, and every `Net` is reached through `try_get`.
+unsafe impl AlwaysRefCounted for Net {
+    fn inc_ref(&self) {
+        // SAFETY: By the invariant, the count is above zero.
+        unsafe { sys::rsk_get_net(self.as_ptr()) };
+    }
+
+    unsafe fn dec_ref(net: NonNull<Self>) {
+        // SAFETY: The caller gives up a reference.
+        unsafe { sys::rsk_put_net(net.as_ptr().cast()) };
+    }
+}
 
 impl Net {
     /// Takes a reference, unless the namespace is being dismantled.
@@ -31,22 +54,15 @@ impl Net {
     /// # Safety
     ///
     /// The memory of `net` must be valid for the call.
-    pub unsafe fn try_get(net: *mut sys::net) -> Option<Self> {
-        // SAFETY: The caller guarantees that the memory of `net` is valid.
-        // INVARIANT: A result that is not null comes with a reference.
-        NonNull::new(unsafe { sys::rsk_maybe_get_net(net) }).map(Self)
+    pub unsafe fn try_get(net: *mut sys::net) -> Option<ARef<Self>> {
+        // SAFETY: The caller guarantees that the memory of `net` is valid. A result that is not
+        // null comes with a reference.
+        unsafe { NonNull::new(sys::rsk_maybe_get_net(net)).map(|net| ARef::from_raw(net.cast())) }
     }
 
     /// The namespace, valid for as long as `self` is.
     pub fn as_ptr(&self) -> *mut sys::net {
-        self.0.as_ptr()
-    }
-}
-
-impl Drop for Net {
-    fn drop(&mut self) {
-        // SAFETY: This is the reference of the invariant.
-        unsafe { sys::rsk_put_net(self.as_ptr()) };
+        self.0.get()
     }
 }
 
@@ -59,12 +75,18 @@ struct Unexited(NonNull<sys::net>);
 unsafe impl Send for Unexited {}
 
 /// A namespace, not kept alive. For process context.
+///
+/// # Examples
+///
+/// ```ignore
+/// let net = weak_net.get().ok_or(ENETDOWN)?;
+/// ```
 #[derive(Clone)]
 pub struct WeakNet(Arc<SpinLock<Option<Unexited>>>);
 
 impl WeakNet {
     /// The namespace, if it is still alive.
-    pub fn get(&self) -> Option<Net> {
+    pub fn get(&self) -> Option<ARef<Net>> {
         let net = self.0.lock();
         // SAFETY: The exit hook takes this lock, so the memory is still valid.
         unsafe { Net::try_get(net.as_ref()?.0.as_ptr()) }
@@ -90,6 +112,13 @@ struct Slot<T> {
 }
 
 /// Finds a namespace's [`PerNet`] state.
+///
+/// # Examples
+///
+/// ```ignore
+/// let _registration = Registry::<MyState>::register()?;
+/// let state: Arc<MyState> = Registry::get(&net).ok_or(ENETDOWN)?;
+/// ```
 pub struct Registry<T> {
     id: Atomic<u32>,
     /// Has a value while every live namespace has an initialised [`Slot`].

@@ -9,6 +9,7 @@ use crate::context::NoSoftirqs;
 use crate::namespace::Net;
 use core::net::{IpAddr, Ipv4Addr};
 use core::ptr::{null, null_mut, NonNull};
+use kernel::sync::aref::ARef;
 use kernel::sync::rcu;
 use kernel::types::Opaque;
 
@@ -16,6 +17,12 @@ use kernel::types::Opaque;
 pub type HardwareAddress = [u8; 32];
 
 /// An entry of a neighbour table.
+///
+/// # Examples
+///
+/// ```ignore
+/// let mac = Neighbour::with(&net, ip, interface, Neighbour::hardware_address).flatten();
+/// ```
 ///
 /// # Invariants
 ///
@@ -71,7 +78,7 @@ impl Neighbour {
     }
 
     /// The entry's namespace, unless that is being dismantled.
-    pub fn net(&self) -> Option<Net> {
+    pub fn net(&self) -> Option<ARef<Net>> {
         let _rcu = rcu::read_lock();
         // SAFETY: The entry holds its device, and RCU the device's namespace.
         unsafe { Net::try_get(sys::rsk_dev_net((*self.0.get()).dev)) }
@@ -79,12 +86,24 @@ impl Neighbour {
 
     /// The hardware address, if the entry is valid.
     pub fn hardware_address(&self) -> Option<HardwareAddress> {
-        let mut address = [0; 32];
-        let valid = self.state() & sys::RSK_NUD_VALID != 0;
-        // SAFETY: The array has `MAX_ADDR_LEN` bytes.
-        unsafe { sys::rsk_neigh_ha_snapshot(address.as_mut_ptr(), self.0.get()) };
         // A local address has a `NOARP` entry, if any, that says nothing.
-        (valid && u32::from(self.state()) != sys::NUD_NOARP).then_some(address)
+        let state = self.state();
+        let valid = state & sys::RSK_NUD_VALID != 0 && u32::from(state) != sys::NUD_NOARP;
+        valid.then(|| self.last_hardware_address())
+    }
+
+    /// The hardware address that the entry last had, or zeros.
+    pub fn last_hardware_address(&self) -> HardwareAddress {
+        let mut address = [0; 32];
+        // SAFETY: The entry is valid, and the array has `MAX_ADDR_LEN` bytes.
+        unsafe { sys::rsk_neigh_ha_snapshot(address.as_mut_ptr(), self.0.get()) };
+        address
+    }
+
+    /// How many packets wait for the address to be found.
+    pub fn waiting_packets(&self) -> u32 {
+        // SAFETY: The entry is valid, and C reads this field with `READ_ONCE`.
+        unsafe { (&raw const (*self.0.get()).arp_queue.qlen).read_volatile() }
     }
 
     /// Stops trusting what was learnt, and asks the whole link again. An entry
@@ -96,7 +115,7 @@ impl Neighbour {
         self.solicit();
     }
 
-    /// Ends a search for the address, if one is under way.
+    /// Ends a search for the address, if one is under way, and drops the packets that wait.
     pub fn stop_asking(&self) {
         if u32::from(self.state()) == sys::NUD_INCOMPLETE {
             self.fail();

@@ -62,6 +62,12 @@ impl Drop for NotifierBlock {
 }
 
 /// Keeps an [`Observer`] informed.
+///
+/// # Examples
+///
+/// ```ignore
+/// let _notifiers = NotifierRegistration::new::<MyObserver>()?;
+/// ```
 pub struct NotifierRegistration {
     _chains: [NotifierBlock; 4],
 }
@@ -105,6 +111,12 @@ pub trait RebootObserver {
 }
 
 /// Keeps a [`RebootObserver`] informed.
+///
+/// # Examples
+///
+/// ```ignore
+/// let _reboot = RebootRegistration::new::<FlushAtReboot>()?;
+/// ```
 pub struct RebootRegistration {
     _chain: NotifierBlock,
 }

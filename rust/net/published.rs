@@ -8,6 +8,14 @@ use kernel::sync::rcu;
 
 /// A value that any context can reach, without a lock, while it is published.
 ///
+/// # Examples
+///
+/// ```ignore
+/// static TABLE: Published<Table> = Published::empty();
+/// let _publication = TABLE.publish(table)?;
+/// let len = TABLE.with(Table::len);
+/// ```
+///
 /// # Invariants
 ///
 /// `value` is null, or points to the value of a live [`Publication`], which

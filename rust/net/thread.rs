@@ -10,6 +10,14 @@ use kernel::prelude::*;
 /// Makes one call. Dropping it interrupts the call as a signal would, and
 /// waits for its end; one that has not begun by then never runs.
 ///
+/// # Examples
+///
+/// ```ignore
+/// let thread = Thread::spawn(c"slow_call", call)?;
+/// // This interrupts the call, and waits for it.
+/// drop(thread);
+/// ```
+///
 /// # Invariants
 ///
 /// This value holds a reference to `task`, a kernel thread that nothing else stops.

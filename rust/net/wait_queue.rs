@@ -14,6 +14,15 @@ use kernel::types::Opaque;
 
 /// Counts its wake-ups, so that one between a caller's check and its sleep is not lost.
 ///
+/// # Examples
+///
+/// ```ignore
+/// let wakeups = queue.wakeups();
+/// if !is_ready() {
+///     queue.wait_killable(wakeups)?;
+/// }
+/// ```
+///
 /// # Invariants
 ///
 /// `sleepers` is initialised.

@@ -5,17 +5,12 @@
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
 
 use crate::published::{Publication, Published};
-use crate::time::{jiffies, now};
-use crate::wait_queue::WaitQueue;
+use crate::time::jiffies;
 use core::ptr::NonNull;
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Full, Relaxed};
-use kernel::sync::{new_mutex, Arc, Mutex};
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::{new_spinlock, Arc, SpinLock};
 use kernel::types::Opaque;
-
-/// How long a request for a handoff holds, and how long after a handoff the work item runs
-/// in any case, in nanoseconds. A thread that is starved thus holds nothing up for long.
-const HANDOFF_TIMEOUT: u64 = 50_000_000;
 
 /// # Invariants
 ///
@@ -45,6 +40,13 @@ pub enum Kind {
 }
 
 /// Where work items run, while it is open.
+///
+/// # Examples
+///
+/// ```ignore
+/// static QUEUE: WorkQueue = WorkQueue::closed();
+/// let _open = QUEUE.open(c"mine", Kind::Prompt)?;
+/// ```
 pub struct WorkQueue {
     raw: Published<RawQueue>,
     /// How many work items have been started and not stopped.
@@ -103,6 +105,16 @@ pub trait Runnable: Send + Sync {
 ///
 /// Dropping it sleeps, but not until a run ends: two runs may drop each other's work items.
 ///
+/// # Examples
+///
+/// ```ignore
+/// let work = DelayedWork::new(&QUEUE)?;
+/// work.start(target);
+/// work.wake_within(1_000_000);
+/// // The queue cannot close until this.
+/// work.stop();
+/// ```
+///
 /// # Invariants
 ///
 /// `work` and `timer` are initialised, with this type's callbacks. `due` counts the
@@ -111,16 +123,12 @@ pub trait Runnable: Send + Sync {
 pub struct DelayedWork {
     queue: &'static WorkQueue,
     due: Atomic<i32>,
-    /// When the request for a handoff expires.
-    handoff_until: Atomic<u64>,
-    #[pin]
-    wait_queue: WaitQueue,
     #[pin]
     work: Opaque<sys::work_struct>,
     #[pin]
     timer: Opaque<sys::timer_list>,
     #[pin]
-    target: Mutex<Option<Arc<dyn Runnable>>>,
+    target: SpinLock<Option<Arc<dyn Runnable>>>,
 }
 
 // SAFETY: Work items and timers can be used from any thread, and concurrently.
@@ -134,15 +142,13 @@ impl DelayedWork {
         let init = pin_init!(Self {
             queue,
             due: Atomic::new(0),
-            handoff_until: Atomic::new(0),
-            wait_queue <- WaitQueue::new(),
             // SAFETY: The slot is valid and pinned.
             work <- Opaque::ffi_init(|slot| unsafe { sys::rsk_init_work(slot, Some(Self::work)) }),
             timer <- Opaque::ffi_init(|slot| {
                 // SAFETY: The slot is valid and pinned.
                 unsafe { sys::rsk_timer_setup(slot, Some(Self::timer)) }
             }),
-            target <- new_mutex!(None),
+            target <- new_spinlock!(None),
         });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
@@ -177,34 +183,6 @@ impl DelayedWork {
                 }
             }
         });
-    }
-
-    /// Wakes the thread that asked for a handoff, or else the work item. Any context may call this.
-    pub fn hand_off_or_wake(&self) {
-        if self.handoff_until.xchg(0, Full) > now() {
-            self.wait_queue.wake_all();
-            self.wake_within(HANDOFF_TIMEOUT);
-        } else {
-            self.wake();
-        }
-    }
-
-    /// Asks that the next [`Self::hand_off_or_wake`], if it comes soon, wake the caller on
-    /// [`Self::wait_queue`] in place of the work item. A thread that would only wait for the
-    /// item's result saves a wake-up by this. It must then call [`Self::cancel_handoff`], and
-    /// do the item's work itself.
-    pub fn request_handoff(&self, now: u64) {
-        self.handoff_until.xchg(now + HANDOFF_TIMEOUT, Full);
-    }
-
-    /// Withdraws the request for a handoff.
-    pub fn cancel_handoff(&self) {
-        self.handoff_until.xchg(0, Full);
-    }
-
-    /// Where a thread waits for a handoff.
-    pub fn wait_queue(&self) -> &WaitQueue {
-        &self.wait_queue
     }
 
     /// Has the work item run within `nanos`, give or take the timer's granularity.

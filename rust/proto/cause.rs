@@ -46,6 +46,7 @@ const IB_REJECT_INVALID_SERVICE: i32 = 8;
 const IB_REJECT_CONSUMER: i32 = 28;
 
 // These are the generic values, which x86 and arm64 have.
+const EAGAIN: i32 = 11;
 const ENOMEM: i32 = 12;
 const ENFILE: i32 = 23;
 const ECONNRESET: i32 = 104;
@@ -92,6 +93,21 @@ pub enum Cause {
     Failover,
     /// An operator aborted the peer.
     Abort,
+}
+
+/// Why a link, or the wait for one, has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ending {
+    /// The attempt has failed, and the connect goes on.
+    Retry(Cause),
+    /// The attempt is out of date, and the connect goes on.
+    Abandoned,
+    /// The connect has failed.
+    GaveUp(Cause),
+    /// The link of an open stream has failed.
+    Failed(Cause),
+    /// Both ends have said all that they had to.
+    Clean,
 }
 
 /// What a failed attempt says about the address that it was made to.
@@ -143,11 +159,24 @@ impl Cause {
                 cm::ADDR_ERROR => Self::Local(status).outcome(),
                 _ => Outcome::Again,
             },
-            // The second is what a driver gets that has no memory for a socket of its own.
-            Self::Local(errno) if [-ENOMEM, -ENFILE].contains(&errno) => Outcome::Again,
-
+            // The last is what a driver gets that has no memory for a socket of its own.
+            Self::Local(errno) if [-EAGAIN, -ENOMEM, -ENFILE].contains(&errno) => Outcome::Again,
             Self::Local(_) | Self::Refused | Self::Declined | Self::Protocol(_) => Outcome::Refusal,
             _ => Outcome::Again,
+        }
+    }
+
+    /// Whether this is a listener's answer to a request.
+    pub(crate) fn is_rejection(self) -> bool {
+        matches!(self, Self::Refused | Self::Declined | Self::Busy)
+    }
+
+    /// Whether the other end can have caused this merely by disconnecting. A listener whose
+    /// handshake has yet to end disconnects with a rejection.
+    pub(crate) fn is_disconnect(self) -> bool {
+        match self {
+            Self::Cm { event, .. } => event == cm::DISCONNECTED,
+            _ => [Self::Completion(wc::FLUSHED), Self::Refused, Self::Declined].contains(&self),
         }
     }
 

@@ -9,10 +9,9 @@
 #![forbid(unsafe_code)]
 
 pub mod backoff;
-pub mod beegfs;
 pub mod cause;
-pub mod flow;
-pub mod link;
+pub mod connection;
+pub mod dialect;
 pub mod peer;
 pub mod settings;
 pub mod time;

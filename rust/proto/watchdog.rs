@@ -8,7 +8,7 @@
 use crate::time::{Duration, Time};
 
 /// When a link is asked, and how long it may take to answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {
     /// The silence after which a heartbeat is sent.
     pub idle: Duration,
@@ -53,6 +53,12 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
+    /// When [`Self::poll`] next has something to say.
+    pub fn deadline(&self, heard: Time, limits: Limits) -> Time {
+        let unanswered = self.pinged.filter(|pinged| heard < *pinged);
+        unanswered.map_or(heard + limits.idle, |pinged| pinged + limits.link_timeout)
+    }
+
     /// Looks at a link whose last message arrived at `heard`.
     pub fn poll(&mut self, now: Time, heard: Time, limits: Limits) -> WatchdogAction {
         self.pinged = self.pinged.filter(|pinged| heard < *pinged);

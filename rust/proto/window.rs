@@ -25,7 +25,7 @@ pub const WIDE_ORDER: u8 = 15;
 const FULL_RUN: u8 = 3;
 
 /// The sizing of one link's receives.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     wanted: u8,
     full_run: u8,

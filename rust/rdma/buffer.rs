@@ -3,6 +3,7 @@
 //! Memory that a device can be given.
 
 use core::ptr::NonNull;
+use kernel::alloc::{flags::GFP_NOWAIT, Flags};
 use kernel::page::PAGE_SHIFT;
 use kernel::prelude::*;
 
@@ -15,8 +16,24 @@ pub enum Urgency {
     Optional,
 }
 
+impl Urgency {
+    /// The flags for a small allocation that is charged to the active memory cgroup.
+    pub(crate) fn flags(self) -> Flags {
+        match self {
+            Self::Needed => GFP_KERNEL_ACCOUNT,
+            Self::Optional => GFP_NOWAIT | (GFP_KERNEL_ACCOUNT & !GFP_KERNEL),
+        }
+    }
+}
+
 /// Physically contiguous bytes, filled from the front. `T` is dropped with them,
 /// which lets the owner account for them.
+///
+/// # Examples
+///
+/// ```ignore
+/// qp.post_receive(Buffer::new(12, device.numa_node(), Urgency::Needed, ())?)?;
+/// ```
 ///
 /// # Invariants
 ///
@@ -31,6 +48,8 @@ pub struct Buffer<T> {
 
 // SAFETY: It is owned memory.
 unsafe impl<T: Send> Send for Buffer<T> {}
+// SAFETY: A shared reference only reads the filled bytes, which nothing writes meanwhile.
+unsafe impl<T: Sync> Sync for Buffer<T> {}
 
 impl<T> Buffer<T> {
     /// Allocates `1 << order` bytes on NUMA node `node`, if there is one, charged

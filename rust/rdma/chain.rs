@@ -3,7 +3,8 @@
 //! Work requests that go to the device together, for one ring of its doorbell.
 
 use crate::send_queue::MAX_SGES;
-use crate::{RemoteRegion, SendQueue};
+use crate::{RemoteRegion, SendBuffer, SendQueue};
+use core::ops::Range;
 use kernel::error::to_result;
 use kernel::prelude::*;
 
@@ -16,6 +17,15 @@ const SIGNAL_BYTES: usize = 64 << 10;
 /// Sends that are being gathered. Dropping it posts them too, but loses the error.
 ///
 /// After an error the queue pair is of no more use.
+///
+/// # Examples
+///
+/// ```ignore
+/// let mut chain = qp.begin_chain();
+/// chain.send(&header, &send_buffer, 0..4096)?;
+/// chain.send(&header, &send_buffer, 4096..5000)?;
+/// chain.post()?;
+/// ```
 ///
 /// # Invariants
 ///
@@ -47,17 +57,18 @@ impl<'a, T> Chain<'a, T> {
         self.queue
     }
 
-    /// Adds a message of `header`, which may be empty, and the next `len` unsent bytes.
-    pub fn send(&mut self, header: &[u8], len: usize) -> Result {
+    /// Adds a message of `header`, which may be empty, and the bytes of `buffer` at `offsets`.
+    pub fn send(&mut self, header: &[u8], buffer: &SendBuffer<T>, offsets: Range<u64>) -> Result {
+        let len = offsets.end.saturating_sub(offsets.start) as usize;
         if self.len == REQUESTS || self.used + MAX_SGES > SGES {
             self.post()?;
         }
         let room = self.sges[self.used..].first_chunk_mut().ok_or(ENOSPC)?;
-        let mut request = self.queue.prepare_send(header, len, room)?;
+        let mut request = self
+            .queue
+            .prepare_send(header, buffer, offsets.start, len, room)?;
         self.unsignalled += header.len() + len;
-        // siw passes an unsignalled send's pages to TCP, which still has them when a later
-        // send completes.
-        if self.unsignalled >= SIGNAL_BYTES || self.queue.target().iwarp {
+        if self.unsignalled >= SIGNAL_BYTES || self.queue.target().quirks.must_signal_every_send {
             (request.send_flags, self.unsignalled) = (sys::IB_SEND_SIGNALED as c_int, 0);
         }
         self.requests[self.len] = request;

@@ -4,15 +4,16 @@
 //!
 //! C header: [`include/rdma/rdma_cm.h`](srctree/include/rdma/rdma_cm.h)
 
-use crate::CmEvent;
+use crate::{CmEvent, Device, Quirks};
 use core::net::SocketAddr;
 use core::ptr::NonNull;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
-use kernel::sync::{new_mutex, rcu, Arc, Mutex};
+use kernel::sync::aref::ARef;
+use kernel::sync::{new_mutex, new_spinlock, rcu, Arc, Mutex, SpinLock};
 use knet::address::{check_family, from_storage, RawAddress};
 use knet::namespace::Net;
-use knet::neighbour::HardwareAddress;
+use knet::neighbour::{HardwareAddress, Neighbour};
 use knet::work::DelayedWork;
 
 /// The most requests that wait for a listener's work item. Further ones are dropped
@@ -24,28 +25,62 @@ const MAX_REQUESTS: usize = 256;
 /// timeout is this short, and the rest of the caller's follows unseen.
 const FIRST_LOOK_MS: usize = 25;
 
-/// What the handler has noted for the owner of an id.
-pub(crate) struct CmEvents {
+struct NotedEvents {
     work: Arc<DelayedWork>,
     /// Only one can be outstanding, since each answers a call of the owner's.
     progress: Option<CmEvent>,
     /// The first event that ended the connection. Later ones add nothing.
     ending: Option<CmEvent>,
-    requests: KVec<ConnectRequest>,
+}
+
+/// What the handler has noted for the owner of an id.
+#[pin_data]
+pub(crate) struct CmEvents {
+    #[pin]
+    noted: SpinLock<NotedEvents>,
+    #[pin]
+    requests: Mutex<KVec<ConnectRequest>>,
 }
 
 impl CmEvents {
-    pub(crate) fn note(&mut self, event: CmEvent) {
+    fn new(work: Arc<DelayedWork>) -> Result<Arc<Self>> {
+        let noted = NotedEvents {
+            work,
+            progress: None,
+            ending: None,
+        };
+        let init = pin_init!(Self {
+            noted <- new_spinlock!(noted),
+            requests <- new_mutex!(KVec::new()),
+        });
+        Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    pub(crate) fn note(&self, event: CmEvent) {
+        let mut noted = self.noted.lock();
         if event.is_progress() {
-            self.progress = Some(event);
+            noted.progress = Some(event);
         } else {
-            self.ending.get_or_insert(event);
+            noted.ending.get_or_insert(event);
         }
-        self.work.wake();
+        noted.work.wake();
+    }
+
+    fn work(&self) -> Arc<DelayedWork> {
+        self.noted.lock().work.clone()
     }
 }
 
 /// A connect request that a listener has received.
+///
+/// # Examples
+///
+/// ```ignore
+/// match is_welcome(request.event.data()) {
+///     true => endpoints.push(Endpoint::new(request.id), GFP_KERNEL)?,
+///     false => request.id.reject(b"no"),
+/// }
+/// ```
 pub struct ConnectRequest {
     /// The new connection's id. Dropping it rejects the request.
     pub id: CmId,
@@ -58,12 +93,22 @@ pub struct ConnectRequest {
 /// After a device removal event the owner must drop it promptly: the removal
 /// waits for that.
 ///
+/// # Examples
+///
+/// ```ignore
+/// let mut id = CmId::new(&net, work)?;
+/// id.bind(address, false, false)?;
+/// id.listen(0)?;
+/// // Later, in that work item:
+/// while let Some(request) = id.request() { /* ... */ }
+/// ```
+///
 /// # Invariants
 ///
 /// This value owns the id, whose handler is [`handle`] with `events` as context.
 pub struct CmId {
     raw: NonNull<sys::rdma_cm_id>,
-    events: Arc<Mutex<CmEvents>>,
+    events: Arc<CmEvents>,
     /// An event or a call has shown that the id's addresses no longer change.
     settled: bool,
     /// The destination and the timeout for a second look, if the first finds nothing.
@@ -76,7 +121,7 @@ unsafe impl Send for CmId {}
 impl CmId {
     /// A fresh id, whose events wake `work`.
     pub fn new(net: &Net, work: Arc<DelayedWork>) -> Result<Self> {
-        let events = new_events(work)?;
+        let events = CmEvents::new(work)?;
         // SAFETY: The namespace is alive, and the id is destroyed before its `CmEvents`.
         let raw = from_err_ptr(unsafe {
             sys::__rdma_create_kernel_id(
@@ -98,13 +143,14 @@ impl CmId {
 
     /// Has events wake `work` from now on.
     pub fn hand_to(&mut self, work: Arc<DelayedWork>) {
-        let previous = core::mem::replace(&mut self.events.lock().work, work);
+        let previous = core::mem::replace(&mut self.events.noted.lock().work, work);
         drop(previous);
     }
 
-    /// Takes the next event. Progress comes before the event that ended it.
+    /// Takes the next event. Progress comes before the event that ended it. This may sleep
+    /// only while an address is being resolved.
     pub fn event(&mut self) -> Option<CmEvent> {
-        let mut events = self.events.lock();
+        let mut events = self.events.noted.lock();
         self.settled |= events.progress.is_some();
         let event = events.progress.take().or_else(|| events.ending.take())?;
         drop(events);
@@ -120,7 +166,7 @@ impl CmId {
 
     /// Takes the oldest request that a listener has received.
     pub fn request(&mut self) -> Option<ConnectRequest> {
-        self.events.lock().requests.remove(0).ok()
+        self.events.requests.lock().remove(0).ok()
     }
 
     /// Binds to a local address. A port of zero has one chosen.
@@ -234,37 +280,34 @@ impl CmId {
         }
     }
 
-    /// The device's name, padded with zeros, and the number of its port.
-    pub fn device_port(&self) -> Option<([u8; 64], u32)> {
-        // SAFETY: The id keeps its device. A rename can tear the copy, no more.
-        unsafe {
-            let name = (&raw const (*self.device()?).name).read_volatile();
-            Some((name, (*self.as_ptr()).port_num))
-        }
+    /// The device, once the id has one.
+    pub fn device(&self) -> Option<Device<'_>> {
+        // SAFETY: The id is alive while it is borrowed, and nothing is resolving its address.
+        self.settled.then(|| unsafe { Device::of(self.as_ptr()) })?
+    }
+
+    /// The device's quirks, or none if there is no device.
+    pub fn quirks(&self) -> Quirks {
+        self.device().map(Device::quirks).unwrap_or_default()
     }
 
     /// The device's NUMA node, or -1.
     pub fn numa_node(&self) -> i32 {
-        // SAFETY: The id keeps its device.
-        (self.device()).map_or(-1, |device| unsafe { sys::rsk_ibdev_to_node(device) })
+        self.device().map_or(-1, Device::numa_node)
     }
 
-    /// Whether the id is on RoCE, where a changed neighbour raises an event.
-    pub fn is_roce(&self) -> bool {
-        // SAFETY: The id keeps its device, and its port is one of that device's.
-        let roce = |device: *mut _| unsafe {
-            sys::rsk_rdma_protocol_roce(device, (*self.as_ptr()).port_num)
-        };
-        self.device().is_some_and(roce)
-    }
-
-    /// Whether the id is on iWARP, where a send completes once TCP has it.
-    pub fn is_iwarp(&self) -> bool {
-        // SAFETY: The id keeps its device, and its port is one of that device's.
-        let iwarp = |device: *mut _| unsafe {
-            sys::rsk_rdma_protocol_iwarp(device, (*self.as_ptr()).port_num)
-        };
-        self.device().is_some_and(iwarp)
+    /// If more than `limit` packets wait for the other end's neighbour entry, drops them all.
+    ///
+    /// That fails the entry, which raises `UNREACHABLE` on each id that has another hardware
+    /// address than the entry last had. So an entry that has had none yet is left alone.
+    pub(crate) fn drop_packets_for_lost_neighbour(&self, limit: u32) -> Option<()> {
+        let (ip, interface) = (self.remote()?.ip(), self.interface()?);
+        Neighbour::with(&*self.net()?, ip, interface, |neighbour| {
+            let lost = neighbour.last_hardware_address() != HardwareAddress::default();
+            if lost && neighbour.waiting_packets() > limit {
+                neighbour.stop_asking();
+            }
+        })
     }
 
     /// Whether the local address has been removed, and its GID has yet to be.
@@ -282,7 +325,10 @@ impl CmId {
 
     /// Asks `f`, which must not sleep, about the interface of a RoCE id whose GID is still valid.
     fn with_gid_interface(&self, f: impl FnOnce(*mut sys::net_device) -> bool) -> bool {
-        let Some(addresses) = self.addresses().filter(|_| self.is_roce()) else {
+        let Some(addresses) = self
+            .addresses()
+            .filter(|_| self.device().is_some_and(Device::is_roce))
+        else {
             return false;
         };
         let (gid, _rcu) = (addresses.dev_addr.sgid_attr, rcu::read_lock());
@@ -297,27 +343,24 @@ impl CmId {
     }
 
     fn is_own(&self, address: Option<SocketAddr>) -> Option<bool> {
+        Some(knet::route::is_local(&*self.net()?, address?.ip()))
+    }
+
+    fn net(&self) -> Option<ARef<Net>> {
         // SAFETY: The id holds its namespace.
-        let net = unsafe { Net::try_get(self.addresses()?.dev_addr.net) }?;
-        Some(knet::route::is_local(&net, address?.ip()))
+        unsafe { Net::try_get(self.addresses()?.dev_addr.net) }
     }
 
     pub(crate) fn as_ptr(&self) -> *mut sys::rdma_cm_id {
         self.raw.as_ptr()
     }
 
-    pub(crate) fn events(&self) -> Arc<Mutex<CmEvents>> {
+    pub(crate) fn events(&self) -> Arc<CmEvents> {
         self.events.clone()
     }
 
     pub(crate) fn work(&self) -> Arc<DelayedWork> {
-        self.events.lock().work.clone()
-    }
-
-    pub(crate) fn device(&self) -> Option<*mut sys::ib_device> {
-        // SAFETY: The id is alive, and nothing is resolving its address.
-        let device = self.settled.then(|| unsafe { (*self.as_ptr()).device });
-        device.filter(|device| !device.is_null())
+        self.events.work()
     }
 
     fn addresses(&self) -> Option<sys::rdma_addr> {
@@ -336,16 +379,6 @@ impl Drop for CmId {
     }
 }
 
-fn new_events(work: Arc<DelayedWork>) -> Result<Arc<Mutex<CmEvents>>> {
-    let events = CmEvents {
-        work,
-        progress: None,
-        ending: None,
-        requests: KVec::new(),
-    };
-    Arc::pin_init(new_mutex!(events), GFP_KERNEL_ACCOUNT)
-}
-
 /// # Safety
 ///
 /// For the connection manager to call, for the id of a [`CmId`] or for a request
@@ -353,20 +386,14 @@ fn new_events(work: Arc<DelayedWork>) -> Result<Arc<Mutex<CmEvents>>> {
 unsafe extern "C" fn handle(id: *mut sys::rdma_cm_id, event: *mut sys::rdma_cm_event) -> c_int {
     // SAFETY: The context is a live `CmEvents`: a request's id starts with that of its
     // listener, which cannot be destroyed during this call.
-    let (events, event) = unsafe {
-        (
-            &*(*id).context.cast::<Mutex<CmEvents>>(),
-            CmEvent::copy(&*event),
-        )
-    };
-    let mut events = events.lock();
+    let (events, event) = unsafe { (&*(*id).context.cast::<CmEvents>(), CmEvent::copy(&*event)) };
     if event.kind == sys::RDMA_CM_EVENT_CONNECT_REQUEST {
         // SAFETY: The id is new, and ours if we return zero.
-        if knet::context::without_io(|| unsafe { adopt(&mut events, id, event) }).is_err() {
+        if knet::context::without_io(|| unsafe { adopt(events, id, event) }).is_err() {
             // The caller destroys the id. This errno spares the sender a rejection.
             return ENOMEM.to_errno();
         }
-        events.work.wake();
+        events.noted.lock().work.wake();
     } else {
         events.note(event);
     }
@@ -378,15 +405,16 @@ unsafe extern "C" fn handle(id: *mut sys::rdma_cm_id, event: *mut sys::rdma_cm_e
 /// # Safety
 ///
 /// `id` is the new id of the request `event`, whose handler is running.
-unsafe fn adopt(listener: &mut CmEvents, id: *mut sys::rdma_cm_id, event: CmEvent) -> Result {
-    if listener.requests.len() >= MAX_REQUESTS {
+unsafe fn adopt(listener: &CmEvents, id: *mut sys::rdma_cm_id, event: CmEvent) -> Result {
+    let mut requests = listener.requests.lock();
+    if requests.len() >= MAX_REQUESTS {
         return Err(ENOSPC);
     }
     // Nothing may fail once there is a `CmId`: destroying it here would deadlock.
-    listener.requests.reserve(1, GFP_KERNEL)?;
+    requests.reserve(1, GFP_KERNEL)?;
     let (raw, events) = (
         NonNull::new(id).ok_or(EINVAL)?,
-        new_events(listener.work.clone())?,
+        CmEvents::new(listener.work())?,
     );
     // SAFETY: The id's events wait for this handler, so none reads the context.
     unsafe { (*id).context = Arc::as_ptr(&events).cast_mut().cast() };
@@ -396,7 +424,5 @@ unsafe fn adopt(listener: &mut CmEvents, id: *mut sys::rdma_cm_id, event: CmEven
         settled: true,
         second_look: None,
     };
-    Ok(listener
-        .requests
-        .push_within_capacity(ConnectRequest { id, event })?)
+    Ok(requests.push_within_capacity(ConnectRequest { id, event })?)
 }

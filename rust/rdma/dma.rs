@@ -2,6 +2,7 @@
 
 //! Mapping memory for a device.
 
+use crate::Quirks;
 use kernel::prelude::*;
 
 /// What a queue needs in order to post work.
@@ -15,7 +16,7 @@ pub(crate) struct Target {
     pub(crate) device: *mut sys::ib_device,
     pub(crate) qp: *mut sys::ib_qp,
     pub(crate) lkey: u32,
-    pub(crate) iwarp: bool,
+    pub(crate) quirks: Quirks,
 }
 
 /// Bytes that the device may access, and the CPU must not change.

@@ -6,14 +6,20 @@ use crate::request::{self, ConnectCall};
 use crate::{Buffer, CmId, Depths, Parameters, QueuePair, QueuePairMut};
 use kernel::error::to_result;
 use kernel::prelude::*;
+use kernel::sync::Arc;
 use kernel::time::{delay::fsleep, Delta};
 use knet::thread::Thread;
+use knet::work::DelayedWork;
 
 /// How often, and how many times, a drop looks whether what it waits for has passed.
 const PAUSE: Delta = Delta::from_millis(10);
 const LOOKS: usize = 200;
 /// How long a local connection's queue pair stays after it has stopped.
 const LOOPBACK_PAUSE: Delta = Delta::from_millis(50);
+
+/// So many packets may wait for a lost neighbour. With one more from each thread that is
+/// destroying a connection, they stay below the 64 at which the driver stops.
+const MAX_WAITING_PACKETS: u32 = 16;
 
 /// What has come of the reply to a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +32,16 @@ enum Reply {
 }
 
 /// A connection, at any stage. Dropping it disconnects, and sleeps.
+///
+/// # Examples
+///
+/// ```ignore
+/// let mut endpoint = Endpoint::new(id);
+/// endpoint.create_qp(depths, headers)?.post_receive(buffer)?;
+/// endpoint.connect(&parameters)?;
+/// // Later, in the id's work item:
+/// while let Some(event) = endpoint.event() { /* ... */ }
+/// ```
 pub struct Endpoint<T> {
     /// The thread that sends the request, if the device needs one.
     dial: Option<Thread<ConnectCall>>,
@@ -36,7 +52,7 @@ pub struct Endpoint<T> {
 }
 
 // SAFETY: The verbs can be used and destroyed from any thread.
-unsafe impl<T: Send> Send for Endpoint<T> {}
+unsafe impl<T: Send + Sync> Send for Endpoint<T> {}
 
 impl<T> Endpoint<T> {
     /// A connection that has no queue pair yet.
@@ -54,14 +70,22 @@ impl<T> Endpoint<T> {
         &self.id
     }
 
-    /// See [`CmId::event`].
+    /// See [`CmId::event`]. The completions that came before the event can then be polled.
     pub fn event(&mut self) -> Option<crate::CmEvent> {
-        self.id.event().inspect(|_| self.reply = Reply::Settled)
+        let event = self.id.event()?;
+        self.reply = Reply::Settled;
+        self.qp().inspect(|qp| qp.flush_completions());
+        Some(event)
     }
 
     /// See [`CmId::resolve_route`].
     pub fn resolve_route(&mut self, timeout_ms: usize) -> Result {
         self.id.resolve_route(timeout_ms)
+    }
+
+    /// See [`CmId::hand_to`]. It must come before [`Self::create_qp`].
+    pub fn hand_to(&mut self, work: Arc<DelayedWork>) {
+        self.id.hand_to(work);
     }
 
     /// See [`CmId::reject`].
@@ -72,11 +96,11 @@ impl<T> Endpoint<T> {
     /// Makes the queue pair, whose completions wake the id's work item. `headers` needs 64
     /// bytes for each send.
     pub fn create_qp(&mut self, depths: Depths, headers: Buffer<T>) -> Result<QueuePairMut<'_, T>> {
-        if self.qp.is_some() || self.id.device().is_none() {
+        if self.qp.is_some() {
             return Err(EINVAL);
         }
-        // SAFETY: The id has a device and no queue pair, and is dropped last.
-        let qp = unsafe { QueuePair::new(self.id.as_ptr(), self.id.work(), depths, headers) }?;
+        // SAFETY: The id has no queue pair, and is dropped last.
+        let qp = unsafe { QueuePair::new(&self.id, depths, headers) }?;
         Ok(QueuePairMut(
             self.qp.insert(KBox::new(qp, GFP_KERNEL_ACCOUNT)?),
         ))
@@ -126,36 +150,27 @@ impl<T> Endpoint<T> {
             self.reply = Reply::Overtaken;
         }
     }
-
-    /// Until the handshake has ended, the other end would get a rejection for a disconnect.
-    fn wait_out_handshake(&mut self) {
-        wait_out(|| self.reply == Reply::Overtaken && self.event().is_none());
-    }
-
-    /// A disconnect request from an address that has gone fails rxe's management
-    /// queue pair for good, and with it every later connection of the node. Once
-    /// the GID has gone too, which takes a work item, none is sent.
-    fn wait_out_stale_gid(&self) {
-        wait_out(|| self.id.gid_outlives_address());
-    }
-
-    /// rxe delivers a local packet in its sender's work item, which can be preempted
-    /// after it has given up its hold on our queue pair and before its last use of it.
-    fn wait_out_local_packets(&self) {
-        if self.qp.is_some() && self.id.is_roce() && self.id.is_loopback() {
-            // SAFETY: The id is alive, and checks its own state.
-            unsafe { sys::rdma_disconnect(self.id.as_ptr()) };
-            fsleep(LOOPBACK_PAUSE);
-        }
-    }
 }
 
 impl<T> Drop for Endpoint<T> {
     fn drop(&mut self) {
         self.dial = None;
-        self.wait_out_handshake();
-        self.wait_out_stale_gid();
-        self.wait_out_local_packets();
+        // Until the handshake has ended, the other end would get a rejection for a disconnect.
+        wait_out(|| self.reply == Reply::Overtaken && self.event().is_none());
+        let quirks = self.id.quirks();
+        if quirks.fragile_management_qp {
+            // A disconnect request from an address that has gone would be refused. Once the
+            // GID has gone too, which takes a work item, none is sent.
+            wait_out(|| self.id.gid_outlives_address());
+        }
+        if quirks.stalls_on_neighbour {
+            self.id.drop_packets_for_lost_neighbour(MAX_WAITING_PACKETS);
+        }
+        if quirks.racy_loopback && self.qp.is_some() && self.id.is_loopback() {
+            // SAFETY: The id is alive, and checks its own state.
+            unsafe { sys::rdma_disconnect(self.id.as_ptr()) };
+            fsleep(LOOPBACK_PAUSE);
+        }
     }
 }
 

@@ -8,6 +8,14 @@ use kernel::prelude::*;
 const DATA_LEN: usize = 56;
 
 /// An event of the connection manager.
+///
+/// # Examples
+///
+/// ```ignore
+/// if !event.is_progress() {
+///     pr_info!("{}, status {}\n", event_name(event.kind), event.status);
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct CmEvent {
     /// An `enum rdma_cm_event_type`.

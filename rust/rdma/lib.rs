@@ -2,11 +2,11 @@
 
 //! Safe types for the RDMA connection manager and for reliable connections.
 //!
-//! Callbacks do no more than note an event and wake a [`knet::work::DelayedWork`], so
-//! every call here can be made under the owner's own lock. Memory belongs either
-//! to the CPU or to the device, and moving it between them maps and unmaps it:
-//! there is no sync to forget. The only remote key is that of a readable region, which opens
-//! eight zeros to one connection.
+//! Callbacks do no more than note an event and wake a [`knet::work::DelayedWork`]. Posting and
+//! polling never sleep, so they can be done under the owner's spinlock. Memory belongs either
+//! to the CPU or to the device, and moving it between them maps and unmaps it: there is no sync
+//! to forget. The only remote key is that of a readable region, which opens eight zeros to one
+//! connection.
 //!
 //! Nothing here knows of rdmasock.
 
@@ -14,23 +14,27 @@
 mod bounce;
 mod buffer;
 mod chain;
+mod chunk;
 mod cm;
+mod device;
 mod dma;
 mod endpoint;
 mod event;
-mod outbound;
 mod queue_pair;
 mod readable_region;
 mod receive_queue;
 mod request;
 mod ring;
+mod send_buffer;
 mod send_queue;
 #[cfg(kunit)]
 mod tests;
 
 pub use buffer::{Buffer, Urgency};
 pub use chain::Chain;
+pub use chunk::Chunk;
 pub use cm::{CmId, ConnectRequest};
+pub use device::{CqPoolRegistration, Device, Quirks};
 pub use endpoint::Endpoint;
 pub use event::{completion_name, event_name, CmEvent};
 pub use queue_pair::{Completion, Depths, QueuePair, QueuePairMut};
@@ -38,4 +42,5 @@ pub use readable_region::RemoteRegion;
 pub use receive_queue::ReceiveQueue;
 pub use request::Parameters;
 pub use ring::Ring;
+pub use send_buffer::{SendBuffer, SpliceAllowance};
 pub use send_queue::SendQueue;

@@ -1,21 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A reliable-connected queue pair, with its own completion queue.
+//! A reliable-connected queue pair.
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
+use crate::device::{CqShare, Mailbox, WorkCompletion};
 use crate::dma::Target;
 use crate::readable_region::ReadableRegion;
-use crate::receive_queue::RECEIVE_ID;
 use crate::send_queue::MAX_SGES;
-use crate::{Buffer, Chain, ReceiveQueue, RemoteRegion, SendQueue};
+use crate::{Buffer, Chain, CmId, ReceiveQueue, RemoteRegion, SendQueue};
 use core::ptr::null_mut;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
-use knet::socket::Fragment;
-use knet::work::DelayedWork;
 
 /// How many work requests can be outstanding.
 #[derive(Clone, Copy)]
@@ -42,16 +39,15 @@ pub enum Completion<T> {
 
 /// # Invariants
 ///
-/// `id` outlives this value, which owns whichever of `pd`, `cq` and `id`'s
-/// queue pair are not null. The completion queue's context is `work`.
+/// `id` outlives this value, which owns whichever of `pd` and `id`'s queue pair are not null.
 struct Verbs {
     id: *mut sys::rdma_cm_id,
+    /// Each queue pair has its own, so that a region's key opens it to no other connection.
     pd: *mut sys::ib_pd,
-    cq: *mut sys::ib_cq,
-    work: Arc<DelayedWork>,
+    cq: CqShare,
     region: Option<ReadableRegion>,
     /// The queue pair has been given the region, which must now outlive it.
-    lit: bool,
+    region_registered: bool,
 }
 
 impl Drop for Verbs {
@@ -61,13 +57,11 @@ impl Drop for Verbs {
         // is no need to drain it.
         unsafe {
             if !(*self.id).qp.is_null() {
+                self.cq.detach((*self.id).qp);
                 sys::rdma_disconnect(self.id);
                 sys::rdma_destroy_qp(self.id);
             }
             self.region = None;
-            if !self.cq.is_null() {
-                sys::ib_destroy_cq_user(self.cq, null_mut());
-            }
             if !self.pd.is_null() {
                 sys::ib_dealloc_pd_user(self.pd, null_mut());
             }
@@ -75,61 +69,46 @@ impl Drop for Verbs {
     }
 }
 
-/// A queue pair.
+/// A queue pair. [`crate::Endpoint`] makes and owns it.
 pub struct QueuePair<T> {
     // Dropped before the queues take their memory back.
     verbs: Verbs,
+    mailbox: Arc<Mailbox>,
     target: Target,
     send: SendQueue<T>,
     receive: ReceiveQueue<T>,
 }
 
 impl<T> QueuePair<T> {
+    /// Its completions wake the id's work item.
+    ///
     /// # Safety
     ///
-    /// `id` has a device and no queue pair, and outlives the result.
-    pub(crate) unsafe fn new(
-        id: *mut sys::rdma_cm_id,
-        work: Arc<DelayedWork>,
-        depths: Depths,
-        headers: Buffer<T>,
-    ) -> Result<Self> {
-        static NEXT_VECTOR: Atomic<u32> = Atomic::new(0);
-
-        let (pd, cq) = (null_mut(), null_mut());
+    /// `id` has no queue pair, and outlives the result.
+    pub(crate) unsafe fn new(id: &CmId, depths: Depths, headers: Buffer<T>) -> Result<Self> {
+        let device = id.device().ok_or(EINVAL)?;
+        let mailbox = Mailbox::new(depths.receive as usize, id.work())?;
         let mut verbs = Verbs {
-            id,
-            pd,
-            cq,
-            work,
+            id: id.as_ptr(),
+            pd: null_mut(),
+            // SAFETY: The id keeps its device, and outlives the share.
+            cq: unsafe { device.share_cq(depths.send.saturating_add(depths.receive)) }?,
             region: None,
-            lit: false,
+            region_registered: false,
         };
-        let name = c"rdmasock".as_char_ptr();
-        // SAFETY: The id keeps its device. INVARIANT: Each object is stored in
-        // `verbs` as soon as it is made.
+        // SAFETY: The id keeps its device, and the share its queue. INVARIANT: Each object is
+        // stored in `verbs` as soon as it is made.
         let (target, sges) = unsafe {
-            let device = (*id).device;
-            verbs.pd = from_err_ptr(sys::__ib_alloc_pd(device, 0, name))?;
-
-            let vectors = (*device).num_comp_vectors.max(1).unsigned_abs();
-            let cq = sys::ib_cq_init_attr {
-                cqe: depths.send.saturating_add(depths.receive),
-                comp_vector: NEXT_VECTOR.fetch_add(1, Relaxed) % vectors,
-                ..Default::default()
-            };
-            let context = Arc::as_ptr(&verbs.work).cast_mut().cast();
-            let cq = sys::__ib_create_cq(device, Some(completed), None, context, &cq, name);
-            verbs.cq = from_err_ptr(cq)?;
-
-            let sges = MAX_SGES.min((*device).attrs.max_send_sge as usize) as u32;
-            let mut qp = sys::ib_qp_init_attr {
-                send_cq: verbs.cq,
-                recv_cq: verbs.cq,
+            let name = c"rdmasock".as_char_ptr();
+            verbs.pd = from_err_ptr(sys::__ib_alloc_pd(device.as_ptr(), 0, name))?;
+            let sges = MAX_SGES.min((*device.as_ptr()).attrs.max_send_sge as usize);
+            let mut attributes = sys::ib_qp_init_attr {
+                send_cq: verbs.cq.as_ptr(),
+                recv_cq: verbs.cq.as_ptr(),
                 cap: sys::ib_qp_cap {
                     max_send_wr: depths.send,
                     max_recv_wr: depths.receive,
-                    max_send_sge: sges,
+                    max_send_sge: sges as u32,
                     max_recv_sge: 1,
                     ..Default::default()
                 },
@@ -137,25 +116,28 @@ impl<T> QueuePair<T> {
                 qp_type: sys::IB_QPT_RC,
                 ..Default::default()
             };
-            to_result(sys::rdma_create_qp(id, verbs.pd, &raw mut qp))?;
-            let (qp, lkey) = ((*id).qp, (*verbs.pd).local_dma_lkey);
-            let iwarp = sys::rsk_rdma_protocol_iwarp(device, (*id).port_num);
-            (
-                Target {
-                    device,
-                    qp,
-                    lkey,
-                    iwarp,
-                },
-                sges,
-            )
+            to_result(sys::rdma_create_qp(verbs.id, verbs.pd, &raw mut attributes))?;
+            let target = Target {
+                device: device.as_ptr(),
+                qp: (*verbs.id).qp,
+                lkey: (*verbs.pd).local_dma_lkey,
+                quirks: device.quirks(),
+            };
+            (target, sges)
         };
+        verbs.cq.attach(target.qp, mailbox.clone())?;
         Ok(Self {
-            send: SendQueue::new(target, depths.send as usize, sges as usize, headers)?,
+            send: SendQueue::new(target, depths.send as usize, sges, headers)?,
             receive: ReceiveQueue::new(target, depths.receive as usize)?,
             target,
+            mailbox,
             verbs,
         })
+    }
+
+    /// Lets [`QueuePairMut::poll`] give every completion that the device has made so far.
+    pub(crate) fn flush_completions(&self) {
+        self.verbs.cq.flush();
     }
 
     /// The send queue.
@@ -171,6 +153,15 @@ impl<T> QueuePair<T> {
 
 /// A queue pair that can be posted to. Unlike a plain `&mut`, it cannot be used
 /// to swap the queue pair, or a queue, with that of another connection.
+///
+/// # Examples
+///
+/// ```ignore
+/// while let Some(Completion::Received(message)) = qp.poll() {
+///     consume(message.filled());
+///     qp.post_receive(message)?;
+/// }
+/// ```
 pub struct QueuePairMut<'a, T>(pub(crate) &'a mut QueuePair<T>);
 
 impl<T> core::ops::Deref for QueuePairMut<'_, T> {
@@ -190,33 +181,6 @@ impl<T> QueuePairMut<'_, T> {
     /// Frees the room for all but `count` receives. None may have been posted.
     pub fn limit_receives(&mut self, count: usize) -> Result {
         self.0.receive.limit(count)
-    }
-
-    /// Gives the send queue a spare chunk, if [`SendQueue::wants_chunk`].
-    pub fn supply(&mut self, chunk: Buffer<T>) {
-        self.0.send.supply(chunk);
-    }
-
-    /// Frees the spare chunks but the smallest. The send queue never loses its
-    /// last chunk, so it can always make progress without an allocation.
-    pub fn trim(&mut self) {
-        self.0.send.trim();
-    }
-
-    /// Has `fill` write the next `len` bytes to send. They count if it returns true.
-    pub fn append(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> bool) -> bool {
-        self.0.send.append(len, fill)
-    }
-
-    /// Raises the [`SendQueue::allowance`] to `bytes`, until a trim finds no spliced page. `tag` is
-    /// kept as long, in place of the last.
-    pub fn allow_splicing(&mut self, bytes: usize, tag: T) -> Result {
-        self.0.send.allow_splicing(bytes, tag)
-    }
-
-    /// Makes `fragment` the next bytes to send, and keeps it until they are acknowledged.
-    pub fn splice(&mut self, fragment: Fragment) -> Result {
-        self.0.send.splice(fragment)
     }
 
     /// Starts a chain of sends.
@@ -239,61 +203,37 @@ impl<T> QueuePairMut<'_, T> {
     pub fn register_region(&mut self) -> Result {
         let verbs = &mut self.0.verbs;
         let mut request = verbs.region.as_ref().ok_or(EINVAL)?.registration();
-        verbs.lit = true;
+        verbs.region_registered = true;
         // SAFETY: The region now stays until the queue pair is destroyed.
         unsafe { self.0.send.post_registration(&mut request) }
     }
 
     /// Frees a region that has not been registered.
     pub fn discard_region(&mut self) {
-        if !self.0.verbs.lit {
+        if !self.0.verbs.region_registered {
             self.0.verbs.region = None;
         }
     }
 
-    /// Takes the next completion.
+    /// Takes the next completion. After a failure there is no other.
     pub fn poll(&mut self) -> Option<Completion<T>> {
         if let Some(completion) = self.0.send.complete() {
             return Some(completion);
         }
-        let mut wc = sys::ib_wc::default();
-        // SAFETY: The completion queue is alive, and there is room for one entry.
-        let completion = match unsafe { sys::rsk_ib_poll_cq(self.0.verbs.cq, 1, &raw mut wc) } {
-            0 => return None,
-            1 if wc.status != sys::IB_WC_SUCCESS => Some(Completion::Failed(wc.status)),
-            // SAFETY: Requests are posted with a `wr_id`, and each queue completes its
-            // own in order.
-            1 => unsafe {
-                match wc.__bindgen_anon_1.wr_id {
-                    RECEIVE_ID => {
-                        (self.0.receive.complete(wc.byte_len as usize)).map(Completion::Received)
-                    }
-                    id => {
-                        self.0.send.signal(id);
-                        self.0.send.complete()
-                    }
+        // SAFETY: The mailbox has only what the device said of this queue pair, and each queue
+        // completes its requests in order.
+        let completion = unsafe {
+            match self.0.mailbox.take()? {
+                WorkCompletion::Sent(id) => {
+                    self.0.send.signal(id);
+                    self.0.send.complete()
                 }
-            },
-            _ => None,
+                WorkCompletion::Received(len) => {
+                    (self.0.receive.complete(len as usize)).map(Completion::Received)
+                }
+                WorkCompletion::Failed(status) => Some(Completion::Failed(status)),
+            }
         };
         Some(completion.unwrap_or(Completion::Failed(sys::IB_WC_GENERAL_ERR)))
     }
-
-    /// Has the next completion wake the work item, or wakes it now if one was missed.
-    pub fn arm(&mut self) {
-        let flags = sys::IB_CQ_NEXT_COMP | sys::IB_CQ_REPORT_MISSED_EVENTS;
-        // SAFETY: The completion queue is alive.
-        if unsafe { sys::rsk_ib_req_notify_cq(self.0.verbs.cq, flags) } > 0 {
-            self.0.verbs.work.wake();
-        }
-    }
-}
-
-/// # Safety
-///
-/// `context` is the work item of a [`Verbs`] whose completion queue is alive.
-unsafe extern "C" fn completed(_: *mut sys::ib_cq, context: *mut c_void) {
-    // SAFETY: The caller guarantees that `context` is the work item of a live `Verbs`, which holds
-    // a reference to it.
-    unsafe { &*context.cast::<DelayedWork>() }.hand_off_or_wake();
 }

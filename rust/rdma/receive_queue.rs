@@ -2,15 +2,19 @@
 
 //! The receives of a queue pair.
 
+use crate::device::WorkCompletion;
 use crate::dma::{Mapping, Target};
 use crate::{Buffer, Ring};
 use kernel::error::to_result;
 use kernel::prelude::*;
 
-/// Sends are numbered from one.
-pub(crate) const RECEIVE_ID: u64 = 0;
-
 /// Buffers that the device may write to. They complete in order.
+///
+/// # Examples
+///
+/// ```ignore
+/// let smallest = qp.receive().orders().min();
+/// ```
 pub struct ReceiveQueue<T> {
     target: Target,
     // A tuple drops its mapping before its buffer.
@@ -45,7 +49,7 @@ impl<T> ReceiveQueue<T> {
             num_sge: 1,
             ..Default::default()
         };
-        request.__bindgen_anon_1.wr_id = RECEIVE_ID;
+        request.__bindgen_anon_1.wr_id = WorkCompletion::RECEIVE_ID;
         // SAFETY: The queue pair is alive. The mapping is kept until the request
         // completes or the queue pair is destroyed.
         to_result(unsafe { sys::rsk_ib_post_recv(self.target.qp, &request) })?;

@@ -2,14 +2,13 @@
 
 //! Sending a connect request without waiting for the other end.
 //!
-//! An iWARP driver may make its TCP connection inside `rdma_connect`, which takes
-//! minutes if the address is dead. There the call gets a thread of its own.
+//! Where `rdma_connect()` blocks, the call gets a thread of its own.
 
 use crate::cm::CmEvents;
 use crate::{CmEvent, CmId};
 use kernel::error::to_result;
 use kernel::prelude::*;
-use kernel::sync::{Arc, Mutex};
+use kernel::sync::Arc;
 use knet::thread::{Call, Thread};
 
 /// What a connect or an accept says.
@@ -47,7 +46,7 @@ pub(crate) struct ConnectCall {
     id: *mut sys::rdma_cm_id,
     raw: sys::rdma_conn_param,
     _data: KVec<u8>,
-    events: Arc<Mutex<CmEvents>>,
+    events: Arc<CmEvents>,
 }
 
 // SAFETY: An id can be used from any thread.
@@ -63,7 +62,7 @@ impl Call for ConnectCall {
             Err(_) => sys::RDMA_CM_EVENT_CONNECT_ERROR,
         };
 
-        self.events.lock().note(CmEvent::new(kind, status));
+        self.events.note(CmEvent::new(kind, status));
     }
 }
 
@@ -76,11 +75,12 @@ pub(crate) unsafe fn send(
     id: &CmId,
     parameters: &Parameters<'_>,
 ) -> Result<Option<Thread<ConnectCall>>> {
-    // The request would be lost in any case, and would fail rxe's management queue pair for good.
-    if id.interface_is_stopped() {
+    let quirks = id.quirks();
+    // The request would be lost in any case.
+    if quirks.fragile_management_qp && id.interface_is_stopped() {
         return Ok(None);
     }
-    if !id.is_iwarp() {
+    if !quirks.connect_blocks {
         let mut raw = parameters.raw()?;
         // SAFETY: The id is alive and checks its own state; the data is readable.
         return to_result(unsafe { sys::rdma_connect(id.as_ptr(), &raw mut raw) }).map(|()| None);

@@ -2,10 +2,18 @@
 
 //! A queue of fixed capacity.
 
-use kernel::alloc::{flags::GFP_NOWAIT, Flags};
+use crate::Urgency;
 use kernel::prelude::*;
 
 /// A first-in, first-out queue that never allocates once it is made.
+///
+/// # Examples
+///
+/// ```ignore
+/// let mut ring = Ring::new(1)?;
+/// ring.push(7)?;
+/// assert_eq!((ring.push(8), ring.pop()), (Err(ENOSPC), Some(7)));
+/// ```
 pub struct Ring<T> {
     slots: KVVec<Option<T>>,
     head: usize,
@@ -22,16 +30,11 @@ impl<T> Ring<T> {
 
     /// A ring with room for `capacity` items.
     pub fn new(capacity: usize) -> Result<Self> {
-        Self::allocate(capacity, GFP_KERNEL_ACCOUNT)
+        Self::allocate(capacity, Urgency::Needed)
     }
 
-    /// The same, for a caller that would sooner go without than wait for reclaim.
-    pub(crate) fn without_waiting(capacity: usize) -> Result<Self> {
-        Self::allocate(capacity, GFP_NOWAIT | (GFP_KERNEL_ACCOUNT & !GFP_KERNEL))
-    }
-
-    fn allocate(capacity: usize, flags: Flags) -> Result<Self> {
-        let mut slots = KVVec::with_capacity(capacity, flags)?;
+    pub(crate) fn allocate(capacity: usize, urgency: Urgency) -> Result<Self> {
+        let mut slots = KVVec::with_capacity(capacity, urgency.flags())?;
         for _ in 0..capacity {
             slots.push_within_capacity(None)?;
         }
@@ -52,9 +55,14 @@ impl<T> Ring<T> {
         self.len == 0
     }
 
+    /// How many more items there is room for.
+    pub fn room(&self) -> usize {
+        self.slots.len() - self.len
+    }
+
     /// Whether there is no room.
     pub fn is_full(&self) -> bool {
-        self.len == self.slots.len()
+        self.room() == 0
     }
 
     /// The slot that the next item will have. No two items share a slot.
@@ -80,9 +88,9 @@ impl<T> Ring<T> {
         Some(item)
     }
 
-    /// The item that has `index` older ones.
-    pub(crate) fn get(&self, index: usize) -> Option<&T> {
-        (index < self.len).then(|| self.slots[self.slot(index)].as_ref())?
+    /// Takes the oldest item, if `wanted` says so.
+    pub fn pop_if(&mut self, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
+        wanted(self.slots.get(self.head)?.as_ref()?).then(|| self.pop())?
     }
 
     /// The newest item.

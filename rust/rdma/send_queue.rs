@@ -2,51 +2,52 @@
 
 //! The sends of a queue pair, and what each holds until it completes.
 
+use crate::chunk::Segment;
 use crate::dma::{Mapping, Target};
-use crate::outbound::{Cursor, Outbound, Piece};
-use crate::{readable_region, Buffer, Completion, RemoteRegion, Ring};
+use crate::{readable_region, Buffer, Completion, RemoteRegion, Ring, SendBuffer};
 use kernel::error::to_result;
 use kernel::prelude::*;
-use knet::socket::Fragment;
 
 /// A header, and 64 KiB in the smallest pages.
 pub(crate) const MAX_SGES: usize = 17;
-/// How many pieces of chunks a message can have.
-const MAX_COPIED: usize = 3;
+/// How many pieces the sends in flight can have, for each place in the queue. Few are ever as
+/// long as they can be, so most of the memory for that would lie idle.
+const PIECES_PER_SEND: usize = 5;
 /// A cache line on most machines. To share one is harmless: a header is mapped as soon as it
 /// is written, and nothing looks at what a read has fetched.
 const HEADER_SLOT: usize = 64;
 
-/// Those of a header and of chunks. A spliced page has its own.
-type Mappings = [Option<Mapping>; 1 + MAX_COPIED];
-
 struct PostedSend {
-    _mappings: Mappings,
+    /// That of its slot among the headers.
+    _header: Option<Mapping>,
     opcode: sys::ib_wr_opcode,
-    /// How many bytes of the stream it carries, and where they end.
+    /// How many bytes of the stream it carries, and in how many pieces.
     len: usize,
-    end: Cursor,
+    pieces: usize,
 }
 
-/// Bytes on their way out. Sends complete in order.
+/// The requests that the device has. They complete in order.
+///
+/// # Examples
+///
+/// ```ignore
+/// let len = qp.send().gatherable(&send_buffer, offset);
+/// ```
 ///
 /// # Invariants
 ///
-/// `sends` holds every request that the device may still read, and `bytes` has been
-/// released no further than where the first of them starts. Their `wr_id`s follow
-/// `completed`. The send in slot `n` has slot `n` of `headers` to itself.
+/// `sends` holds every request that the device may still read, and `pieces` their bytes, in the
+/// same order. Their `wr_id`s follow `completed`. The send in slot `n` has slot `n` of `headers`
+/// to itself.
 pub struct SendQueue<T> {
     target: Target,
     // Dropped before the memory that it maps.
     sends: Ring<PostedSend>,
     headers: Buffer<T>,
-    bytes: Outbound<T>,
+    // A tuple drops its mapping before its bytes.
+    pieces: Ring<(Mapping, Segment<T>)>,
     /// How many pieces the device can gather after a header.
-    pieces: usize,
-    /// Where the unsent bytes start.
-    next: Cursor,
-    posted: usize,
-    unsent: usize,
+    most_pieces: usize,
     /// The last `wr_id` that [`Self::complete`] has given, and that the device has.
     completed: u64,
     signalled: u64,
@@ -67,11 +68,8 @@ impl<T> SendQueue<T> {
             target,
             sends: Ring::new(depth)?,
             headers,
-            bytes: Outbound::new()?,
-            pieces: sges.min(MAX_SGES) - 1,
-            next: Cursor::default(),
-            posted: 0,
-            unsent: 0,
+            pieces: Ring::new(depth * PIECES_PER_SEND + MAX_SGES)?,
+            most_pieces: sges.min(MAX_SGES) - 1,
             completed: 0,
             signalled: 0,
         })
@@ -81,78 +79,11 @@ impl<T> SendQueue<T> {
         self.target
     }
 
-    pub(crate) fn supply(&mut self, chunk: Buffer<T>) {
-        self.bytes.supply(chunk);
-    }
-
-    pub(crate) fn trim(&mut self) {
-        self.bytes.trim();
-    }
-
-    /// Whether there is a place for another chunk.
-    pub fn wants_chunk(&self) -> bool {
-        self.bytes.wants_chunk()
-    }
-
-    /// How many bytes one append can take.
-    pub fn room(&self) -> usize {
-        self.bytes.room()
-    }
-
-    /// Whether the next append would start a chunk smaller than `order`.
-    pub fn lacks(&self, order: u8) -> bool {
-        self.bytes.lacks(order)
-    }
-
-    pub(crate) fn append(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> bool) -> bool {
-        let appended = self.bytes.append(len, fill);
-        self.unsent += if appended { len } else { 0 };
-        appended
-    }
-
-    /// How many bytes of callers' pages it may hold.
-    pub fn allowance(&self) -> usize {
-        self.bytes.allowance()
-    }
-
-    pub(crate) fn allow_splicing(&mut self, bytes: usize, tag: T) -> Result {
-        self.bytes.allow_splicing(bytes, tag)
-    }
-
-    pub(crate) fn splice(&mut self, fragment: Fragment) -> Result {
-        let len = fragment.size();
-        // SAFETY: By the invariant of `Target`, the device outlives this queue and so the page's
-        // mapping.
-        unsafe { self.bytes.splice(self.target, fragment) }?;
-        self.unsent += len;
-        Ok(())
-    }
-
-    /// The bytes that have not been posted.
-    pub fn unsent(&self) -> usize {
-        self.unsent
-    }
-
-    /// The bytes that have been posted and not acknowledged.
-    pub fn posted(&self) -> usize {
-        self.posted
-    }
-
-    /// The bytes that have not been acknowledged, posted or not.
-    pub fn unacknowledged(&self) -> usize {
-        self.posted + self.unsent
-    }
-
-    /// How many of the unsent bytes one message can take.
-    pub fn gatherable(&self) -> usize {
-        let (mut cursor, mut copied) = (self.next, 0);
-        core::iter::from_fn(|| self.bytes.next(&mut cursor, usize::MAX))
-            .take(if self.unsent > 0 { self.pieces } else { 0 })
-            .take_while(|piece| {
-                copied += usize::from(matches!(piece, Piece::Copied(_)));
-                copied <= MAX_COPIED
-            })
-            .map(|piece| piece.len())
+    /// How many bytes of `buffer`, from `offset` on, the next message can take.
+    pub fn gatherable(&self, buffer: &SendBuffer<T>, offset: u64) -> usize {
+        (buffer.segments_from(offset))
+            .take(self.most_pieces.min(self.pieces.room()))
+            .map(|(segment, skipped)| segment.len() - skipped)
             .sum()
     }
 
@@ -166,51 +97,50 @@ impl<T> SendQueue<T> {
         self.sends.len()
     }
 
-    /// Records a send of `header` and the next `len` bytes. Its list is put in `sges`.
+    /// Records a send of `header` and of `len` bytes from `offset` on. Its list is put in `sges`.
     pub(crate) fn prepare_send(
         &mut self,
         header: &[u8],
+        buffer: &SendBuffer<T>,
+        offset: u64,
         len: usize,
         sges: &mut [sys::ib_sge; MAX_SGES],
     ) -> Result<sys::ib_send_wr> {
-        if !self.can_post() || header.len() > HEADER_SLOT {
+        let too_long = len > 0 && len > self.gatherable(buffer, offset);
+        if !self.can_post() || header.len() > HEADER_SLOT || too_long {
             return Err(EINVAL);
         }
-        let mut mappings = Mappings::default();
-        let [own, copied @ ..] = &mut mappings;
-        let map = |slot: &mut Option<Mapping>, start: *const u8, len| -> Result<sys::ib_sge> {
-            // SAFETY: By the invariant these bytes stay as they are until the
-            // send completes, and then their mapping is dropped first.
-            let new =
-                unsafe { Mapping::new(self.target, start.cast_mut(), len, sys::DMA_TO_DEVICE) };
-            Ok(slot.insert(new?).sge())
+        let target = self.target;
+        // SAFETY: By the invariant the bytes are kept until the send completes, and then their
+        // mapping is dropped first. Only the owner of a spliced page can write to them meanwhile,
+        // which changes what is sent, as it does on TCP.
+        let map = |start: *const u8, len| unsafe {
+            Mapping::new(target, start.cast_mut(), len, sys::DMA_TO_DEVICE)
         };
-        let first = usize::from(!header.is_empty());
-        if first > 0 {
+        let mut own = None;
+        if !header.is_empty() {
             let slot = self.next_header();
             // SAFETY: `new` checked that the slot is in the buffer, and no send has it.
             unsafe { slot.copy_from_nonoverlapping(header.as_ptr(), header.len()) };
-            sges[0] = map(own, slot, header.len())?;
+            sges[0] = own.insert(map(slot, header.len())?).sge();
         }
-        let (mut end, mut left, mut count) = (self.next, len, first);
-        let mut slots = copied.iter_mut();
+        let (first, mut pieces, mut left) = (usize::from(own.is_some()), 0, len);
+        let mut segments = buffer.segments_from(offset);
         while left > 0 {
-            let piece = self.bytes.next(&mut end, left).ok_or(EINVAL)?;
-            left -= piece.len();
-            *sges[..first + self.pieces].get_mut(count).ok_or(EINVAL)? = match piece {
-                Piece::Copied(bytes) => {
-                    map(slots.next().ok_or(EINVAL)?, bytes.as_ptr(), bytes.len())?
-                }
-                Piece::Lent(sge) => sge,
-            };
-            count += 1;
+            let (segment, skipped) = segments.next().ok_or(EINVAL)?;
+            let piece = left.min(segment.len() - skipped);
+            let mapping = map(segment.as_ptr().wrapping_add(skipped), piece)?;
+            *sges.get_mut(first + pieces).ok_or(EINVAL)? = mapping.sge();
+            // If a later piece fails, this one stays longer than it needs to, which is harmless.
+            self.pieces.push((mapping, segment.clone()))?;
+            (pieces, left) = (pieces + 1, left - piece);
         }
         let mut request = sys::ib_send_wr {
             opcode: sys::IB_WR_SEND,
-            num_sge: count as c_int,
+            num_sge: (first + pieces) as c_int,
             ..Default::default()
         };
-        self.record(&mut request, mappings, len, end)?;
+        self.record(&mut request, own, len, pieces)?;
         Ok(request)
     }
 
@@ -218,7 +148,7 @@ impl<T> SendQueue<T> {
         if !self.can_post() {
             return Err(ENOSPC);
         }
-        let (slot, mut mappings) = (self.next_header(), Mappings::default());
+        let slot = self.next_header();
         // SAFETY: By the invariant the slot is this request's until it completes.
         let sink = unsafe {
             Mapping::new(
@@ -227,8 +157,8 @@ impl<T> SendQueue<T> {
                 readable_region::LEN,
                 sys::DMA_FROM_DEVICE,
             )
-        };
-        let mut sge = mappings[0].insert(sink?).sge();
+        }?;
+        let mut sge = sink.sge();
         let mut request = sys::ib_rdma_wr {
             remote_addr: remote.address,
             rkey: remote.key,
@@ -237,7 +167,7 @@ impl<T> SendQueue<T> {
         (request.wr.opcode, request.wr.num_sge) = (sys::IB_WR_RDMA_READ, 1);
         request.wr.sg_list = &raw mut sge;
         // SAFETY: The request is of the type that its opcode names.
-        unsafe { self.post_alone((&raw mut request).cast(), mappings) }
+        unsafe { self.post_alone((&raw mut request).cast(), Some(sink)) }
     }
 
     /// # Safety
@@ -245,18 +175,22 @@ impl<T> SendQueue<T> {
     /// The request's region outlives the queue pair.
     pub(crate) unsafe fn post_registration(&mut self, request: &mut sys::ib_reg_wr) -> Result {
         // SAFETY: The request is of the type that its opcode names.
-        unsafe { self.post_alone(core::ptr::from_mut(request).cast(), Mappings::default()) }
+        unsafe { self.post_alone(core::ptr::from_mut(request).cast(), None) }
     }
 
     /// # Safety
     ///
     /// `request` is the start of a whole request of the type that its opcode names,
-    /// whose list is of `mappings`.
-    unsafe fn post_alone(&mut self, request: *mut sys::ib_send_wr, mappings: Mappings) -> Result {
+    /// whose list is of `mapping`.
+    unsafe fn post_alone(
+        &mut self,
+        request: *mut sys::ib_send_wr,
+        mapping: Option<Mapping>,
+    ) -> Result {
         // SAFETY: The caller guarantees that the request is whole, and the queue pair is alive.
         unsafe {
             (*request).send_flags = sys::IB_SEND_SIGNALED as c_int;
-            self.record(&mut *request, mappings, 0, self.next)?;
+            self.record(&mut *request, mapping, 0, 0)?;
             to_result(sys::rsk_ib_post_send(self.target.qp, request))
         }
     }
@@ -265,23 +199,22 @@ impl<T> SendQueue<T> {
         (self.headers.as_ptr()).wrapping_add(self.sends.next_slot() * HEADER_SLOT)
     }
 
-    /// Numbers a request, and keeps its mappings. That comes before the post, since a
+    /// Numbers a request, and keeps its mapping. That comes before the post, since a
     /// device that refuses a chain may have taken the start of it.
     fn record(
         &mut self,
         request: &mut sys::ib_send_wr,
-        mappings: Mappings,
+        header: Option<Mapping>,
         len: usize,
-        end: Cursor,
+        pieces: usize,
     ) -> Result {
         self.sends.push(PostedSend {
-            _mappings: mappings,
+            _header: header,
             opcode: request.opcode,
             len,
-            end,
+            pieces,
         })?;
         request.__bindgen_anon_1.wr_id = self.completed + self.sends.len() as u64;
-        (self.next, self.posted, self.unsent) = (end, self.posted + len, self.unsent - len);
         Ok(())
     }
 
@@ -297,16 +230,13 @@ impl<T> SendQueue<T> {
         if self.completed >= self.signalled {
             return None;
         }
-        let (opcode, len, end) = self
-            .sends
-            .pop()
-            .map(|send| (send.opcode, send.len, send.end))?;
-        (self.completed, self.posted) = (self.completed + 1, self.posted - len);
-        self.bytes.release(end);
-        Some(match opcode {
+        let send = self.sends.pop()?;
+        self.completed += 1;
+        (0..send.pieces).for_each(|_| drop(self.pieces.pop()));
+        Some(match send.opcode {
             sys::IB_WR_RDMA_READ => Completion::Read,
             sys::IB_WR_REG_MR => Completion::Registered,
-            _ => Completion::Sent(len),
+            _ => Completion::Sent(send.len),
         })
     }
 }

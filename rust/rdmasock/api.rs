@@ -2,7 +2,7 @@
 
 //! What other modules can ask for, through `rust/ffi`.
 
-use crate::namespace::Namespace;
+use crate::peer::Peers;
 use crate::{explain, params};
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -11,7 +11,8 @@ use proto::cause::Cause;
 use proto::peer::{Addresses, Name};
 use proto::settings::PeerSettings;
 
-pub use crate::peer::{PeerEvent, Subscriber};
+pub use crate::event::PeerEvent;
+pub use crate::peer::Subscriber;
 
 /// The protocol number in use.
 pub fn protocol() -> u16 {
@@ -30,34 +31,31 @@ pub fn explain(cause: Cause) -> (u32, Error) {
 
 /// Defines a peer.
 pub fn add_peer(net: &Net, name: Name, addresses: Addresses, settings: PeerSettings) -> Result {
-    Ok(Namespace::of(net)?.add_peer(name, addresses, settings)?)
+    Ok(Peers::of(net)?.add_peer(name, addresses, settings)?)
 }
 
 /// Forgets a peer. Its links stay up.
 pub fn delete_peer(net: &Net, name: &Name) -> Result {
-    Ok(Namespace::of(net)?.delete_peer(name)?)
+    Ok(Peers::of(net)?.delete_peer(name)?)
 }
 
 /// Keeps a [`Subscriber`] informed.
 pub struct Subscription {
-    namespace: Arc<Namespace>,
+    peers: Arc<Peers>,
     subscriber: Arc<dyn Subscriber>,
 }
 
 impl Subscription {
     /// Tells `subscriber` of the events of the peer called `name`.
     pub fn new(net: &Net, name: Name, subscriber: Arc<dyn Subscriber>) -> Result<Self> {
-        let namespace = Namespace::of(net)?;
-        namespace.subscribers.add(name, subscriber.clone())?;
-        Ok(Self {
-            namespace,
-            subscriber,
-        })
+        let peers = Peers::of(net)?;
+        peers.subscribers.add(name, &subscriber)?;
+        Ok(Self { peers, subscriber })
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.namespace.subscribers.remove(&self.subscriber);
+        self.peers.subscribers.remove(&self.subscriber);
     }
 }

@@ -23,8 +23,9 @@ pub(crate) fn parse(given: u32) -> Result<Option<Dialect>> {
 }
 
 /// The socket option `RDMASOCK_DIALECT`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) enum DialectOption {
+    #[default]
     Unset,
     Set(Option<Dialect>),
 }

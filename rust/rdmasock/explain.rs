@@ -4,6 +4,7 @@
 
 use core::fmt;
 use kernel::prelude::*;
+use knet::genetlink::Message;
 use proto::cause::{cm, wc, Cause};
 use proto::wire::Violation;
 
@@ -61,6 +62,23 @@ pub(crate) fn kind(cause: Cause) -> u32 {
         Cause::Failover => sys::RDMASOCK_CAUSE_KIND_FAILOVER,
         Cause::Abort => sys::RDMASOCK_CAUSE_KIND_ABORT,
     }
+}
+
+/// Adds the nested attribute `id` to a netlink message, if there is a cause.
+pub(crate) fn put_cause(message: &mut Message<'_>, id: u32, cause: Option<Cause>) -> Result {
+    let Some(cause) = cause else { return Ok(()) };
+    message.nest(id, |nest| {
+        nest.u32(sys::RDMASOCK_A_CAUSE_KIND, kind(cause))?;
+        if let Cause::Cm { event, status } = cause {
+            nest.u32(sys::RDMASOCK_A_CAUSE_CM_EVENT, event)?;
+            nest.bytes(sys::RDMASOCK_A_CAUSE_CM_STATUS, &status.to_ne_bytes())?;
+        } else if let Cause::Completion(status) = cause {
+            nest.u32(sys::RDMASOCK_A_CAUSE_WC_STATUS, status)?;
+        }
+        let errno = errno(cause).to_errno().unsigned_abs();
+        nest.u32(sys::RDMASOCK_A_CAUSE_ERRNO, errno)?;
+        nest.text(sys::RDMASOCK_A_CAUSE_TEXT, CauseText(cause))
+    })
 }
 
 /// Shows a cause in words.

@@ -5,17 +5,26 @@
 //! This crate joins the rules in `proto` to the kernel, through the safe types
 //! of `knet` and `rdma`. `Documentation/architecture.md` has the whole picture.
 //!
+//! # Order of reading
+//!
+//! Each of these modules uses only those before it: `link`, `probe`, `peer`, `stream`, `socket`,
+//! `netlink`.
+//!
 //! # Locks
 //!
-//! In this order, each a mutex:
+//! In this order. The mutexes are for callers, and for work that has no deadline:
 //!
-//! 1. one socket's `inner` (never two);
-//! 2. a namespace's `sockets`, or its table of peers;
-//! 3. one peer's `state`;
-//! 4. a namespace's subscribers.
+//! 1. one socket's `role` (never two);
+//! 2. a namespace's list of sockets, or its table of peers.
 //!
-//! What must go against that order (a peer to its sockets, a connection to its
-//! listener, the connection manager or a device to anyone) leaves a note and
+//! The spinlocks are all that a heartbeat needs, whether it is sent, answered or judged:
+//!
+//! 3. one stream's `state`;
+//! 4. one socket's `front`, or one peer's `state`;
+//! 5. a namespace's subscribers.
+//!
+//! No interrupt takes any of them. What must go against that order (a peer to its streams, a
+//! connection to its listener, the connection manager or a device to anyone) leaves a note and
 //! wakes a work item. Nothing that waits for I/O is done under any of these locks.
 
 #![forbid(unsafe_code)]
@@ -23,21 +32,24 @@
 pub mod api;
 mod clock;
 mod dialect;
+mod event;
 mod explain;
 mod link;
 mod log;
 mod memory;
-mod namespace;
 mod netlink;
 mod orphans;
 mod params;
 mod peer;
 mod probe;
+mod queues;
 mod socket;
+mod stream;
 #[cfg(kunit)]
 mod tests;
 
 use kernel::prelude::*;
+use knet::namespace::{PerNetRegistration, Registry};
 use knet::{genetlink, notifier, work};
 
 module! {
@@ -81,13 +93,6 @@ module! {
     },
 }
 
-/// Runs the work of every socket and peer.
-static QUEUE: work::WorkQueue = work::WorkQueue::closed();
-
-/// Destroys links and runs probes. A thousand at once must not hold up a heartbeat.
-static SLOW_QUEUE: work::WorkQueue = work::WorkQueue::closed();
-const SLOW_THREADS: i32 = 32;
-
 /// The fields are dropped in this order: first what starts new work, then what
 /// ends the work in progress, then the queues, which wait for it to end.
 struct Rdmasock {
@@ -95,7 +100,9 @@ struct Rdmasock {
     _reboot: notifier::RebootRegistration,
     _netlink: genetlink::FamilyRegistration,
     _notifier: notifier::NotifierRegistration,
-    _namespaces: knet::namespace::PerNetRegistration,
+    _sockets: PerNetRegistration,
+    _peers: PerNetRegistration,
+    _completion_queues: rdma::CqPoolRegistration,
     _queues: [work::OpenWorkQueue; 2],
 }
 
@@ -109,11 +116,10 @@ impl Drop for Rdmasock {
 impl kernel::Module for Rdmasock {
     fn init(module: &'static ThisModule) -> Result<Self> {
         params::check()?;
-        let _queues = [
-            QUEUE.open(c"rdmasock", work::Kind::Prompt)?,
-            SLOW_QUEUE.open(c"rdmasock_slow", work::Kind::Slow(SLOW_THREADS))?,
-        ];
-        let _namespaces = knet::namespace::Registry::<namespace::Namespace>::register()?;
+        let _queues = queues::open()?;
+        let _completion_queues = rdma::CqPoolRegistration::new(&queues::PROMPT)?;
+        let _peers = Registry::<peer::Peers>::register()?;
+        let _sockets = Registry::<socket::SocketList>::register()?;
         let _notifier = notifier::NotifierRegistration::new::<peer::NetNotifier>()?;
         let _netlink = netlink::register(module)?;
         let _reboot = notifier::RebootRegistration::new::<orphans::DrainAtReboot>()?;
@@ -127,7 +133,9 @@ impl kernel::Module for Rdmasock {
             _reboot,
             _netlink,
             _notifier,
-            _namespaces,
+            _sockets,
+            _peers,
+            _completion_queues,
             _queues,
         })
     }

@@ -8,6 +8,7 @@
 //! decide how many links a listener has, and how large, so those have a limit too.
 
 use crate::params;
+use core::ops::RangeInclusive;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
@@ -170,6 +171,27 @@ impl SocketMemory {
         let charge = self.charge(1 << order, urgency)?;
         self.owner
             .act(|| ChargedBuffer::new(order, node, urgency, charge))
+    }
+
+    /// The largest buffer that can be had without waiting.
+    pub(crate) fn largest(
+        self: &Arc<Self>,
+        orders: RangeInclusive<u8>,
+        node: i32,
+    ) -> Option<ChargedBuffer> {
+        (orders.rev()).find_map(|order| self.buffer(order, node, Urgency::Optional).ok())
+    }
+
+    /// `buffer`, or one nearer to the `wanted` order if that can be had.
+    pub(crate) fn resize(
+        self: &Arc<Self>,
+        buffer: ChargedBuffer,
+        wanted: u8,
+        node: i32,
+    ) -> ChargedBuffer {
+        let least = wanted.min(buffer.order() + 1);
+        let nearer = (wanted != buffer.order()).then(|| self.largest(least..=wanted, node));
+        nearer.flatten().unwrap_or(buffer)
     }
 }
 

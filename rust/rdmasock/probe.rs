@@ -3,21 +3,20 @@
 //! Asking an address whether it answers.
 //!
 //! The request says that it is a probe. A listener of ours rejects it with word
-//! that it listens; where none does, the connection manager itself rejects it. A BeeGFS
-//! server knows no probes and accepts, so it is asked for the least memory.
+//! that it listens; where none does, the connection manager itself rejects it.
 
 use crate::explain::local;
 use crate::link::{self, Route};
-use crate::namespace::Namespace;
-use crate::{clock, SLOW_QUEUE};
+use crate::{clock, queues};
 use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_mutex, Arc, Mutex};
+use knet::namespace::WeakNet;
 use knet::work::{DelayedWork, Runnable};
 use proto::cause::{cm, Cause};
 use proto::time::{Duration, Time};
-use proto::wire::{Hello, Offer, Proposal, Rejection, Sizes, MIN_ORDER};
+use proto::wire::{Hello, Proposal, Rejection, MIN_ORDER};
 use rdma::{Buffer, Depths, Endpoint, Urgency};
 
 /// What a probe has found out.
@@ -39,8 +38,8 @@ struct ProbeSlot;
 
 impl ProbeSlot {
     fn take() -> Result<Self> {
-        let (ticket, others) = (Self, PROBES.fetch_add(1, Relaxed));
-        (others < MAX_PROBES).then_some(ticket).ok_or(EBUSY)
+        let (slot, others) = (Self, PROBES.fetch_add(1, Relaxed));
+        (others < MAX_PROBES).then_some(slot).ok_or(EBUSY)
     }
 }
 
@@ -51,7 +50,7 @@ impl Drop for ProbeSlot {
 }
 
 struct ProbeState<F> {
-    connection: Option<Endpoint<()>>,
+    endpoint: Option<Endpoint<()>>,
     /// When the request was sent, if it has been.
     asked: Option<Time>,
     report: Option<F>,
@@ -59,8 +58,9 @@ struct ProbeState<F> {
 
 #[pin_data]
 pub(crate) struct Probe<F> {
-    namespace: Arc<Namespace>,
-    _ticket: ProbeSlot,
+    net: WeakNet,
+    node: u64,
+    _slot: ProbeSlot,
     work: Arc<DelayedWork>,
     route: Route,
     deadline: Time,
@@ -70,16 +70,17 @@ pub(crate) struct Probe<F> {
 
 impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
     /// Has `report` called within the route's timeout, with no lock held.
-    pub(crate) fn start(namespace: &Arc<Namespace>, route: Route, report: F) -> Result {
-        let (_ticket, work) = (ProbeSlot::take()?, DelayedWork::new(&SLOW_QUEUE)?);
+    pub(crate) fn start(net: WeakNet, node: u64, route: Route, report: F) -> Result {
+        let (_slot, work) = (ProbeSlot::take()?, DelayedWork::new(&queues::SLOW)?);
         let init = pin_init!(Self {
-            namespace: namespace.clone(),
-            _ticket,
+            net,
+            node,
+            _slot,
             work,
             route,
             deadline: clock::now() + route.timeout,
             state <- new_mutex!(ProbeState {
-                connection: None,
+                endpoint: None,
                 asked: None,
                 report: Some(report),
             }),
@@ -91,27 +92,26 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
     }
 
     fn advance(&self, state: &mut ProbeState<F>) -> Result<Option<Answer>, Cause> {
-        let connection = match &mut state.connection {
-            Some(connection) => connection,
+        let endpoint = match &mut state.endpoint {
+            Some(endpoint) => endpoint,
             none => {
-                let resolve = |net| self.route.resolve(&net, self.work.clone());
-                none.insert(Endpoint::new(
-                    self.namespace.net().and_then(resolve).map_err(local)?,
-                ))
+                let net = self.net.get().ok_or(local(ENETDOWN))?;
+                let id = self.route.resolve(&net, self.work.clone()).map_err(local)?;
+                none.insert(Endpoint::new(id))
             }
         };
-        while let Some(event) = connection.event() {
+        while let Some(event) = endpoint.event() {
             match (event.kind, state.asked) {
                 (cm::REJECTED | sys::RDMA_CM_EVENT_ESTABLISHED, Some(asked)) => {
-                    return Ok(answer(connection, &event, asked));
+                    return Ok(answer(endpoint, &event, asked));
                 }
                 (sys::RDMA_CM_EVENT_ADDR_RESOLVED, _) => {
-                    connection
+                    endpoint
                         .resolve_route(self.route.timeout_ms())
                         .map_err(local)?;
                 }
                 (sys::RDMA_CM_EVENT_ROUTE_RESOLVED, _) => {
-                    state.asked = Some(self.ask(connection).map_err(local)?);
+                    state.asked = Some(self.ask(endpoint).map_err(local)?);
                 }
                 _ => return Err(Cause::from_cm(event.kind, event.status, event.data())),
             }
@@ -123,39 +123,29 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
         }
     }
 
-    fn ask(&self, connection: &mut Endpoint<()>) -> Result<Time> {
-        let node = connection.id().numa_node();
-        connection.create_qp(
+    fn ask(&self, endpoint: &mut Endpoint<()>) -> Result<Time> {
+        let node = endpoint.id().numa_node();
+        endpoint.create_qp(
             Depths {
                 send: 1,
                 receive: 1,
             },
             Buffer::new(MIN_ORDER, node, Urgency::Needed, ())?,
         )?;
-        let hello = Hello {
-            probe: true,
-            ..link::hello(self.namespace.node, 0)
-        };
-        let ours = Proposal {
-            native: Some(hello),
-            beegfs: Some(Offer {
-                sizes: Sizes::LEAST,
-                ..Offer::default()
-            }),
-        };
+        let ours = Proposal::probe(self.node);
         let asked = clock::now();
-        connection.connect(&link::parameters(&ours, &mut [0; Hello::LEN]))?;
+        endpoint.connect(&link::parameters(&ours, &mut [0; Hello::LEN]))?;
         Ok(asked)
     }
 }
 
-fn answer(connection: &Endpoint<()>, event: &rdma::CmEvent, asked: Time) -> Option<Answer> {
-    let id = connection.id();
+fn answer(endpoint: &Endpoint<()>, event: &rdma::CmEvent, asked: Time) -> Option<Answer> {
+    let id = endpoint.id();
     Some(Answer {
         listening: event.is_progress() || Rejection::decode(event.data()).is_some(),
         round_trip: Time(event.time) - asked,
         source: id.local()?.ip(),
-        device: id.device_port()?,
+        device: id.device().map(|device| (device.name(), device.port()))?,
         gid: id.gid()?,
     })
 }
@@ -167,12 +157,12 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Runnable for Pro
             let Some(result) = self.advance(&mut state).transpose() else {
                 return clock::wake_by(&self.work, clock::now(), Some(self.deadline));
             };
-            let (report, connection) = (state.report.take(), state.connection.take());
+            let (report, endpoint) = (state.report.take(), state.endpoint.take());
             drop(state);
             if let Some(report) = report {
                 report(result);
             }
-            drop(connection);
+            drop(endpoint);
             self.work.stop();
         });
     }

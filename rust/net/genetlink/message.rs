@@ -50,6 +50,13 @@ pub(super) struct Envelope {
 /// A message that attributes can be added to. Each call gives `EMSGSIZE` if
 /// there is no room.
 ///
+/// # Examples
+///
+/// ```ignore
+/// message.u32(A_STATE, state)?;
+/// message.nest(A_CAUSE, |nest| nest.text(A_CAUSE_TEXT, cause))?;
+/// ```
+///
 /// # Invariants
 ///
 /// Nothing else uses the buffer for `'a`.

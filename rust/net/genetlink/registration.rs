@@ -140,6 +140,14 @@ fn padded<const N: usize>(name: &[u8]) -> Result<[u8; N]> {
 }
 
 /// A family's multicast group.
+///
+/// # Examples
+///
+/// ```ignore
+/// static EVENTS: Channel = Channel::closed();
+/// let _family = EVENTS.open::<MyFamily>(module)?;
+/// EVENTS.send(&net, CMD_EVENT, |message| message.u32(A_KIND, kind));
+/// ```
 pub struct Channel(Published<Registered>);
 
 impl Channel {

@@ -9,12 +9,19 @@ use core::marker::PhantomData;
 use core::ptr::null;
 use kernel::error::{from_result, to_result};
 use kernel::prelude::*;
+use kernel::sync::aref::ARef;
 
 const ATTRIBUTE_HEADER_LEN: usize = size_of::<sys::nlattr>();
 /// The netlink header and the generic one.
 const HEADERS_LEN: usize = size_of::<sys::nlmsghdr>() + size_of::<sys::genlmsghdr>();
 
 /// Why a request failed, for the extended acknowledgement.
+///
+/// # Examples
+///
+/// ```ignore
+/// return Err(Failure::new(EBUSY, c"the peer is aborted"));
+/// ```
 pub struct Failure {
     error: Error,
     message: Option<&'static CStr>,
@@ -45,6 +52,14 @@ impl From<Error> for Failure {
 }
 
 /// An attribute that has passed its [`Rule`](super::Rule).
+///
+/// # Examples
+///
+/// ```ignore
+/// if attribute.number() == 0 {
+///     return Err(attribute.blame(EINVAL, c"it must not be zero"));
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Attribute<'a> {
     id: u32,
@@ -80,6 +95,13 @@ impl<'a> Attribute<'a> {
 
 /// A request that is being handled.
 ///
+/// # Examples
+///
+/// ```ignore
+/// let port = request.require(A_PORT)?.number();
+/// request.reply(|message| message.u32(A_PORT, port))?;
+/// ```
+///
 /// # Invariants
 ///
 /// `info` is valid for `'a`.
@@ -88,7 +110,7 @@ pub struct Request<'a> {
     to: Envelope,
     attributes: &'a [u8],
     /// The sender's namespace.
-    pub net: Net,
+    pub net: ARef<Net>,
 }
 
 impl<'a> Request<'a> {
@@ -135,6 +157,15 @@ impl<'a> Request<'a> {
 
 /// One page of a dump.
 ///
+/// # Examples
+///
+/// ```ignore
+/// for item in items_from(dump.cursor) {
+///     dump.cursor = item.id;
+///     dump.entry(|message| message.uint(A_ID, item.id))?;
+/// }
+/// ```
+///
 /// # Invariants
 ///
 /// `skb` is valid and ours for `'a`.
@@ -144,7 +175,7 @@ pub struct Dump<'a> {
     has_entries: bool,
     _borrow: PhantomData<&'a mut sys::sk_buff>,
     /// The sender's namespace.
-    pub net: Net,
+    pub net: ARef<Net>,
     /// Zero at first, and then as the page before left it.
     pub cursor: u64,
 }
@@ -166,7 +197,7 @@ unsafe fn route<F: Family>(
     skb: *const sys::sk_buff,
     header: *const sys::nlmsghdr,
     flags: u32,
-) -> Result<(&'static Command, Net, Envelope)> {
+) -> Result<(&'static Command, ARef<Net>, Envelope)> {
     // SAFETY: The core has checked that the generic header follows the netlink one. The
     // sender's socket keeps the namespace.
     let (to, net) = unsafe {

@@ -6,6 +6,12 @@ use core::ptr::NonNull;
 
 /// Part of one page. Its owner may still write to it, so it is never a slice.
 ///
+/// # Examples
+///
+/// ```ignore
+/// let taken = source.splice(|fragment| send_buffer.splice(fragment));
+/// ```
+///
 /// # Invariants
 ///
 /// This value holds a reference to `page`, in which `start` has `size` bytes, at least one.
@@ -44,6 +50,14 @@ impl Fragment {
     /// How many bytes there are.
     pub fn size(&self) -> usize {
         self.size
+    }
+}
+
+impl Clone for Fragment {
+    fn clone(&self) -> Self {
+        // SAFETY: Our reference keeps the page. INVARIANT: This takes another.
+        unsafe { sys::rsk_get_page(self.page.as_ptr()) };
+        Self { ..*self }
     }
 }
 

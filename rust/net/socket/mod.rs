@@ -6,22 +6,30 @@
 //! [`include/net/protocol.h`](srctree/include/net/protocol.h)
 
 mod fragment;
-mod iter;
 mod operations;
 mod registration;
 mod sock;
+mod source;
 
 pub use fragment::Fragment;
-pub use iter::{Sink, Source};
 pub use registration::ProtocolRegistration;
 pub use sock::{Sock, Wake};
+pub use source::Source;
 
 use crate::namespace::Net;
 use core::net::SocketAddr;
+use kernel::iov::IovIterDest;
 use kernel::prelude::*;
+use kernel::sync::aref::ARef;
 use kernel::sync::Arc;
 
 /// The flags of a send or a receive.
+///
+/// # Examples
+///
+/// ```ignore
+/// let nonblocking = flags.has(sys::MSG_DONTWAIT);
+/// ```
 #[derive(Clone, Copy)]
 pub struct MessageFlags(u32);
 
@@ -59,9 +67,9 @@ pub enum SocketQueue {
 /// they say otherwise, and may be called at the same time.
 pub trait StreamSocket: Send + Sync + Sized + 'static {
     /// Makes the state for a new socket of the namespace `net`.
-    fn create(sock: Sock, net: &Net) -> Result<Arc<Self>>;
+    fn create(sock: ARef<Sock>, net: &Net) -> Result<Arc<Self>>;
 
-    /// The socket is closed. The protocol must drop its [`Sock`].
+    /// The socket is closed. The module stays loaded until the protocol drops its [`Sock`].
     fn release(&self);
 
     /// Binds to the `sockaddr` in `address`.
@@ -77,7 +85,7 @@ pub trait StreamSocket: Send + Sync + Sized + 'static {
     fn accept(&self, nonblocking: bool) -> Result<Arc<Self>>;
 
     /// Gives an accepted connection its socket.
-    fn attach(&self, sock: Sock);
+    fn attach(&self, sock: ARef<Sock>);
 
     /// The local address.
     fn local_address(&self) -> SocketAddr;
@@ -95,7 +103,7 @@ pub trait StreamSocket: Send + Sync + Sized + 'static {
     fn send(&self, source: &mut Source<'_>, flags: MessageFlags) -> Result<usize>;
 
     /// Receives into `sink`, and returns how many bytes.
-    fn receive(&self, sink: &mut Sink<'_>, flags: MessageFlags) -> Result<usize>;
+    fn receive(&self, sink: &mut IovIterDest<'_>, flags: MessageFlags) -> Result<usize>;
 
     /// No more data follows what was sent with `MSG_MORE`.
     fn flush(&self);

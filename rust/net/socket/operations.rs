@@ -6,7 +6,7 @@
 //! calls it, through the tables made below, for a socket that it keeps open.
 #![allow(clippy::missing_safety_doc, reason = "stated once, above")]
 
-use super::{MessageFlags, OptionValue, Sink, Sock, SocketQueue, Source, StreamSocket};
+use super::{MessageFlags, OptionValue, Sock, SocketQueue, Source, StreamSocket};
 use crate::address::RawAddress;
 use crate::namespace::Net;
 use core::marker::PhantomData;
@@ -14,6 +14,7 @@ use core::mem::offset_of;
 use core::ptr::{from_ref, null};
 use core::slice;
 use kernel::error::{from_result, to_result};
+use kernel::iov::IovIterDest;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use kernel::uaccess::UserSlice;
@@ -113,7 +114,8 @@ impl<T: StreamSocket> Operations<T> {
             // holds its namespace meanwhile, though a kernel socket may outlive that later.
             unsafe {
                 let net = Net::try_get(sys::rsk_sock_net(sk)).ok_or(ENETDOWN)?;
-                (*sk.cast::<Layout<T>>()).stream = T::create(Sock::hold(sk), &net)?.into_raw();
+                (*sk.cast::<Layout<T>>()).stream =
+                    T::create(Sock::from_raw(sk).into(), &net)?.into_raw();
             }
             Ok(0)
         })
@@ -128,11 +130,12 @@ impl<T: StreamSocket> Operations<T> {
         // SAFETY: No other call is in progress. The pointer is null if `init`
         // failed, and otherwise owns a reference.
         unsafe {
+            Sock::from_raw(sk).mark_closed();
             let stream = core::mem::replace(&mut (*sk.cast::<Layout<T>>()).stream, null());
             if !stream.is_null() {
                 Arc::from_raw(stream).release();
             }
-            Sock::hold(sk).set_state(sys::TCP_CLOSE, true, true);
+            Sock::from_raw(sk).set_state(sys::TCP_CLOSE, true, true);
         }
     }
 
@@ -205,11 +208,11 @@ impl<T: StreamSocket> Operations<T> {
             if u32::from(family) == sys::AF_INET6 {
                 (*layout).inet.pinet6 = &raw mut (*layout).inet6;
             }
-            let sock = Sock::hold(sk);
-            sock.inherit(&Sock::hold(listener));
+            let sock = Sock::from_raw(sk);
+            sock.inherit(Sock::from_raw(listener));
             sys::rsk_sock_graft(sk, new);
             (*new).state = sys::SS_CONNECTED;
-            stream.attach(sock);
+            stream.attach(sock.into());
             (*layout).stream = stream.into_raw();
             Ok(0)
         })
@@ -222,7 +225,8 @@ impl<T: StreamSocket> Operations<T> {
     ) -> c_int {
         from_result(|| {
             // SAFETY: The socket is open.
-            let (stream, family) = unsafe { (Self::of(socket), Sock::hold((*socket).sk).family()) };
+            let (stream, family) =
+                unsafe { (Self::of(socket), Sock::from_raw((*socket).sk).family()) };
             let address = RawAddress::new(family.present(match peer {
                 0 => stream.local_address(),
                 _ => stream.remote_address(peer == 2)?,
@@ -262,8 +266,12 @@ impl<T: StreamSocket> Operations<T> {
         msg: *mut sys::msghdr,
         _: usize,
     ) -> c_int {
-        // SAFETY: The socket is open, and the message is ours for the call.
+        // SAFETY: The socket is open, and the message is ours for the call. Its iterator is
+        // used only if it is a source.
         let (stream, mut source, flags) = unsafe {
+            if !(*msg).msg_iter.data_source {
+                return EFAULT.to_errno();
+            }
             let source = Source::new(&raw mut (*msg).msg_iter, (*msg).msg_flags);
             (Self::of(socket), source, (*msg).msg_flags)
         };
@@ -276,12 +284,17 @@ impl<T: StreamSocket> Operations<T> {
         _: usize,
         flags: c_int,
     ) -> c_int {
-        // SAFETY: The socket is open, and the message is ours for the call.
-        let (stream, mut sink) = unsafe {
+        // SAFETY: The socket is open, and the message is ours for the call. Its iterator is
+        // used only if it is a destination.
+        let (stream, sink) = unsafe {
+            if (*msg).msg_iter.data_source {
+                return EFAULT.to_errno();
+            }
             (*msg).msg_namelen = 0;
-            (Self::of(socket), Sink::new(&raw mut (*msg).msg_iter))
+            let sink = IovIterDest::from_raw((&raw mut (*msg).msg_iter).cast());
+            (Self::of(socket), sink)
         };
-        count(stream.receive(&mut sink, MessageFlags(flags as u32)))
+        count(stream.receive(sink, MessageFlags(flags as u32)))
     }
 
     unsafe extern "C" fn splice_eof(socket: *mut sys::socket) {

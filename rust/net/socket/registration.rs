@@ -4,6 +4,7 @@
 
 use super::operations::Operations;
 use super::StreamSocket;
+use core::mem::ManuallyDrop;
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::types::Opaque;
@@ -18,12 +19,20 @@ struct Tables {
 
 /// Keeps a [`StreamSocket`] protocol registered.
 ///
-/// It must be dropped only when `module` unloads, which its sockets prevent.
+/// Every socket holds a reference to the module, and uses the tables that this owns. So if it is
+/// dropped while the module has users, it only stops new sockets from being made: the tables are
+/// leaked, and the module can never be unloaded.
+///
+/// # Examples
+///
+/// ```ignore
+/// let protocol = ProtocolRegistration::new::<MySocket>(module, c"MINE", 259)?;
+/// ```
 ///
 /// # Invariants
 ///
 /// The `proto` and both `inet_protosw` are registered.
-pub struct ProtocolRegistration(Pin<KBox<Opaque<Tables>>>);
+pub struct ProtocolRegistration(ManuallyDrop<Pin<KBox<Opaque<Tables>>>>);
 
 // SAFETY: The tables are only touched by the kernel, under its own locks.
 unsafe impl Send for ProtocolRegistration {}
@@ -68,18 +77,62 @@ impl ProtocolRegistration {
             ((*list).next, (*list).prev) = (list, list);
             sys::inet6_register_protosw(&raw mut (*raw).inet6);
         }
-        Ok(Self(tables))
+        Ok(Self(ManuallyDrop::new(tables)))
+    }
+
+    /// Unregisters the protocol, whatever users the module has.
+    ///
+    /// # Safety
+    ///
+    /// The protocol has no socket, and none is being made.
+    #[cfg(kunit)]
+    pub(crate) unsafe fn unregister(self) {
+        let mut this = ManuallyDrop::new(self);
+        // SAFETY: `this` is not dropped, and the caller guarantees that there is no socket.
+        unsafe {
+            this.withdraw();
+            this.free();
+        }
+    }
+
+    /// Lets no more sockets be made.
+    ///
+    /// # Safety
+    ///
+    /// It is called once, as this value ends.
+    unsafe fn withdraw(&mut self) {
+        let raw = self.0.get();
+        // SAFETY: By the invariant they are registered, and this is the only call.
+        unsafe {
+            sys::inet6_unregister_protosw(&raw mut (*raw).inet6);
+            sys::inet_unregister_protosw(&raw mut (*raw).inet);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// It is called once, after [`Self::withdraw`], and no socket is left.
+    unsafe fn free(&mut self) {
+        // SAFETY: The `proto` is still registered, and the caller guarantees that nothing uses
+        // the tables.
+        unsafe {
+            sys::proto_unregister(&raw mut (*self.0.get()).proto.proto);
+            ManuallyDrop::drop(&mut self.0);
+        }
     }
 }
 
 impl Drop for ProtocolRegistration {
     fn drop(&mut self) {
-        let raw = self.0.get();
-        // SAFETY: They are registered, and no socket is left.
+        // SAFETY: This is the end of the value. The owner is a module that is running, and if it
+        // has no user then no socket is left.
         unsafe {
-            sys::inet6_unregister_protosw(&raw mut (*raw).inet6);
-            sys::inet_unregister_protosw(&raw mut (*raw).inet);
-            sys::proto_unregister(&raw mut (*raw).proto.proto);
+            self.withdraw();
+            let module = (*self.0.get()).proto.proto.owner;
+            match sys::rsk_module_has_users(module) {
+                true => sys::rsk_module_get(module),
+                false => self.free(),
+            }
         }
     }
 }

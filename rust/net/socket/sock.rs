@@ -7,8 +7,10 @@ use crate::context::NoSoftirqs;
 use core::ptr::NonNull;
 use kernel::error::to_result;
 use kernel::prelude::*;
+use kernel::sync::aref::AlwaysRefCounted;
 use kernel::sync::rcu;
 use kernel::time::Jiffies;
+use kernel::types::Opaque;
 
 /// One of the four `sk_*` callbacks.
 #[derive(Clone, Copy)]
@@ -23,12 +25,35 @@ pub enum Wake {
     Error,
 }
 
-/// The core's half of a socket. It keeps the module loaded.
+/// The core's half of a socket. A reference to it keeps the module loaded.
+///
+/// # Examples
+///
+/// ```ignore
+/// fn fail(sock: &Sock) {
+///     sock.set_error(Some(ECONNRESET));
+///     sock.wake(Wake::Error);
+/// }
+/// ```
 ///
 /// # Invariants
 ///
-/// This value holds a reference to an initialised `struct sock`.
-pub struct Sock(NonNull<sys::sock>);
+/// Someone holds a reference to the `struct sock`, which is initialised.
+#[repr(transparent)]
+pub struct Sock(Opaque<sys::sock>);
+
+// SAFETY: The count keeps a `struct sock`, and every one has a count.
+unsafe impl AlwaysRefCounted for Sock {
+    fn inc_ref(&self) {
+        // SAFETY: By the invariant, the count is above zero.
+        unsafe { sys::rsk_sock_hold(self.0.get()) };
+    }
+
+    unsafe fn dec_ref(sock: NonNull<Self>) {
+        // SAFETY: The caller gives up a reference.
+        unsafe { sys::rsk_sock_put(sock.as_ptr().cast()) };
+    }
+}
 
 // SAFETY: Fields are accessed as C does without the socket lock, from any thread.
 unsafe impl Send for Sock {}
@@ -39,7 +64,7 @@ unsafe impl Sync for Sock {}
 macro_rules! read_once {
     ($sock:expr, $($field:ident).+) => {
         // SAFETY: The socket is alive, and the field is a plain word.
-        unsafe { (&raw const (*$sock.0.as_ptr()).$($field).+).read_volatile() }
+        unsafe { (&raw const (*$sock.0.get()).$($field).+).read_volatile() }
     };
 }
 
@@ -48,21 +73,17 @@ macro_rules! write_once {
     ($sock:expr, $($field:ident).+, $value:expr) => {{
         let value = $value;
         // SAFETY: The socket is alive, and C reads the field with `READ_ONCE`.
-        unsafe { (&raw mut (*$sock.0.as_ptr()).$($field).+).write_volatile(value) }
+        unsafe { (&raw mut (*$sock.0.get()).$($field).+).write_volatile(value) }
     }};
 }
 
 impl Sock {
     /// # Safety
     ///
-    /// `sk` is initialised, and the caller holds a reference.
-    pub(super) unsafe fn hold(sk: *mut sys::sock) -> Self {
-        // SAFETY: The caller's own reference keeps `sk` alive.
-        // INVARIANT: This takes another.
-        unsafe {
-            sys::rsk_sock_hold(sk);
-            Self(NonNull::new_unchecked(sk))
-        }
+    /// `sk` is initialised, and the caller holds a reference for `'a`.
+    pub(super) unsafe fn from_raw<'a>(sk: *mut sys::sock) -> &'a Self {
+        // SAFETY: The type is transparent, and the caller guarantees its invariant.
+        unsafe { &*sk.cast() }
     }
 
     /// The address family.
@@ -76,25 +97,25 @@ impl Sock {
     /// Whether the kernel made the socket for its own use.
     pub fn is_kernel(&self) -> bool {
         // SAFETY: The socket is alive, and this bit never changes.
-        unsafe { sys::sock::sk_kern_sock_raw(self.0.as_ptr()) != 0 }
+        unsafe { sys::sock::sk_kern_sock_raw(self.0.get()) != 0 }
     }
 
     /// The inode number that `/proc/PID/fd` shows.
     pub fn inode(&self) -> usize {
         // SAFETY: The socket is alive.
-        unsafe { sys::rsk_sock_i_ino(self.0.as_ptr()) }
+        unsafe { sys::rsk_sock_i_ino(self.0.get()) }
     }
 
     /// The default of `IPV6_V6ONLY`, from the namespace.
     pub fn v6_only(&self) -> bool {
         // SAFETY: The socket is alive.
-        unsafe { sys::sock_common::skc_ipv6only_raw(self.0.as_ptr().cast()) != 0 }
+        unsafe { sys::sock_common::skc_ipv6only_raw(self.0.get().cast()) != 0 }
     }
 
     /// `SO_REUSEADDR`.
     pub fn reuse_address(&self) -> bool {
         // SAFETY: The socket is alive.
-        unsafe { sys::sock_common::skc_reuse_raw(self.0.as_ptr().cast()) != 0 }
+        unsafe { sys::sock_common::skc_reuse_raw(self.0.get().cast()) != 0 }
     }
 
     /// `SO_BINDTODEVICE`, as an interface index or zero.
@@ -163,27 +184,51 @@ impl Sock {
     /// Takes the error, if `SO_ERROR` has not.
     pub fn take_error(&self) -> Result {
         // SAFETY: The socket is alive.
-        to_result(unsafe { sys::rsk_sock_error(self.0.as_ptr()) })
+        to_result(unsafe { sys::rsk_sock_error(self.0.get()) })
     }
 
-    /// Calls a callback, under RCU and with softirqs off as TCP does, but without
-    /// the socket lock.
+    /// Calls a callback as TCP does when a packet arrives: under RCU and `bh_lock_sock()`. Once
+    /// the socket is closed this does nothing, since what the callback uses may have gone.
     pub fn wake(&self, wake: Wake) {
-        let (_rcu, _softirqs) = (rcu::read_lock(), NoSoftirqs::new());
-        let callback = match wake {
-            Wake::State => read_once!(self, sk_state_change),
-            Wake::Data => read_once!(self, sk_data_ready),
-            Wake::Space => read_once!(self, sk_write_space),
-            Wake::Error => read_once!(self, sk_error_report),
-        };
-        let Some(callback) = callback else { return };
-        // SAFETY: The socket is alive, and this is the callbacks' usual context.
-        unsafe {
-            if matches!(wake, Wake::Space) {
-                sys::rsk_sk_want_sigio(self.0.as_ptr());
+        let _rcu = rcu::read_lock();
+        self.locked(|| {
+            let callback = match wake {
+                Wake::State => read_once!(self, sk_state_change),
+                Wake::Data => read_once!(self, sk_data_ready),
+                Wake::Space => read_once!(self, sk_write_space),
+                Wake::Error => read_once!(self, sk_error_report),
+            };
+            let Some(callback) = callback.filter(|_| !self.flag(sys::SOCK_DEAD)) else {
+                return;
+            };
+            // SAFETY: The socket is open, and `mark_closed` waits for our lock. This is the
+            // callbacks' usual context.
+            unsafe {
+                if matches!(wake, Wake::Space) {
+                    sys::rsk_sk_want_sigio(self.0.get());
+                }
+                callback(self.0.get());
             }
-            callback(self.0.as_ptr());
-        }
+        });
+    }
+
+    /// On return no callback runs, and none will.
+    ///
+    /// # Safety
+    ///
+    /// The socket is being closed, so no system call changes its flags.
+    pub(super) unsafe fn mark_closed(&self) {
+        // SAFETY: The socket is alive, and the caller guarantees that we alone write its flags.
+        self.locked(|| unsafe { sys::rsk_sock_set_flag(self.0.get(), sys::SOCK_DEAD) });
+    }
+
+    fn locked(&self, f: impl FnOnce()) {
+        let _softirqs = NoSoftirqs::new();
+        // SAFETY: The socket is alive, and softirqs are off as this lock requires.
+        unsafe { sys::rsk_bh_lock_sock(self.0.get()) };
+        f();
+        // SAFETY: This thread took the lock above.
+        unsafe { sys::rsk_bh_unlock_sock(self.0.get()) };
     }
 
     /// Takes from `listener` the options that an accepted socket inherits.
@@ -207,32 +252,25 @@ impl Sock {
         let reuse = listener.reuse_address().into();
         // SAFETY: Both are alive, and nothing else can reach the new one yet.
         unsafe {
-            sys::sock_common::set_skc_reuse_raw(self.0.as_ptr().cast(), reuse);
-            sys::rsk_sk_set_userlocks(self.0.as_ptr(), listener.user_locks());
-            sys::rsk_security_sk_clone(listener.0.as_ptr(), self.0.as_ptr());
+            sys::sock_common::set_skc_reuse_raw(self.0.get().cast(), reuse);
+            sys::rsk_sk_set_userlocks(self.0.get(), listener.user_locks());
+            sys::rsk_security_sk_clone(listener.0.get(), self.0.get());
         }
         for flag in [sys::SOCK_KEEPOPEN, sys::SOCK_LINGER, sys::SOCK_URGINLINE] {
             if listener.flag(flag) {
                 // SAFETY: The new socket is alive, and nothing else can reach its flags yet.
-                unsafe { sys::rsk_sock_set_flag(self.0.as_ptr(), flag) };
+                unsafe { sys::rsk_sock_set_flag(self.0.get(), flag) };
             }
         }
     }
 
     fn user_locks(&self) -> u8 {
         // SAFETY: The socket is alive.
-        unsafe { sys::rsk_sk_userlocks(self.0.as_ptr()) }
+        unsafe { sys::rsk_sk_userlocks(self.0.get()) }
     }
 
     fn flag(&self, flag: sys::sock_flags) -> bool {
         // SAFETY: The socket is alive.
-        unsafe { sys::rsk_sock_flag(self.0.as_ptr(), flag) }
-    }
-}
-
-impl Drop for Sock {
-    fn drop(&mut self) {
-        // SAFETY: This is the reference of the invariant.
-        unsafe { sys::rsk_sock_put(self.0.as_ptr()) };
+        unsafe { sys::rsk_sock_flag(self.0.get(), flag) }
     }
 }

@@ -16,10 +16,10 @@ mod suite {
         mock.script.lock().send = Some(|source| {
             let (mut four, mut three) = ([0; 4], [0; 3]);
             assert_eq!(source.remaining(), 7);
-            assert!(source.read(&mut four) && four == *b"abcd");
-            assert!(!source.read(&mut four));
+            assert!(source.read(&mut four).is_ok() && four == *b"abcd");
+            assert_eq!(source.read(&mut four), Err(EFAULT));
             assert_eq!(source.remaining(), 3);
-            assert!(source.read(&mut three) && three == *b"efg");
+            assert!(source.read(&mut three).is_ok() && three == *b"efg");
             assert_eq!(source.remaining(), 0);
             Ok(7)
         });
@@ -29,13 +29,11 @@ mod suite {
     }
 
     #[test]
-    fn a_sink_takes_all_that_is_offered_across_segments_or_nothing() -> Result {
+    fn a_sink_takes_what_is_offered_across_segments_until_it_is_full() -> Result {
         let (_protocol, mock) = (register()?, Mock::new()?);
         mock.script.lock().receive = Some(|sink| {
-            assert!(sink.write(b"abc"));
-            assert!(!sink.write(b"WXYZ"));
-            assert_eq!(sink.remaining(), 3);
-            assert!(sink.write(b"def"));
+            assert_eq!((sink.copy_to_iter(b"abc"), sink.len()), (3, 3));
+            assert_eq!((sink.copy_to_iter(b"defg"), sink.len()), (3, 0));
             Ok(6)
         });
         let socket = Socket::open(AddressFamily::Inet, &mock)?;
@@ -45,15 +43,19 @@ mod suite {
         Ok(())
     }
 
-    /// A caller that was told to try its copy again would do so for ever.
     #[test]
-    fn kernel_memory_cannot_be_faulted_in() -> Result {
+    fn a_source_goes_back_by_its_last_read_and_no_further() -> Result {
         let (_protocol, mock) = (register()?, Mock::new()?);
-        mock.script.lock().send = Some(|source| source.fault_in(1).map(|()| 0));
-        mock.script.lock().receive = Some(|sink| sink.fault_in(1).map(|()| 0));
+        mock.script.lock().send = Some(|source| {
+            let mut two = [0; 2];
+            source.read(&mut two).and_then(|()| source.read(&mut two))?;
+            source.unread();
+            source.unread();
+            assert!(source.read(&mut two).is_ok() && two == *b"cd");
+            Ok(4)
+        });
         let socket = Socket::open(AddressFamily::Inet, &mock)?;
-        assert_eq!(socket.send([b"a"]), Err(EFAULT));
-        assert_eq!(socket.receive([&mut [0]]), Err(EFAULT));
+        assert_eq!(socket.send([b"abc", b"de"]), Ok(4));
         Ok(())
     }
 }

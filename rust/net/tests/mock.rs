@@ -7,12 +7,14 @@ use crate::address::{AddressFamily, RawAddress};
 use crate::namespace::Net;
 use crate::published::Published;
 use crate::socket::{
-    MessageFlags, OptionValue, ProtocolRegistration, Sink, Sock, SocketQueue, Source, StreamSocket,
+    MessageFlags, OptionValue, ProtocolRegistration, Sock, SocketQueue, Source, StreamSocket,
 };
 use core::net::SocketAddr;
 use core::ptr::null_mut;
 use kernel::error::to_result;
+use kernel::iov::IovIterDest;
 use kernel::prelude::*;
+use kernel::sync::aref::ARef;
 use kernel::sync::{new_mutex, Arc, Mutex};
 
 const PROTOCOL: u16 = 261;
@@ -23,9 +25,21 @@ static MODULE: ThisModule = unsafe { ThisModule::from_ptr((&raw mut sys::__this_
 /// What the next `create` returns.
 static NEXT: Published<Arc<Mock>> = Published::empty();
 
-/// The result must outlive its sockets.
-pub(super) fn register() -> Result<ProtocolRegistration> {
-    ProtocolRegistration::new::<Mock>(&MODULE, c"KNET_TEST", PROTOCOL)
+/// The protocol of a test, which declares this before its sockets.
+pub(super) struct Protocol(Option<ProtocolRegistration>);
+
+impl Drop for Protocol {
+    fn drop(&mut self) {
+        if let Some(registration) = self.0.take() {
+            // SAFETY: The test's sockets were declared later, so they have been dropped.
+            unsafe { registration.unregister() };
+        }
+    }
+}
+
+pub(super) fn register() -> Result<Protocol> {
+    let registration = ProtocolRegistration::new::<Mock>(&MODULE, c"KNET_TEST", PROTOCOL)?;
+    Ok(Protocol(Some(registration)))
 }
 
 /// How many references keep this module loaded.
@@ -37,14 +51,14 @@ pub(super) fn module_users() -> c_int {
 /// What a [`Mock`] answers, and what it has been told.
 #[derive(Default)]
 pub(super) struct Script {
-    pub(super) sock: Option<Sock>,
+    pub(super) sock: Option<ARef<Sock>>,
     pub(super) releases: usize,
     pub(super) bound: Option<SocketAddr>,
     pub(super) shut: Option<(bool, bool)>,
     pub(super) connect_error: Option<Error>,
     pub(super) pending: Option<Arc<Mock>>,
     pub(super) send: Option<fn(&mut Source<'_>) -> Result<usize>>,
-    pub(super) receive: Option<fn(&mut Sink<'_>) -> Result<usize>>,
+    pub(super) receive: Option<fn(&mut IovIterDest<'_>) -> Result<usize>>,
 }
 
 #[pin_data]
@@ -60,13 +74,13 @@ impl Mock {
     }
 
     /// Takes the [`Sock`], which the release then cannot drop.
-    pub(super) fn take_sock(&self) -> Result<Sock> {
+    pub(super) fn take_sock(&self) -> Result<ARef<Sock>> {
         self.script.lock().sock.take().ok_or(ENOTSOCK)
     }
 }
 
 impl StreamSocket for Mock {
-    fn create(sock: Sock, _: &Net) -> Result<Arc<Self>> {
+    fn create(sock: ARef<Sock>, _: &Net) -> Result<Arc<Self>> {
         let mock = NEXT.with(Arc::clone).ok_or(ENOBUFS)?;
         mock.attach(sock);
         Ok(mock)
@@ -97,7 +111,7 @@ impl StreamSocket for Mock {
         self.script.lock().pending.take().ok_or(EAGAIN)
     }
 
-    fn attach(&self, sock: Sock) {
+    fn attach(&self, sock: ARef<Sock>) {
         self.script.lock().sock = Some(sock);
     }
 
@@ -126,7 +140,7 @@ impl StreamSocket for Mock {
         send(source)
     }
 
-    fn receive(&self, sink: &mut Sink<'_>, _: MessageFlags) -> Result<usize> {
+    fn receive(&self, sink: &mut IovIterDest<'_>, _: MessageFlags) -> Result<usize> {
         let receive = self.script.lock().receive.ok_or(EAGAIN)?;
         receive(sink)
     }

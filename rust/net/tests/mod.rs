@@ -13,6 +13,7 @@ mod page_owner;
 mod published;
 mod socket;
 mod thread;
+mod wait_queue;
 mod work;
 mod worker;
 
@@ -24,6 +25,7 @@ use crate::thread::{Call, Thread};
 use crate::time::now;
 use core::panic::Location;
 use kernel::prelude::*;
+use kernel::sync::aref::ARef;
 use kernel::sync::atomic::{Acquire, Atomic, Full};
 use kernel::sync::Arc;
 use kernel::time::{delay::fsleep, Delta};
@@ -52,7 +54,7 @@ pub fn settle() {
 }
 
 /// The initial namespace.
-pub fn init_net() -> Result<Net> {
+pub fn init_net() -> Result<ARef<Net>> {
     // SAFETY: It is a static.
     unsafe { Net::try_get(&raw mut sys::init_net) }.ok_or(ENETDOWN)
 }

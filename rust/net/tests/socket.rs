@@ -141,6 +141,20 @@ mod suite {
     }
 
     #[test]
+    fn no_callback_is_called_after_the_close() -> Result {
+        let (_protocol, mock) = (register()?, Mock::new()?);
+        let socket = Socket::open(Inet, &mock)?;
+        let (sock, before) = (mock.take_sock()?, CALLS[1].get());
+        // SAFETY: The socket is open, and nothing else uses it.
+        unsafe { (*socket.sk()).sk_data_ready = Some(callback::<1>) };
+        sock.wake(Wake::Data);
+        drop(socket);
+        sock.wake(Wake::Data);
+        assert_eq!(CALLS[1].get(), before + 1);
+        Ok(())
+    }
+
+    #[test]
     fn an_error_is_taken_once() -> Result {
         let (_protocol, mock) = (register()?, Mock::new()?);
         let (_socket, sock) = (Socket::open(Inet, &mock)?, mock.take_sock()?);

@@ -3,10 +3,9 @@
 //! Work items and their queue.
 
 use super::{is_last, settle, spawn, Counter, Worker};
-use crate::time::now;
 use crate::work::{DelayedWork, Kind, Runnable, WorkQueue};
 use kernel::prelude::*;
-use kernel::sync::{new_mutex, Arc, CondVarTimeoutResult, Mutex};
+use kernel::sync::{new_mutex, Arc, Mutex};
 
 const MILLISECOND: u64 = 1_000_000;
 const HOUR: u64 = 3_600_000 * MILLISECOND;
@@ -42,43 +41,6 @@ mod suite {
         }
         settle();
         assert_eq!(worker.ended().get(), 3);
-        Ok(())
-    }
-
-    #[test]
-    fn a_handoff_wakes_the_thread_once_and_the_item_still_runs() -> Result {
-        static QUEUE: WorkQueue = WorkQueue::closed();
-        let worker = Worker::new(&QUEUE)?;
-        let (work, wait_queue) = (&worker.work, worker.work.wait_queue());
-        work.request_handoff(now() + HOUR);
-        work.hand_off_or_wake();
-        assert!(matches!(
-            wait_queue.wait(0, 1000),
-            CondVarTimeoutResult::Woken { .. }
-        ));
-        worker.ended().reaches(1)?;
-        work.hand_off_or_wake();
-        worker.ended().reaches(2)?;
-        assert!(matches!(
-            wait_queue.wait(1, 1),
-            CondVarTimeoutResult::Timeout
-        ));
-        Ok(())
-    }
-
-    #[test]
-    fn there_is_no_handoff_once_its_request_has_expired_or_been_cancelled() -> Result {
-        static QUEUE: WorkQueue = WorkQueue::closed();
-        let worker = Worker::new(&QUEUE)?;
-        worker.work.request_handoff(now());
-        settle();
-        worker.work.hand_off_or_wake();
-        worker.ended().reaches(1)?;
-        worker.work.request_handoff(now() + HOUR);
-        worker.work.cancel_handoff();
-        worker.work.hand_off_or_wake();
-        worker.ended().reaches(2)?;
-        assert_eq!(worker.work.wait_queue().wakeups(), 0);
         Ok(())
     }
 

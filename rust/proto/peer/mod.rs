@@ -22,7 +22,7 @@ pub use member::{Handle, Mac, Member, MemberId, MemberList, Path, PeerCommand};
 pub use name::Name;
 
 use crate::backoff::{Backoff, Jitter};
-use crate::cause::Cause;
+use crate::cause::{Cause, Ending};
 use crate::settings::{PeerSettings, Setting};
 use crate::time::{earliest, Duration, Time};
 use address_states::AddressStates;
@@ -224,12 +224,36 @@ impl<R: MemberList> PeerMachine<R> {
         self.report_teardown(cx);
     }
 
-    /// What a member that was woken must do. A command to make an attempt waits
-    /// until it `can_attempt`, which is once its last link is gone.
-    pub fn take_command(&mut self, id: MemberId, can_attempt: bool) -> Option<PeerCommand> {
-        self.member(id)?
-            .command
-            .take_if(|command| can_attempt || !matches!(command, PeerCommand::Attempt(_)))
+    /// A member's link, or its wait for one, has ended. `neighbour` is the hardware address that
+    /// its server's address has now, if a valid neighbour entry gives one.
+    ///
+    /// After [`Ending::Failed`] or [`Ending::Clean`] it is to [`Self::leave`] once its link has
+    /// been destroyed.
+    pub fn handle_ending(
+        &mut self,
+        cx: &mut Cx<'_, R>,
+        id: MemberId,
+        ending: Ending,
+        neighbour: Option<Mac>,
+    ) {
+        match ending {
+            Ending::Retry(cause) => self.attempt_failed(cx, id, Some(cause)),
+            Ending::Abandoned => self.attempt_failed(cx, id, None),
+            Ending::GaveUp(_) => self.leave(cx, id),
+            Ending::Failed(cause) => self.link_failed(cx, id, cause, neighbour),
+            // Its link can answer no more heartbeats.
+            Ending::Clean => self.link_failed(cx, id, Cause::Reset, None),
+        }
+    }
+
+    /// What a member that was woken must do.
+    pub fn take_command(&mut self, id: MemberId) -> Option<PeerCommand> {
+        self.member(id)?.command.take()
+    }
+
+    /// The list of members, for its owner to give it more room or less.
+    pub fn member_list(&mut self) -> &mut R {
+        &mut self.member_list
     }
 
     /// Changes the addresses and the settings. No link is dropped.

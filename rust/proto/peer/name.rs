@@ -51,14 +51,14 @@ impl Name {
     };
 
     fn format(value: impl fmt::Display) -> Option<Self> {
-        let mut writer = Writer(Self::EMPTY);
+        let mut writer = NameWriter(Self::EMPTY);
         write!(writer, "{value}").ok().map(|()| writer.0)
     }
 }
 
-struct Writer(Name);
+struct NameWriter(Name);
 
-impl Write for Writer {
+impl Write for NameWriter {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         let start = usize::from(self.0.len);
         let room = self.0.bytes.get_mut(start..start + text.len());

@@ -10,9 +10,9 @@ use knet::work::WorkQueue;
 
 /// An id that has been told of `events`, and has taken none.
 fn told(events: &[(u32, i32)]) -> Result<CmId> {
-    let id = CmId::new(&init_net()?, idle_work()?)?;
+    let id = CmId::new(&*init_net()?, idle_work()?)?;
     for (kind, status) in events {
-        id.events().lock().note(CmEvent::new(*kind, *status));
+        id.events().note(CmEvent::new(*kind, *status));
     }
     Ok(id)
 }
@@ -50,7 +50,7 @@ mod suite {
         let mut end = End::resolving(address)?;
         settle();
         let id = end.link.id();
-        assert!(id.local().is_none() && id.remote().is_none() && id.device_port().is_none());
+        assert!(id.local().is_none() && id.remote().is_none() && id.device().is_none());
         assert_eq!(end.allocate_resources(), Err(EINVAL));
         end.expect(sys::RDMA_CM_EVENT_ADDR_RESOLVED)?;
         assert_eq!(end.link.id().remote(), Some(address));

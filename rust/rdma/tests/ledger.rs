@@ -47,9 +47,13 @@ impl Ledger {
 
     /// # Safety
     ///
-    /// `id` outlives every tag that is left.
+    /// `id` outlives every tag that is dropped before [`Self::stop_watching`].
     pub(super) unsafe fn watch(&self, id: &CmId) {
         self.watched.store(id.as_ptr(), Relaxed);
+    }
+
+    pub(super) fn stop_watching(&self) {
+        self.watched.store(null_mut(), Relaxed);
     }
 
     /// How many tags have not been dropped.

@@ -3,7 +3,8 @@
 //! Both ends of a connection, driven step by step from one thread.
 
 use super::ledger::{copy, Ledger, Tag};
-use crate::{Buffer, CmEvent, CmId, Completion, Depths, Endpoint, Parameters, QueuePairMut};
+use crate::{Buffer, Chunk, CmEvent, CmId, Completion, Depths, Endpoint, Parameters};
+use crate::{QueuePairMut, SendBuffer, Urgency};
 use core::net::{Ipv4Addr, SocketAddr};
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -33,7 +34,7 @@ pub(super) fn saying(data: &[u8]) -> Parameters<'_> {
 }
 
 fn bound(work: Arc<DelayedWork>) -> Result<CmId> {
-    let mut id = CmId::new(&init_net()?, work)?;
+    let mut id = CmId::new(&*init_net()?, work)?;
     id.bind((ADDRESS, 0).into(), false, false)?;
     Ok(id)
 }
@@ -71,12 +72,21 @@ impl Listener {
 pub(super) struct End {
     pub(super) link: Endpoint<Tag>,
     pub(super) ledger: Arc<Ledger>,
+    pub(super) bytes: SendBuffer<Tag>,
+    /// The offsets up to which they have been posted, and have completed.
+    pub(super) posted: u64,
+    pub(super) completed: u64,
 }
 
 impl End {
     fn new(id: CmId) -> Result<Self> {
-        let (link, ledger) = (Endpoint::new(id), Ledger::new()?);
-        Ok(Self { link, ledger })
+        Ok(Self {
+            link: Endpoint::new(id),
+            ledger: Ledger::new()?,
+            bytes: SendBuffer::new()?,
+            posted: 0,
+            completed: 0,
+        })
     }
 
     /// An end that has begun to resolve `destination`.
@@ -134,29 +144,38 @@ impl End {
 
     pub(super) fn supply(&mut self, orders: &[u8]) -> Result {
         orders.iter().try_for_each(|order| {
-            let chunk = self.ledger.buffer(*order)?;
-            self.qp().map(|mut qp| qp.supply(chunk))
+            let chunk = Chunk::new(self.ledger.buffer(*order)?, Urgency::Needed)?;
+            self.bytes.supply(chunk);
+            Ok(())
         })
     }
 
     /// Appends `bytes`, to as many chunks as they need.
     pub(super) fn write(&mut self, mut bytes: &[u8]) -> Result {
-        let mut qp = self.qp()?;
         while !bytes.is_empty() {
-            let (now, later) = bytes.split_at(qp.send().room().min(bytes.len()));
-            if now.is_empty() || !qp.append(now.len(), copy(now)) {
-                return Err(ENOBUFS);
-            }
+            let mut chunk = self.bytes.reserve().ok_or(ENOBUFS)?;
+            let (now, later) = bytes.split_at(chunk.room().min(bytes.len()));
+            chunk.append(now.len(), |room| {
+                copy(now)(room).then_some(()).ok_or(EFAULT)
+            })?;
+            self.bytes.commit(chunk)?;
             bytes = later;
         }
         Ok(())
     }
 
-    /// Posts one message.
+    /// How many of the bytes that have not been posted one message can take.
+    pub(super) fn gatherable(&self) -> usize {
+        (self.link.qp()).map_or(0, |qp| qp.send().gatherable(&self.bytes, self.posted))
+    }
+
+    /// Posts one message, of `header` and the next `len` bytes.
     pub(super) fn send(&mut self, header: &[u8], len: usize) -> Result {
-        let mut qp = self.qp()?;
-        let mut chain = qp.begin_chain();
-        chain.send(header, len).and_then(|()| chain.post())
+        let mut qp = self.link.qp_mut().ok_or(ENOTCONN)?;
+        let (mut chain, end) = (qp.begin_chain(), self.posted + len as u64);
+        chain.send(header, &self.bytes, self.posted..end)?;
+        self.posted = end;
+        chain.post()
     }
 
     #[track_caller]
@@ -165,13 +184,15 @@ impl End {
         wait_for(|| qp.poll())
     }
 
-    /// Waits for the next completion, which must be that of a send.
+    /// Waits for the next completion, which must be that of a send, and releases its bytes.
     #[track_caller]
     pub(super) fn sent(&mut self) -> Result<usize> {
-        match self.completion()? {
-            Completion::Sent(len) => Ok(len),
-            _ => Err(EPROTO),
-        }
+        let Completion::Sent(len) = self.completion()? else {
+            return Err(EPROTO);
+        };
+        self.completed += len as u64;
+        self.bytes.release(self.completed);
+        Ok(len)
     }
 
     /// Waits for the next completion, which must be that of a receive.
@@ -183,12 +204,14 @@ impl End {
         }
     }
 
-    /// Drops the connection, which must have every buffer that is left. Returns whether
-    /// it freed each of them once, and after its queue pair.
+    /// Drops the connection and then the bytes, which must have every buffer that is left. Returns
+    /// whether each was freed once, and after the queue pair.
     pub(super) fn closes_cleanly(self) -> bool {
         // SAFETY: A connection drops its id last. If it did not, KASAN would report it.
         unsafe { self.ledger.watch(self.link.id()) };
         drop(self.link);
+        self.ledger.stop_watching();
+        drop(self.bytes);
         self.ledger.is_settled()
     }
 }

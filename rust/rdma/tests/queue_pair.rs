@@ -75,29 +75,61 @@ mod suite {
     }
 
     #[test]
-    fn arming_wakes_the_work_for_a_later_completion_or_a_missed_one() -> Result {
+    fn each_completion_wakes_the_work() -> Result {
         static QUEUE: WorkQueue = WorkQueue::closed();
         let worker = Worker::new(&QUEUE)?;
         let (mut near, mut far) = pair_waking(worker.work.clone())?;
         far.post_receives(2)?;
-        let runs = worker.runs_so_far();
-        far.qp()?.arm();
-        near.send(b"awaited", 0)?;
-        worker.ended().reaches(runs + 1)?;
-        assert_eq!(far.received()?.filled(), b"awaited");
+        for text in [&b"first"[..], b"second"] {
+            let runs = worker.runs_so_far();
+            near.send(text, 0)?;
+            worker.ended().reaches(runs + 1)?;
+            assert_eq!(far.received()?.filled(), text);
+        }
+        Ok(())
+    }
 
-        near.send(b"missed", 0)?;
-        assert_eq!((near.sent(), near.sent()), (Ok(0), Ok(0)));
-        let runs = worker.runs_so_far();
-        far.qp()?.arm();
-        worker.ended().reaches(runs + 1)?;
-        assert_eq!(far.received()?.filled(), b"missed");
+    #[test]
+    fn queue_pairs_share_completion_queues_and_each_gets_its_own_completions() -> Result {
+        let mut pairs = KVec::new();
+        // There are more than the lab's devices have vectors.
+        for _ in 0..6 {
+            pairs.push(pair()?, GFP_KERNEL)?;
+        }
+        for (number, (near, far)) in (0..).zip(pairs.iter_mut()) {
+            far.post_receives(1)?;
+            near.send(&[number], 0)?;
+        }
+        // SAFETY: The id is alive, and so is its queue pair.
+        let cq = |end: &End| unsafe { (*(*end.link.id().as_ptr()).qp).recv_cq };
+        let first = cq(&pairs[0].0);
+        let ends = pairs.iter().flat_map(|(near, far)| [near, far]);
+        assert!(ends.filter(|end| cq(end) == first).count() > 1);
+        // Its completions are left behind, and must reach no other.
+        drop(pairs.remove(0)?);
+        for (number, (near, far)) in (1..).zip(pairs.iter_mut()) {
+            assert_eq!(far.received()?.filled(), [number]);
+            assert_eq!(near.sent()?, 0);
+            assert!(near.qp()?.poll().is_none() && far.qp()?.poll().is_none());
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_message_can_be_polled_as_soon_as_the_disconnect_after_it_is_taken() -> Result {
+        let (mut near, mut far) = pair()?;
+        far.post_receives(1)?;
+        near.send(b"last words", 0)?;
+        near.sent()?;
+        drop(near);
+        far.expect(sys::RDMA_CM_EVENT_DISCONNECTED)?;
+        assert!(matches!(far.qp()?.poll(), Some(Completion::Received(_))));
         Ok(())
     }
 
     #[test]
     fn a_queue_pair_needs_a_device_and_a_handshake_needs_a_queue_pair() -> Result {
-        let mut link = Endpoint::new(CmId::new(&init_net()?, idle_work()?)?);
+        let mut link = Endpoint::new(CmId::new(&*init_net()?, idle_work()?)?);
         let mut end = End::lone()?;
         let refused = link.create_qp(DEPTHS, end.ledger.buffer(HEADERS)?).err();
         assert_eq!(refused, Some(EINVAL));

@@ -2,20 +2,16 @@
 
 //! How bytes become messages.
 
-use super::ledger::copy;
 use super::loopback::{pair, End, DEPTH};
+use crate::SendBuffer;
 use kernel::prelude::*;
 
 const TEXT: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789ABCD";
 
-/// The bytes that are unsent and posted, and the requests in flight.
-fn counts(end: &mut End) -> Result<(usize, usize, usize)> {
-    let qp = end.qp()?;
-    Ok((
-        qp.send().unsent(),
-        qp.send().posted(),
-        qp.send().in_flight(),
-    ))
+/// The bytes that can be gathered next and that are posted, and the requests in flight.
+fn counts(end: &mut End) -> Result<(usize, u64, usize)> {
+    let in_flight = end.qp()?.send().in_flight();
+    Ok((end.gatherable(), end.posted - end.completed, in_flight))
 }
 
 #[kunit_tests(rdma_send_queue)]
@@ -52,9 +48,12 @@ mod suite {
         far.post_receives(DEPTH)?;
         near.supply(&[3; 2])?;
         near.write(&TEXT[..10])?;
-        let mut qp = near.qp()?;
+        let mut qp = near.link.qp_mut().ok_or(ENOTCONN)?;
         let mut chain = qp.begin_chain();
-        (1..=DEPTH).try_for_each(|len| chain.send(b"", len))?;
+        for offsets in [0..1, 1..3, 3..6, 6..10] {
+            near.posted = offsets.end;
+            chain.send(b"", &near.bytes, offsets)?;
+        }
         knet::tests::settle();
         assert!(far.qp()?.poll().is_none());
         drop(chain);
@@ -67,19 +66,45 @@ mod suite {
     }
 
     #[test]
-    fn a_message_takes_at_most_three_chunks() -> Result {
+    fn a_message_takes_no_more_chunks_than_the_device_gathers() -> Result {
         let (mut near, mut far) = pair()?;
         far.post_receives(2)?;
-        near.supply(&[3; 5])?;
+        near.supply(&[1; 20])?;
         near.write(TEXT)?;
-        assert_eq!(near.qp()?.send().gatherable(), 24);
-        assert_eq!(near.send(b"", 25), Err(EINVAL));
-        near.send(b"", 7)?;
-        assert_eq!(near.qp()?.send().gatherable(), 17);
-        near.send(b"", 17)?;
-        assert_eq!(near.qp()?.send().gatherable(), 16);
-        assert_eq!(far.received()?.filled(), &TEXT[..7]);
-        assert_eq!(far.received()?.filled(), &TEXT[7..24]);
+        let most = near.gatherable();
+        assert!((2..=32).contains(&most));
+        assert_eq!(near.send(b"", most + 1), Err(EINVAL));
+        near.send(b"", 1)?;
+        assert_eq!(near.gatherable(), most - 1);
+        near.send(b"", most - 1)?;
+        assert_eq!(far.received()?.filled(), &TEXT[..1]);
+        assert_eq!(far.received()?.filled(), &TEXT[1..most]);
+        Ok(())
+    }
+
+    #[test]
+    fn bytes_outlive_their_connection_and_can_be_sent_on_another() -> Result {
+        let ((mut old, _dead), (mut near, mut far)) = (pair()?, pair()?);
+        old.supply(&[3; 2])?;
+        old.write(&TEXT[..12])?;
+        old.send(b"", 10)?;
+        drop(old.link);
+        (near.bytes, near.posted) = (old.bytes, 4);
+        far.post_receives(1)?;
+        near.send(b"", 8)?;
+        assert_eq!(far.received()?.filled(), &TEXT[4..12]);
+        Ok(())
+    }
+
+    #[test]
+    fn bytes_that_have_been_released_cannot_be_sent_again() -> Result {
+        let mut end = End::lone()?;
+        end.supply(&[3; 2])?;
+        end.write(&TEXT[..12])?;
+        end.bytes.release(9);
+        assert_eq!((end.gatherable(), end.send(b"", 1)), (0, Err(EINVAL)));
+        end.posted = 8;
+        assert_eq!(end.gatherable(), 4);
         Ok(())
     }
 
@@ -96,7 +121,7 @@ mod suite {
         }
         assert!(!near.qp()?.send().can_post());
         assert_eq!(near.send(&[0xff; 64], 1), Err(EINVAL));
-        assert_eq!(counts(&mut near)?, (1, DEPTH, DEPTH));
+        assert_eq!(counts(&mut near)?, (1, DEPTH as u64, DEPTH));
         for (header, byte) in (0..).zip(*b"abcd") {
             let message = far.received()?;
             assert_eq!(
@@ -114,6 +139,9 @@ mod suite {
         end.write(b"abc")?;
         assert!(end.send(b"1:", 3).is_err());
         assert_eq!(counts(&mut end)?, (0, 3, 1));
+        // The send alone holds the chunk now. The other buffer is that of the headers.
+        end.bytes = SendBuffer::NONE;
+        assert_eq!(end.ledger.live(), 2);
         assert!(end.closes_cleanly());
         Ok(())
     }
@@ -129,9 +157,9 @@ mod suite {
         near.send(b"", 3)?;
         assert_eq!(far.received()?.filled(), b"abcde");
         assert_eq!(far.received()?.filled(), b"fgh");
-        assert_eq!(near.qp()?.send().room(), 0);
-        assert_eq!((near.sent()?, near.qp()?.send().room()), (5, 0));
-        assert_eq!((near.sent()?, near.qp()?.send().room()), (3, 8));
+        assert_eq!(near.bytes.room(), 0);
+        assert_eq!((near.sent()?, near.bytes.room()), (5, 0));
+        assert_eq!((near.sent()?, near.bytes.room()), (3, 8));
         Ok(())
     }
 
@@ -147,19 +175,18 @@ mod suite {
             (seed >> 16) as usize % bound
         };
         while read < 1000 {
-            let mut qp = near.qp()?;
+            let in_flight = near.qp()?.send().in_flight();
             match below(4) {
-                0 | 1 if qp.send().room() > 0 => {
+                0 | 1 if near.bytes.room() > 0 => {
                     let bytes: [u8; 32] = core::array::from_fn(|index| byte(written + index));
-                    let len = 1 + below(qp.send().room());
-                    assert!(qp.append(len, copy(&bytes[..len])));
+                    let len = 1 + below(near.bytes.room());
+                    near.write(&bytes[..len])?;
                     written += len;
                 }
-                2 if qp.send().can_post() && qp.send().unsent() > 0 => {
-                    let len = 1 + below(qp.send().gatherable());
-                    near.send(b"", len)?;
+                2 if in_flight < DEPTH && near.gatherable() > 0 => {
+                    near.send(b"", 1 + below(near.gatherable()))?;
                 }
-                3 if qp.send().in_flight() > 0 => {
+                3 if in_flight > 0 => {
                     let (len, message) = (near.sent()?, far.received()?);
                     assert!(message
                         .filled()
@@ -171,21 +198,48 @@ mod suite {
                 }
                 _ => {}
             }
-            assert_eq!(near.qp()?.send().unacknowledged(), written - read);
+            let unsent = near.bytes.segments_from(near.posted);
+            let unsent: usize = unsent
+                .map(|(segment, skipped)| segment.len() - skipped)
+                .sum();
+            assert_eq!(
+                unsent as u64 + near.posted - near.completed,
+                (written - read) as u64
+            );
         }
         assert!(near.closes_cleanly() && far.closes_cleanly());
         Ok(())
     }
 
     #[test]
-    fn an_append_that_fails_takes_no_chunk() -> Result {
+    fn an_append_that_fails_or_is_reverted_takes_no_chunk() -> Result {
         let mut end = End::lone()?;
-        assert!(!end.qp()?.append(1, |_| true));
+        assert!(end.bytes.reserve().is_none());
         end.supply(&[3])?;
-        let mut qp = end.qp()?;
-        assert!(!qp.append(9, |_| true) && !qp.append(8, |_| false));
-        assert_eq!((qp.send().room(), qp.send().unsent()), (8, 0));
-        assert!(qp.send().lacks(4));
+        let mut chunk = end.bytes.reserve().ok_or(ENOBUFS)?;
+        assert_eq!(chunk.append(9, |_| Ok(())), Err(ENOSPC));
+        assert_eq!(chunk.append(8, |_| Err(EFAULT)), Err(EFAULT));
+        chunk.append(8, |_| Ok(()))?;
+        chunk.revert();
+        end.bytes.commit(chunk)?;
+        assert_eq!((end.bytes.room(), end.gatherable()), (8, 0));
+        assert!(end.bytes.wants_chunk(4));
+        Ok(())
+    }
+
+    #[test]
+    fn a_chunk_that_is_reserved_while_its_bytes_are_released_is_not_lost() -> Result {
+        let mut end = End::lone()?;
+        end.supply(&[3])?;
+        end.write(b"abc")?;
+        let mut chunk = end.bytes.reserve().ok_or(ENOBUFS)?;
+        end.bytes.release(3);
+        chunk.append(5, |_| Ok(()))?;
+        end.bytes.commit(chunk)?;
+        end.posted = 3;
+        assert_eq!((end.gatherable(), end.bytes.room()), (5, 0));
+        end.bytes.release(8);
+        assert_eq!(end.bytes.room(), 8);
         Ok(())
     }
 
@@ -193,11 +247,11 @@ mod suite {
     fn the_largest_spare_is_used_first_and_a_trim_keeps_the_smallest() -> Result {
         let mut end = End::lone()?;
         end.supply(&[4, 6, 3, 5])?;
-        let mut qp = end.qp()?;
-        assert!(qp.send().room() == 64 && qp.send().lacks(7) && !qp.send().lacks(6));
-        qp.trim();
-        qp.trim();
-        assert_eq!(qp.send().room(), 8);
+        let bytes = &mut end.bytes;
+        assert!(bytes.room() == 64 && bytes.wants_chunk(7) && !bytes.wants_chunk(6));
+        bytes.trim();
+        bytes.trim();
+        assert_eq!(bytes.room(), 8);
         // The other is that of the headers.
         assert_eq!(end.ledger.live(), 2);
         Ok(())
@@ -208,9 +262,9 @@ mod suite {
         let mut end = End::lone()?;
         end.supply(&[3; 47])?;
         end.write(TEXT)?;
-        assert!(end.qp()?.send().wants_chunk());
+        assert!(end.bytes.wants_chunk(4));
         end.supply(&[3; 2])?;
-        assert!(!end.qp()?.send().wants_chunk());
+        assert!(!end.bytes.wants_chunk(4));
         assert_eq!(end.ledger.live(), 1 + 48);
         end.write(&[0; 48 * 8 - TEXT.len()])?;
         assert_eq!(end.write(b"a"), Err(ENOBUFS));

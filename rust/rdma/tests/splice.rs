@@ -3,6 +3,7 @@
 //! Sending from a caller's pages.
 
 use super::loopback::{pair, End, DEPTH};
+use crate::SpliceAllowance;
 use core::ops::Range;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
@@ -11,12 +12,13 @@ use knet::tests::PageOwner;
 const TEXT: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 fn allow(end: &mut End, bytes: usize) -> Result {
-    let tag = end.ledger.tag()?;
-    end.qp()?.allow_splicing(bytes, tag)
+    let allowance = SpliceAllowance::new(bytes, end.ledger.tag()?)?;
+    end.bytes.allow_splicing(allowance);
+    Ok(())
 }
 
 fn splice(end: &mut End, page_owner: &PageOwner, bytes: Range<usize>) -> Result {
-    end.qp()?.splice(page_owner.fragment(bytes)?)
+    end.bytes.splice(page_owner.fragment(bytes)?)
 }
 
 #[kunit_tests(rdma_splice)]
@@ -40,7 +42,7 @@ mod suite {
             near.send(b"", whole.len())?;
             assert_eq!(far.received()?.filled(), whole);
         }
-        assert_eq!(near.qp()?.send().unsent(), 0);
+        assert_eq!(near.gatherable(), 0);
         Ok(())
     }
 
@@ -53,7 +55,8 @@ mod suite {
         near.send(b"", 5)?;
         assert_eq!((near.sent()?, page_owner.spliced_pages()), (5, 1));
         near.send(b"", 3)?;
-        assert_eq!(page_owner.spliced_pages(), 1);
+        // The buffer has a reference, and so has the send.
+        assert_eq!(page_owner.spliced_pages(), 2);
         assert_eq!((near.sent()?, page_owner.spliced_pages()), (3, 0));
         Ok(())
     }
@@ -64,7 +67,7 @@ mod suite {
         far.post_receives(1)?;
         allow(&mut near, TEXT.len() * PAGE_SIZE)?;
         (0..TEXT.len()).try_for_each(|at| splice(&mut near, &page_owner, at..at + 1))?;
-        let most = near.qp()?.send().gatherable();
+        let most = near.gatherable();
         assert!((1..=16).contains(&most));
         assert_eq!(near.send(b":", most + 1), Err(EINVAL));
         near.send(b":", most)?;
@@ -81,10 +84,7 @@ mod suite {
         // The first has too many bytes, and the second finds no place.
         assert_eq!(splice(&mut end, &page_owner, 1..PAGE_SIZE), Err(ENOBUFS));
         assert!(splice(&mut end, &page_owner, 0..1).is_err());
-        assert_eq!(
-            (end.qp()?.send().unsent(), page_owner.spliced_pages()),
-            (2, 1)
-        );
+        assert_eq!((end.gatherable(), page_owner.spliced_pages()), (2, 1));
         Ok(())
     }
 
@@ -92,14 +92,14 @@ mod suite {
     fn a_trim_ends_the_allowance_only_if_nothing_is_spliced() -> Result {
         let (mut end, page_owner) = (End::lone()?, PageOwner::new(TEXT)?);
         allow(&mut end, PAGE_SIZE)?;
-        end.qp()?.trim();
+        end.bytes.trim();
         // What is left is the buffer of the headers.
-        assert_eq!((end.qp()?.send().allowance(), end.ledger.live()), (0, 1));
+        assert_eq!((end.bytes.allowance(), end.ledger.live()), (0, 1));
         allow(&mut end, PAGE_SIZE)?;
         splice(&mut end, &page_owner, 0..1)?;
-        end.qp()?.trim();
+        end.bytes.trim();
         assert_eq!(
-            (end.qp()?.send().allowance(), page_owner.spliced_pages()),
+            (end.bytes.allowance(), page_owner.spliced_pages()),
             (PAGE_SIZE, 1)
         );
         assert!(end.closes_cleanly());

@@ -66,7 +66,6 @@ mod suite {
         let (mut near, mut far) = pair()?;
         load(&mut near).and(load(&mut far))?;
         for end in [&mut near, &mut far] {
-            end.qp()?.arm();
             end.qp()?.register_region()?;
             (1..DEPTH).try_for_each(|_| end.send(b"header", 2))?;
         }

@@ -1,117 +1,108 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One link: a CM id, a queue pair and their buffers. It is never repaired.
+//! A link: one CM id, its queue pair and its receives. It is never repaired.
 
-mod flow_control;
 mod handshake;
-mod inbound;
-mod receipts;
+mod owner;
 mod route;
-mod transfer;
-mod write;
 
-pub(crate) use flow_control::FlowControl;
-pub(crate) use handshake::{claim, hello, parameters, reply, request};
-pub(crate) use inbound::Inbound;
-pub(crate) use receipts::Outstanding;
+pub(crate) use handshake::{parameters, Handshake};
+pub(crate) use owner::{CountedLink, LinkOwner};
 pub(crate) use route::Route;
-pub(crate) use transfer::Counters;
-pub(crate) use write::Pass;
 
-use crate::memory::{ChargedBuffer, MemoryCharge, SocketMemory};
+use crate::memory::{ChargedBuffer, MemoryCharge};
 use kernel::prelude::*;
-use kernel::sync::Arc;
 use knet::namespace::Net;
 use knet::neighbour::Neighbour;
+use proto::connection::Connection;
+use proto::dialect::{Profile, Transmit};
 use proto::peer::{Mac, Path};
-use proto::time::Time;
-use proto::watchdog::Watchdog;
-use proto::wire::Proposal;
-use rdma::{CmId, Endpoint, QueuePairMut};
-use receipts::Receipts;
+use proto::wire::{Rejection, Terms, MIN_ORDER};
+use rdma::{Completion, Device, Endpoint, QueuePairMut, RemoteRegion, SendBuffer};
 
+/// The most work requests in a send queue. Drivers round one more up to a power of two.
+const SENDS: usize = 15;
+
+/// None of its methods sleeps, but dropping it does. [`Handshake`] has those that set it up.
 pub(crate) struct Link {
-    pub(crate) rdma: Endpoint<MemoryCharge>,
-    memory: Arc<SocketMemory>,
-    overhead: Option<MemoryCharge>,
-    /// Our request or reply.
-    ours: Proposal,
-    /// How many seconds a heartbeat of this link alone may go unanswered. A connector
-    /// has it from its peer even if it sends no hello.
-    pub(crate) link_timeout: u16,
-    /// The depth of the receive queue.
-    receives: usize,
+    pub(crate) endpoint: Endpoint<MemoryCharge>,
+    /// That of the dialect which is agreed, or until then preferred.
+    pub(crate) profile: Profile,
+    /// The request that made this link, until it has been answered.
+    request: Option<Terms>,
     /// Receives that wait for the reply to choose a dialect.
     unposted: KVVec<ChargedBuffer>,
-    /// Set once the dialect is agreed.
-    pub(crate) flow_control: Option<FlowControl>,
-    /// Set if a completion does not prove arrival.
-    receipts: Option<Receipts>,
-    pub(crate) watchdog: Watchdog,
-    /// When the other end last gave a sign of life.
-    pub(crate) heard: Time,
-    /// How many sends the last heartbeat still has to wait behind.
-    ahead: usize,
-    /// When data last moved, unless the buffers have been trimmed since.
-    busy: Option<Time>,
-    /// When the bytes to send last made progress, or began to wait.
-    pub(crate) advanced: Time,
-    /// The last write found no memory for another chunk.
-    starved: bool,
+    overhead: Option<MemoryCharge>,
+    // Dropped after the id has let go of its port.
+    counted: CountedLink,
 }
 
 impl Link {
-    pub(crate) fn new(
-        id: CmId,
-        memory: Arc<SocketMemory>,
-        ours: Proposal,
-        link_timeout: u16,
-        now: Time,
-    ) -> Self {
-        Self {
-            rdma: Endpoint::new(id),
-            memory,
-            overhead: None,
-            ours,
-            link_timeout,
-            receives: 0,
-            unposted: KVVec::new(),
-            flow_control: None,
-            receipts: None,
-            watchdog: Watchdog::default(),
-            heard: now,
-            ahead: 0,
-            busy: None,
-            advanced: now,
-            starved: false,
-        }
+    /// The most completions that can wait at once, a failure included.
+    pub(crate) fn most_completions(&self) -> usize {
+        SENDS + self.profile.receives + 1
     }
 
-    fn qp(&mut self) -> Result<QueuePairMut<'_, MemoryCharge>> {
-        self.rdma.qp_mut().ok_or(ENOTCONN)
+    pub(crate) fn poll(&mut self) -> Option<Completion<MemoryCharge>> {
+        self.endpoint.qp_mut()?.poll()
+    }
+
+    pub(crate) fn post_receive(&mut self, buffer: ChargedBuffer) -> Result {
+        self.qp()?.post_receive(buffer)
+    }
+
+    /// Posts every request that `connection` has due, with its bytes from `bytes`.
+    pub(crate) fn transmit(
+        &mut self,
+        connection: &mut Connection,
+        bytes: &SendBuffer<MemoryCharge>,
+    ) -> Result {
+        let region = self.profile.region;
+        let mut qp = self.qp()?;
+        let resizable = connection.window().is_some();
+        let orders = || qp.receive().orders().take_while(|_| resizable);
+        let orders = orders().min().unwrap_or(MIN_ORDER)..=orders().max().unwrap_or(MIN_ORDER);
+        let mut chain = qp.begin_chain();
+        while chain.queue().can_post() {
+            let offset = connection.sent().posted;
+            let gatherable = chain.queue().gatherable(bytes, offset);
+            match connection.poll_transmit(gatherable, orders.clone()) {
+                Some(Transmit::Send {
+                    header,
+                    header_len,
+                    payload,
+                }) => chain.send(
+                    &header[..header_len],
+                    bytes,
+                    offset..offset + payload as u64,
+                )?,
+                Some(Transmit::Read) => {
+                    let (address, key) = region.ok_or(EINVAL)?;
+                    chain.read_region(RemoteRegion { address, key })?;
+                }
+                None => break,
+            }
+        }
+        chain.post()
     }
 
     /// Whether the interface that the link uses has been deleted, or is about to be.
     pub(crate) fn interface_is_gone(&self, net: &Net) -> bool {
-        let index = self.rdma.id().interface().filter(|index| *index != 0);
+        let index = self.endpoint.id().interface().filter(|index| *index != 0);
         index.is_some_and(|index| knet::interface::is_gone(net, index))
     }
 
     /// The hardware address that the server's address has now, if it is a neighbour.
     pub(crate) fn neighbour(&self, net: &Net) -> Option<Mac> {
-        let id = self.rdma.id();
-        Neighbour::with(
-            net,
-            id.remote()?.ip(),
-            id.interface()?,
-            Neighbour::hardware_address,
-        )?
+        let id = self.endpoint.id();
+        let (ip, interface) = (id.remote()?.ip(), id.interface()?);
+        Neighbour::with(net, ip, interface, Neighbour::hardware_address)?
     }
 
     /// How the server is reached, once its address is resolved. There is none if
     /// the neighbour has changed since.
     pub(crate) fn path(&self, net: &Net) -> Option<Path> {
-        let (id, mac) = (self.rdma.id(), self.neighbour(net));
+        let (id, mac) = (self.endpoint.id(), self.neighbour(net));
         let (ip, interface) = (id.remote()?.ip(), id.interface()?);
         // An entry for an address that is now here, or behind a router, is left over.
         // A search for it must end now: its failure would raise `UNREACHABLE` on this link.
@@ -124,7 +115,24 @@ impl Link {
             ip,
             interface,
             mac,
-            watched: id.is_roce(),
+            watched: id.device().is_some_and(Device::is_roce),
         })
+    }
+
+    fn qp(&mut self) -> Result<QueuePairMut<'_, MemoryCharge>> {
+        self.endpoint.qp_mut().ok_or(ENOTCONN)
+    }
+
+    /// If the request has not been answered, tells its sender to try again.
+    fn reject(&mut self) {
+        if self.request.take().is_some() {
+            self.endpoint.reject(&Rejection::Busy.encode());
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.reject();
     }
 }

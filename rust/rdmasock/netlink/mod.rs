@@ -7,17 +7,12 @@ mod peers;
 mod ping;
 mod sockets;
 
-use crate::explain::{self, CauseText};
+use crate::event::CHANNEL;
 use crate::params;
-use crate::peer::PeerEvent;
 use core::net::IpAddr;
 use kernel::prelude::*;
-use knet::genetlink::{Access, Attribute, Channel, Command, Failure, Family, Message};
+use knet::genetlink::{Access, Attribute, Command, Failure, Family};
 use knet::genetlink::{FamilyRegistration, Handler, Request, Rule};
-use knet::namespace::Net;
-use proto::cause::Cause;
-
-static CHANNEL: Channel = Channel::closed();
 
 const ADDRESS: Rule = Rule::Binary(4, 16);
 
@@ -79,19 +74,6 @@ pub(crate) fn register(module: &'static ThisModule) -> Result<FamilyRegistration
     CHANNEL.open::<NetlinkFamily>(module)
 }
 
-pub(crate) fn announce(net: &Net, event: &PeerEvent) {
-    CHANNEL.send(net, sys::RDMASOCK_CMD_EVENT, |message| {
-        message.u32(sys::RDMASOCK_A_EVENT_KIND, event.kind())?;
-        message.text(sys::RDMASOCK_A_EVENT_PEER, event.name.as_str())?;
-        message.address(sys::RDMASOCK_A_EVENT_ADDRESS, event.address)?;
-        message.uint(sys::RDMASOCK_A_EVENT_TIME_NS, event.time.0)?;
-        if let Some(outage) = event.outage() {
-            message.uint(sys::RDMASOCK_A_EVENT_OUTAGE_MS, outage.as_millis())?;
-        }
-        put_cause(message, sys::RDMASOCK_A_EVENT_CAUSE, event.cause())
-    });
-}
-
 fn info(request: &Request<'_>) -> Result<(), Failure> {
     Ok(request.reply(|message| {
         message.u32(sys::RDMASOCK_A_INFO_PROTOCOL, params::protocol().into())?;
@@ -99,22 +81,6 @@ fn info(request: &Request<'_>) -> Result<(), Failure> {
             peers::put_settings(nest, &params::default_settings())
         })
     })?)
-}
-
-fn put_cause(message: &mut Message<'_>, id: u32, cause: Option<Cause>) -> Result {
-    let Some(cause) = cause else { return Ok(()) };
-    message.nest(id, |nest| {
-        nest.u32(sys::RDMASOCK_A_CAUSE_KIND, explain::kind(cause))?;
-        if let Cause::Cm { event, status } = cause {
-            nest.u32(sys::RDMASOCK_A_CAUSE_CM_EVENT, event)?;
-            nest.bytes(sys::RDMASOCK_A_CAUSE_CM_STATUS, &status.to_ne_bytes())?;
-        } else if let Cause::Completion(status) = cause {
-            nest.u32(sys::RDMASOCK_A_CAUSE_WC_STATUS, status)?;
-        }
-        let errno = explain::errno(cause).to_errno().unsigned_abs();
-        nest.u32(sys::RDMASOCK_A_CAUSE_ERRNO, errno)?;
-        nest.text(sys::RDMASOCK_A_CAUSE_TEXT, CauseText(cause))
-    })
 }
 
 fn address(attribute: &Attribute<'_>) -> Result<IpAddr, Failure> {

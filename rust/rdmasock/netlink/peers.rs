@@ -2,9 +2,9 @@
 
 //! The commands on peers.
 
-use super::{address, put_cause, ADDRESS};
-use crate::namespace::Namespace;
-use crate::peer::{Peer, TableError};
+use super::{address, ADDRESS};
+use crate::explain::put_cause;
+use crate::peer::{Peer, Peers, TableError};
 use crate::{clock, dialect, params};
 use core::ops::RangeInclusive;
 use kernel::prelude::*;
@@ -89,7 +89,7 @@ fn name(request: &Request<'_>) -> Result<Name, Failure> {
 }
 
 fn find(request: &Request<'_>) -> Result<Arc<Peer>, Failure> {
-    let peer = Namespace::of(&request.net)?.peer(&name(request)?);
+    let peer = Peers::of(&request.net)?.peer(&name(request)?);
     peer.ok_or_else(|| refusal(request, TableError::NoSuchPeer))
 }
 
@@ -164,18 +164,17 @@ pub(super) fn add(request: &Request<'_>) -> Result<(), Failure> {
     request.require(sys::RDMASOCK_A_PEER_ADDRESS)?;
     let addresses = addresses(request)?.ok_or(EINVAL)?;
     let settings = settings(request, params::default_settings())?;
-    (Namespace::of(&request.net)?.add_peer(name, addresses, settings))
+    (Peers::of(&request.net)?.add_peer(name, addresses, settings))
         .map_err(|error| refusal(request, error))
 }
 
 pub(super) fn set(request: &Request<'_>) -> Result<(), Failure> {
     let change = |old, base| Ok((addresses(request)?.unwrap_or(old), settings(request, base)?));
-    Namespace::of(&request.net)?.set_peer(&name(request)?, change, |error| refusal(request, error))
+    Peers::of(&request.net)?.set_peer(&name(request)?, change, |error| refusal(request, error))
 }
 
 pub(super) fn delete(request: &Request<'_>) -> Result<(), Failure> {
-    (Namespace::of(&request.net)?.delete_peer(&name(request)?))
-        .map_err(|error| refusal(request, error))
+    (Peers::of(&request.net)?.delete_peer(&name(request)?)).map_err(|error| refusal(request, error))
 }
 
 pub(super) fn failover(request: &Request<'_>) -> Result<(), Failure> {
@@ -204,7 +203,7 @@ pub(super) fn get(request: &Request<'_>) -> Result<(), Failure> {
 }
 
 pub(super) fn dump(dump: &mut Dump<'_>) -> Result {
-    for peer in Namespace::of(&dump.net)?.peers_from(dump.cursor) {
+    for peer in Peers::of(&dump.net)?.peers_from(dump.cursor) {
         dump.cursor = peer.id;
         dump.entry(|message| put_peer(message, &peer))?;
     }

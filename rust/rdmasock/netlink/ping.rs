@@ -4,7 +4,7 @@
 
 use super::{address, Printable, ADDRESS};
 use crate::link::Route;
-use crate::namespace::Namespace;
+use crate::peer::Peers;
 use crate::probe::{Answer, Probe};
 use crate::{explain, params};
 use kernel::prelude::*;
@@ -58,7 +58,8 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
     let init = pin_init!(PendingPing { result <- new_mutex!(None), filled <- new_condvar!() });
     let slot = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
     let theirs = slot.clone();
-    Probe::start(&Namespace::of(&request.net)?, route, move |result| {
+    let peers = Peers::of(&request.net)?;
+    Probe::start(peers.weak_net.clone(), peers.node, route, move |result| {
         *theirs.result.lock() = Some(result);
         theirs.filled.notify_all();
     })?;

@@ -2,26 +2,26 @@
 
 //! The dump of sockets.
 
-use super::{put_cause, Printable};
+use super::Printable;
 use crate::dialect;
-use crate::namespace::Namespace;
-use crate::socket::Socket;
+use crate::explain::put_cause;
+use crate::socket::{Socket, SocketList};
 use core::net::SocketAddr;
 use kernel::prelude::*;
 use knet::genetlink::{Dump, Message};
 
 pub(super) fn dump(dump: &mut Dump<'_>) -> Result {
-    for socket in Namespace::of(&dump.net)?.sockets_from(dump.cursor) {
-        dump.cursor = socket.id;
+    for socket in SocketList::of(&dump.net)?.starting_at(dump.cursor) {
+        dump.cursor = socket.owner.id;
         dump.entry(|message| put_socket(message, &socket))?;
     }
     Ok(())
 }
 
 fn put_socket(message: &mut Message<'_>, socket: &Socket) -> Result {
-    let summary = socket.summary();
-    message.uint(sys::RDMASOCK_A_SOCKET_ID, socket.id)?;
-    if let Some(inode) = summary.inode {
+    let (summary, inode) = socket.summary();
+    message.uint(sys::RDMASOCK_A_SOCKET_ID, socket.owner.id)?;
+    if let Some(inode) = inode {
         message.uint(sys::RDMASOCK_A_SOCKET_INODE, inode as u64)?;
     }
     message.u32(sys::RDMASOCK_A_SOCKET_STATE, summary.state)?;
@@ -42,7 +42,7 @@ fn put_socket(message: &mut Message<'_>, socket: &Socket) -> Result {
         message.text(sys::RDMASOCK_A_SOCKET_DEVICE, Printable(&device))?;
     }
 
-    let owner = &socket.memory.owner;
+    let owner = &socket.owner.memory.owner;
     message.flag(sys::RDMASOCK_A_SOCKET_KERNEL, owner.kernel)?;
     message.u32(sys::RDMASOCK_A_SOCKET_UID, owner.process.uid())?;
     message.u32(sys::RDMASOCK_A_SOCKET_PID, owner.process.pid())?;
@@ -50,40 +50,34 @@ fn put_socket(message: &mut Message<'_>, socket: &Socket) -> Result {
         sys::RDMASOCK_A_SOCKET_COMMAND,
         Printable(owner.process.command()),
     )?;
-    message.uint(sys::RDMASOCK_A_SOCKET_MEMORY, socket.memory.used() as u64)?;
+    message.uint(
+        sys::RDMASOCK_A_SOCKET_MEMORY,
+        socket.owner.memory.used() as u64,
+    )?;
 
-    if let Some((ours, theirs)) = summary.credits {
+    if let Some((profile, (ours, theirs))) = summary.link {
         message.u32(
             sys::RDMASOCK_A_SOCKET_DIALECT,
-            dialect::number(summary.dialect),
+            dialect::number(Some(profile.dialect)),
         )?;
         message.u32(sys::RDMASOCK_A_SOCKET_SEND_CREDITS, ours)?;
         message.u32(sys::RDMASOCK_A_SOCKET_RECEIVE_CREDITS, theirs)?;
     }
-    if let Some(sizes) = summary.sizes {
+    if let Some(sizes) = summary.link.and_then(|(profile, _)| profile.sizes) {
         message.u32(sys::RDMASOCK_A_SOCKET_BUFFERS, sizes.count())?;
         message.u32(sys::RDMASOCK_A_SOCKET_BUFFER_SIZE, sizes.buffer_len())?;
     }
-    message.u32(sys::RDMASOCK_A_SOCKET_SEND_QUEUE, summary.send_queue as u32)?;
     message.u32(
-        sys::RDMASOCK_A_SOCKET_RECEIVE_QUEUE,
-        summary.receive_queue as u32,
+        sys::RDMASOCK_A_SOCKET_SEND_QUEUE,
+        summary.sent.undelivered() as u32,
     )?;
-    message.uint(
-        sys::RDMASOCK_A_SOCKET_BYTES_SENT,
-        summary.counters.bytes_sent,
-    )?;
-    message.uint(
-        sys::RDMASOCK_A_SOCKET_BYTES_RECEIVED,
-        summary.counters.bytes_received,
-    )?;
-    message.uint(
-        sys::RDMASOCK_A_SOCKET_MESSAGES_SENT,
-        summary.counters.messages_sent,
-    )?;
+    message.u32(sys::RDMASOCK_A_SOCKET_RECEIVE_QUEUE, summary.unread as u32)?;
+    message.uint(sys::RDMASOCK_A_SOCKET_BYTES_SENT, summary.sent.completed)?;
+    message.uint(sys::RDMASOCK_A_SOCKET_BYTES_RECEIVED, summary.received)?;
+    message.uint(sys::RDMASOCK_A_SOCKET_MESSAGES_SENT, summary.messages_sent)?;
     message.uint(
         sys::RDMASOCK_A_SOCKET_MESSAGES_RECEIVED,
-        summary.counters.messages_received,
+        summary.messages_received,
     )?;
     put_cause(message, sys::RDMASOCK_A_SOCKET_CAUSE, summary.failure)
 }

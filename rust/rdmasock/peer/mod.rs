@@ -2,24 +2,23 @@
 
 //! Peers: the rules of `proto::peer`, with a lock, a timer and a network.
 
-mod events;
 mod membership;
 mod notifier;
+mod subscribers;
 mod table;
 
-pub(crate) use events::Subscribers;
-pub use events::{PeerEvent, Subscriber};
-pub(crate) use membership::{MemberShared, Membership};
-pub(crate) use notifier::{NetEvents, NetNotifier};
-pub(crate) use table::{Table, TableError};
+pub(crate) use membership::Membership;
+pub(crate) use notifier::NetNotifier;
+pub use subscribers::Subscriber;
+pub(crate) use table::{Peers, TableError};
 
+use crate::event::PeerEvent;
 use crate::link::Route;
-use crate::namespace::Namespace;
 use crate::probe::{Answer, Probe};
-use crate::{clock, params, QUEUE};
-use core::net::IpAddr;
+use crate::{clock, params, queues};
+use core::net::{IpAddr, SocketAddr};
 use kernel::prelude::*;
-use kernel::sync::{new_mutex, Arc, Mutex};
+use kernel::sync::{new_spinlock, Arc, SpinLock};
 use knet::neighbour::Neighbour;
 use knet::work::{DelayedWork, Runnable};
 use membership::{MemberHandle, Members};
@@ -48,6 +47,8 @@ pub(crate) struct PeerState {
     used: Time,
     /// When the rules were last polled.
     polled: Time,
+    /// An address that the work item is to probe.
+    to_probe: Option<SocketAddr>,
 }
 
 impl PeerState {
@@ -76,45 +77,45 @@ impl PeerState {
 #[pin_data]
 pub(crate) struct Peer {
     pub(crate) id: u64,
-    namespace: Arc<Namespace>,
+    peers: Arc<Peers>,
     work: Arc<DelayedWork>,
     #[pin]
-    pub(crate) state: Mutex<PeerState>,
+    pub(crate) state: SpinLock<PeerState>,
 }
 
 impl Peer {
     /// An implicit peer, whose work item has not been started.
     #[inline(never)] // Its large frame stays off the stack of the rest of a connect.
-    fn new(namespace: Arc<Namespace>, id: u64, ip: IpAddr) -> Result<Arc<Self>> {
-        let work = DelayedWork::new(&QUEUE)?;
+    fn new(peers: Arc<Peers>, id: u64, ip: IpAddr) -> Result<Arc<Self>> {
+        let work = DelayedWork::new(&queues::PROMPT)?;
         let (addresses, seed) = (Addresses::implicit(ip), knet::context::random());
         let init = pin_init!(Self {
             id,
-            namespace,
+            peers,
             work,
-            state <- new_mutex!(PeerState {
+            state <- new_spinlock!(PeerState {
                 rules: Rules::new(Members::default(), addresses, params::default_settings(), seed),
                 chosen_name: None,
                 used: clock::now(),
                 polled: Time::default(),
+                to_probe: None,
             }),
         });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
 
-    /// Applies `f` to the rules, and carries out what follows from it.
+    /// Applies `f` to the rules, and carries out what follows from it. This does not sleep.
     pub(crate) fn drive<R>(&self, f: impl FnOnce(&mut Rules, &mut PeerContext<'_>) -> R) -> R {
-        let mut guard = self.state.lock();
-        let state = &mut *guard;
+        let state = &mut *self.state.lock();
         let (now, chosen_name) = (clock::now(), state.chosen_name);
         let first = state.rules.addresses().first();
-        let mut check = None;
+        let mut to_probe = None;
         let mut out = |action: PeerAction<'_, MemberHandle>| match action {
             PeerAction::Wake(member) => member.0.notify(),
             PeerAction::Report(change, address) => {
                 let name = chosen_name.unwrap_or_else(|| Name::implicit(first));
                 let time = now;
-                self.namespace.announce(&PeerEvent {
+                self.peers.announce(&PeerEvent {
                     name,
                     change,
                     address,
@@ -126,7 +127,7 @@ impl Peer {
             PeerAction::AnnounceSelf(ip, interface) => {
                 self.ask(ip, interface, Neighbour::send_request)
             }
-            PeerAction::Check(ip, port) => check = Some((ip, port)),
+            PeerAction::Check(ip, port) => to_probe = Some((ip, port).into()),
         };
         let cx = &mut Context { now, out: &mut out };
         if !state.rules.is_unused() {
@@ -135,16 +136,15 @@ impl Peer {
         let result = f(&mut state.rules, cx);
         let deadline = state.poll(cx);
         clock::wake_by(&self.work, now, earliest([deadline, state.expiry()]));
-        let settings = *state.rules.settings();
-        drop(guard);
-        if let Some(address) = check {
-            knet::context::without_io(|| self.check(Route::new(address.into(), &settings)));
+        state.to_probe = to_probe.or(state.to_probe);
+        if to_probe.is_some() || state.rules.member_list().is_spent() {
+            self.work.wake();
         }
         result
     }
 
     fn ask(&self, ip: IpAddr, interface: u32, f: fn(&Neighbour)) {
-        match self.namespace.net() {
+        match self.peers.net() {
             Ok(net) if !knet::route::is_local(&net, ip) => {
                 Neighbour::with(&net, ip, interface, f);
             }
@@ -154,14 +154,14 @@ impl Peer {
 
     /// Finds out whether the preferred address has its listener back.
     fn check(&self, route: Route) {
-        let (namespace, id) = (self.namespace.clone(), self.id);
+        let (peers, id) = (self.peers.clone(), self.id);
         let report = move |result: Result<Answer, Cause>| {
             let listening = result.is_ok_and(|answer| answer.listening);
-            if let Some(peer) = namespace.peers_from(id).next().filter(|peer| peer.id == id) {
+            if let Some(peer) = peers.peers_from(id).next().filter(|peer| peer.id == id) {
                 peer.drive(|rules, cx| rules.checked(cx, listening));
             }
         };
-        if Probe::start(&self.namespace, route, report).is_err() {
+        if Probe::start(self.peers.weak_net.clone(), self.peers.node, route, report).is_err() {
             self.drive(|rules, cx| rules.checked(cx, false));
         }
     }
@@ -173,13 +173,25 @@ impl Peer {
     }
 }
 
+/// This judges the heartbeats, in `drive`. All that may sleep comes after that, and only the start
+/// of a probe can hold up a peer that has links.
 impl Runnable for Peer {
     fn run(&self) {
+        let spent = self.drive(|rules, _| {
+            let members = rules.member_list();
+            members.is_spent().then(|| core::mem::take(members))
+        });
+        drop(spent);
+        let mut state = self.state.lock();
+        let (to_probe, expiry) = (state.to_probe.take(), state.expiry());
+        let route = to_probe.map(|address| Route::new(address, state.rules.settings()));
+        drop(state);
         knet::context::without_io(|| {
-            self.drive(|_, _| ());
-            let expiry = self.state.lock().expiry();
+            if let Some(route) = route {
+                self.check(route);
+            }
             if expiry.is_some_and(|expiry| expiry <= clock::now()) {
-                self.namespace.peers.lock().forget_if_unused(self);
+                self.peers.forget_if_unused(self);
             }
         });
     }

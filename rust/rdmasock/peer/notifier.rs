@@ -2,8 +2,8 @@
 
 //! Passes changes of neighbours and interfaces from the notifiers to the peers.
 
-use crate::namespace::Namespace;
-use crate::QUEUE;
+use super::Peers;
+use crate::queues;
 use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
@@ -21,7 +21,7 @@ struct Pending {
     came_up: bool,
 }
 
-/// Changes that were reported in atomic context, where no peer can be locked.
+/// Changes that were reported in an interrupt, where no peer can be locked.
 #[pin_data]
 pub(crate) struct NetEvents {
     pub(crate) work: Arc<DelayedWork>,
@@ -32,7 +32,7 @@ pub(crate) struct NetEvents {
 impl NetEvents {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            work: DelayedWork::new(&QUEUE)?,
+            work: DelayedWork::new(&queues::PROMPT)?,
             pending <- new_spinlock_irq!(Pending {
                 neighbours: [None; BACKLOG],
                 came_up: false,
@@ -41,9 +41,9 @@ impl NetEvents {
     }
 
     fn note(net: &Net, f: impl FnOnce(&mut Pending)) {
-        if let Ok(namespace) = Namespace::of(net) {
-            f(&mut namespace.net_events.pending.lock());
-            namespace.net_events.work.wake();
+        if let Ok(peers) = Peers::of(net) {
+            f(&mut peers.net_events.pending.lock());
+            peers.net_events.work.wake();
         }
     }
 }
@@ -70,7 +70,7 @@ impl Observer for NetNotifier {
     }
 }
 
-impl Runnable for Namespace {
+impl Runnable for Peers {
     fn run(&self) {
         let Ok(net) = self.net() else { return };
         for slot in 0..BACKLOG {

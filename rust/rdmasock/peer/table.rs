@@ -5,15 +5,20 @@
 //! A peer object lives on through every change, so that its links do: naming a
 //! peer adopts the implicit one, and deleting the name makes it implicit again.
 
-use super::{MemberShared, Membership, Peer};
-use crate::namespace::Namespace;
+use super::notifier::NetEvents;
+use super::subscribers::Subscribers;
+use super::{Membership, Peer};
+use crate::event::PeerEvent;
 use crate::params;
 use core::net::{IpAddr, SocketAddr};
 use kernel::alloc::AllocError;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
-use kernel::sync::Arc;
+use kernel::sync::aref::ARef;
+use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::context::without_io;
+use knet::namespace::{Net, PerNet, Registry, WeakNet};
+use knet::work::DelayedWork;
 use proto::peer::{Addresses, Name};
 use proto::settings::PeerSettings;
 
@@ -56,21 +61,31 @@ impl From<TableError> for Error {
 /// An address's part in a peer. A connect to the address means the first peer in
 /// this order, if that is not a `Fallback`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
+enum AddressRole {
     Named,
     Implicit,
     Fallback,
 }
 
-type Key = (IpAddr, Role, u64);
+type Key = (IpAddr, AddressRole, u64);
 
 fn keys(id: u64, named: bool, addresses: &Addresses) -> impl Iterator<Item = Key> + '_ {
-    let first = if named { Role::Named } else { Role::Implicit };
-    let role = move |position| if position == 0 { first } else { Role::Fallback };
+    let first = if named {
+        AddressRole::Named
+    } else {
+        AddressRole::Implicit
+    };
+    let role = move |position| {
+        if position == 0 {
+            first
+        } else {
+            AddressRole::Fallback
+        }
+    };
     (addresses.iter().enumerate()).map(move |(position, ip)| (ip, role(position), id))
 }
 
-pub(crate) struct Table {
+struct Table {
     by_id: RBTree<u64, Arc<Peer>>,
     by_name: RBTree<Name, Arc<Peer>>,
     by_address: RBTree<Key, Arc<Peer>>,
@@ -80,7 +95,7 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn new() -> Self {
+    fn new() -> Self {
         Self {
             by_id: RBTree::new(),
             by_name: RBTree::new(),
@@ -91,7 +106,7 @@ impl Table {
         }
     }
 
-    pub(crate) fn clear(&mut self) {
+    fn clear(&mut self) {
         self.by_id.values().for_each(|peer| peer.work.stop());
         *self = Self::new();
     }
@@ -102,14 +117,14 @@ impl Table {
         (key.0 == from.0).then(|| (*key, peer.clone()))
     }
 
-    fn with_role(&self, ip: IpAddr, role: Role) -> Option<Arc<Peer>> {
+    fn with_role(&self, ip: IpAddr, role: AddressRole) -> Option<Arc<Peer>> {
         let (key, peer) = self.at((ip, role, 0))?;
         (key.1 == role).then_some(peer)
     }
 
     fn find(&self, name: &Name) -> Option<Arc<Peer>> {
         match name.as_str().parse() {
-            Ok(ip) => self.with_role(ip, Role::Implicit),
+            Ok(ip) => self.with_role(ip, AddressRole::Implicit),
             Err(_) => self.by_name.get(name).cloned(),
         }
     }
@@ -123,15 +138,18 @@ impl Table {
     }
 
     /// The implicit peer for `ip`, which is made if there is none.
-    fn implicit(&mut self, namespace: &Arc<Namespace>, ip: IpAddr) -> Result<Arc<Peer>> {
-        if let Some(peer) = self.with_role(ip, Role::Implicit) {
+    fn implicit(&mut self, peers: &Arc<Peers>, ip: IpAddr) -> Result<Arc<Peer>> {
+        if let Some(peer) = self.with_role(ip, AddressRole::Implicit) {
             return Ok(peer);
         }
         let id = self.last_id + 1;
-        let peer = Peer::new(namespace.clone(), id, ip)?;
+        let peer = Peer::new(peers.clone(), id, ip)?;
         let by_id = RBTreeNode::new(id, peer.clone(), GFP_KERNEL_ACCOUNT)?;
-        let by_address =
-            RBTreeNode::new((ip, Role::Implicit, id), peer.clone(), GFP_KERNEL_ACCOUNT)?;
+        let by_address = RBTreeNode::new(
+            (ip, AddressRole::Implicit, id),
+            peer.clone(),
+            GFP_KERNEL_ACCOUNT,
+        )?;
         self.by_id.insert(by_id);
         self.by_address.insert(by_address);
         (self.last_id, self.peers) = (id, self.peers + 1);
@@ -152,12 +170,13 @@ impl Table {
         true
     }
 
-    pub(super) fn forget_if_unused(&mut self, peer: &Peer) {
+    fn forget_if_unused(&mut self, peer: &Peer) {
         let state = peer.state.lock();
         let (unused, ip) = (state.expiry().is_some(), state.rules.addresses().first());
         drop(state);
         if unused && self.by_id.remove(&peer.id).is_some() {
-            self.by_address.remove(&(ip, Role::Implicit, peer.id));
+            self.by_address
+                .remove(&(ip, AddressRole::Implicit, peer.id));
             self.peers -= 1;
             peer.work.stop();
         }
@@ -205,41 +224,101 @@ impl Table {
     }
 }
 
-impl Namespace {
-    /// A connect may be needed to write pages back, and it takes this lock.
-    fn with_table<R>(&self, f: impl FnOnce(&mut Table) -> R) -> R {
-        without_io(|| f(&mut self.peers.lock()))
+/// The peers of one network namespace.
+#[pin_data]
+pub(crate) struct Peers {
+    pub(crate) weak_net: WeakNet,
+    /// This namespace's name on the wire, by which its clients see that a VIP has moved here.
+    pub(crate) node: u64,
+    #[pin]
+    table: Mutex<Table>,
+    #[pin]
+    pub(crate) subscribers: Subscribers,
+    #[pin]
+    pub(super) net_events: NetEvents,
+}
+
+impl PerNet for Peers {
+    fn registry() -> &'static Registry<Self> {
+        static REGISTRY: Registry<Peers> = Registry::empty();
+        &REGISTRY
     }
 
-    /// Makes a socket a member of the peer that `destination` means.
+    fn create(weak_net: WeakNet) -> Result<Arc<Self>> {
+        let init = try_pin_init!(Self {
+            weak_net,
+            node: knet::context::random(),
+            table <- new_mutex!(Table::new()),
+            subscribers <- Subscribers::new(),
+            net_events <- NetEvents::new(),
+        });
+        let peers = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
+        peers.net_events.work.start(peers.clone());
+        Ok(peers)
+    }
+
+    fn exit(&self) {
+        self.net_events.work.stop();
+        self.table.lock().clear();
+    }
+}
+
+impl Peers {
+    pub(crate) fn of(net: &Net) -> Result<Arc<Self>> {
+        Registry::get(net).ok_or(ENETDOWN)
+    }
+
+    pub(crate) fn net(&self) -> Result<ARef<Net>> {
+        self.weak_net.get().ok_or(ENETDOWN)
+    }
+
+    /// Tells the log, netlink and other modules. This does not sleep.
+    pub(super) fn announce(&self, event: &PeerEvent) {
+        event.log();
+        if let Ok(net) = self.net() {
+            event.multicast(&net);
+        }
+        self.subscribers.notify(event);
+    }
+
+    pub(super) fn forget_if_unused(&self, peer: &Peer) {
+        self.table.lock().forget_if_unused(peer);
+    }
+
+    /// A connect may be needed to write pages back, and it takes this lock.
+    fn with_table<R>(&self, f: impl FnOnce(&mut Table) -> R) -> R {
+        without_io(|| f(&mut self.table.lock()))
+    }
+
+    /// Makes the stream that has `work` a member of the peer that `destination` means.
     pub(crate) fn join(
         self: &Arc<Self>,
         destination: SocketAddr,
-        shared: Arc<MemberShared>,
+        work: Arc<DelayedWork>,
         kernel: bool,
     ) -> Result<Membership> {
         // A kernel socket can outlive its namespace, whose peers nothing would stop.
         let (_net, ip) = (self.net()?, destination.ip());
         self.with_table(|table| {
-            let peer = match table.at((ip, Role::Named, 0)) {
-                Some(((_, Role::Named | Role::Implicit, _), peer)) => peer,
+            let peer = match table.at((ip, AddressRole::Named, 0)) {
+                Some(((_, AddressRole::Named | AddressRole::Implicit, _), peer)) => peer,
                 // Users who fill the table must not keep a mount from its server.
                 _ if table.make_room() || kernel => table.implicit(self, ip)?,
                 _ => return Err(ENOBUFS),
             };
-            Membership::new(peer, shared, destination.port())
+            Membership::new(peer, work, destination.port())
         })
     }
 
     pub(crate) fn peer(&self, name: &Name) -> Option<Arc<Peer>> {
-        self.peers.lock().find(name)
+        self.table.lock().find(name)
     }
 
     /// The peers whose ids are `first` or more. No lock is held between them.
     pub(crate) fn peers_from(&self, mut first: u64) -> impl Iterator<Item = Arc<Peer>> + '_ {
         core::iter::from_fn(move || {
             let peer = self
-                .peers
+                .table
                 .lock()
                 .by_id
                 .cursor_lower_bound(&first)?
@@ -253,9 +332,9 @@ impl Namespace {
 
     /// The peers that have the address `ip`. No lock is held between them.
     pub(super) fn peers_at(&self, ip: IpAddr) -> impl Iterator<Item = Arc<Peer>> + '_ {
-        let mut from = (ip, Role::Named, 0);
+        let mut from = (ip, AddressRole::Named, 0);
         core::iter::from_fn(move || {
-            let ((ip, role, id), peer) = self.peers.lock().at(from)?;
+            let ((ip, role, id), peer) = self.table.lock().at(from)?;
             from = (ip, role, id + 1);
             Some(peer)
         })
@@ -270,7 +349,10 @@ impl Namespace {
         self.with_table(|table| {
             if table.by_name.get(&name).is_some() {
                 return Err(TableError::NameTaken);
-            } else if table.with_role(addresses.first(), Role::Named).is_some() {
+            } else if table
+                .with_role(addresses.first(), AddressRole::Named)
+                .is_some()
+            {
                 return Err(TableError::FirstAddressTaken);
             } else if table.named >= MAX_NAMED {
                 return Err(TableError::Full);
@@ -291,9 +373,10 @@ impl Namespace {
         self.with_table(|table| {
             let peer = table.find_named(name).map_err(&refuse)?;
             let state = peer.state.lock();
-            let (addresses, settings) = change(*state.rules.addresses(), *state.rules.settings())?;
+            let (addresses, settings) = (*state.rules.addresses(), *state.rules.settings());
             drop(state);
-            let holder = table.with_role(addresses.first(), Role::Named);
+            let (addresses, settings) = change(addresses, settings)?;
+            let holder = table.with_role(addresses.first(), AddressRole::Named);
             if holder.is_some_and(|holder| holder.id != peer.id) {
                 return Err(refuse(TableError::FirstAddressTaken));
             }

@@ -2,10 +2,12 @@
 
 //! A socket's local address, and the CM ids that hold it.
 
-use super::stream::Phase;
-use super::{Inner, Socket};
+use super::options::Options;
 use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use kernel::prelude::*;
+use kernel::sync::Arc;
+use knet::namespace::Net;
+use knet::work::DelayedWork;
 use rdma::CmId;
 
 pub(super) struct Binding {
@@ -19,15 +21,48 @@ pub(super) struct Binding {
 }
 
 impl Binding {
-    /// Makes and binds the ids, if there are none.
-    pub(super) fn hold(&mut self, socket: &Socket) -> Result {
+    /// Binds to `address`. The ids' events wake `work`.
+    pub(super) fn new(
+        net: &Net,
+        work: &Arc<DelayedWork>,
+        address: SocketAddr,
+        options: &Options,
+    ) -> Result<Self> {
+        if address.is_ipv4() && options.v6_only {
+            return Err(EINVAL);
+        }
+        let mut binding = Self {
+            address,
+            reuse: options.reuse_address,
+            v6_only: options.v6_only,
+            ids: [None, None],
+        };
+        binding.hold(net, work).map(|()| binding)
+    }
+
+    /// Starts to receive requests, with new ids if there are none.
+    pub(super) fn listen(&mut self, net: &Net, work: &Arc<DelayedWork>) -> Result {
+        self.hold(net, work)?;
+        let listening = self.ids_mut().try_for_each(|id| id.listen(0));
+        // One of two may have started, and would take requests that no one answers.
+        listening
+            .map_err(port_conflict)
+            .inspect_err(|_| self.release())
+    }
+
+    /// Gives up the ids, and keeps the address in mind.
+    pub(super) fn release(&mut self) {
+        self.ids = [None, None];
+    }
+
+    fn hold(&mut self, net: &Net, work: &Arc<DelayedWork>) -> Result {
         if self.id().is_some() {
             return Ok(());
         }
-        let first = self.bind(socket, self.address)?;
+        let first = self.bind(net, work, self.address)?;
         let port = first.local().ok_or(EINVAL)?.port();
         let second = (self.address.ip() == Ipv6Addr::UNSPECIFIED && !self.v6_only)
-            .then(|| self.bind(socket, (Ipv4Addr::UNSPECIFIED, port).into()))
+            .then(|| self.bind(net, work, (Ipv4Addr::UNSPECIFIED, port).into()))
             .transpose()?;
         self.address.set_port(port);
         self.ids = [Some(first), second];
@@ -42,15 +77,15 @@ impl Binding {
         self.ids.iter_mut().flatten()
     }
 
-    fn bind(&self, socket: &Socket, address: SocketAddr) -> Result<CmId> {
-        let (net, ip) = (socket.namespace.net()?, address.ip());
+    fn bind(&self, net: &Net, work: &Arc<DelayedWork>, address: SocketAddr) -> Result<CmId> {
+        let ip = address.ip();
         // The connection manager would take a loopback address for the wildcard.
         if ip.is_loopback() {
             return Err(ENODEV);
-        } else if !ip.is_unspecified() && !knet::route::is_local(&net, ip) {
+        } else if !ip.is_unspecified() && !knet::route::is_local(net, ip) {
             return Err(EADDRNOTAVAIL);
         }
-        let mut id = CmId::new(&net, socket.work().clone())?;
+        let mut id = CmId::new(net, work.clone())?;
         id.bind(address, self.reuse, true).map_err(port_conflict)?;
         Ok(id)
     }
@@ -58,42 +93,16 @@ impl Binding {
     /// Lets go of a device that is being removed, which waits for that.
     pub(super) fn check_device(&mut self) {
         if self.ids_mut().any(|id| id.event().is_some()) {
-            self.ids = [None, None];
+            self.release();
         }
     }
 }
 
 /// The connection manager's errno for a port that a wildcard has, as TCP's.
-pub(super) fn port_conflict(error: Error) -> Error {
+fn port_conflict(error: Error) -> Error {
     if error == EADDRNOTAVAIL {
         EADDRINUSE
     } else {
         error
-    }
-}
-
-impl Inner {
-    /// Gives up the ids, and keeps the address in mind.
-    pub(super) fn release_address(&mut self) {
-        if let Some(binding) = &mut self.binding {
-            binding.ids = [None, None];
-        }
-    }
-
-    pub(super) fn bind(&mut self, socket: &Socket, address: SocketAddr) -> Result {
-        let stream = &self.connection.stream;
-        let mapped = address.is_ipv4() && self.options.v6_only;
-        if self.binding.is_some() || stream.phase != Phase::Unconnected || mapped {
-            return Err(EINVAL);
-        }
-        let mut binding = Binding {
-            address,
-            reuse: self.options.reuse_address,
-            v6_only: self.options.v6_only,
-            ids: [None, None],
-        };
-        binding.hold(socket)?;
-        self.binding = Some(binding);
-        Ok(())
     }
 }

@@ -1,244 +1,399 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sockets.
-//!
-//! One lock guards all of a socket. System calls take it to move data; the
-//! socket's work item takes it for everything that happens unasked.
+//! The socket of protocol 259: binding, listening and connecting as TCP does, above a stream.
 
 mod binding;
-mod connect;
-mod connection;
-mod established;
-mod io;
-mod listen;
+mod front;
+mod list;
+mod listener;
 mod operations;
 mod options;
-mod ownership;
-mod readiness;
-mod stream;
-mod summary;
-mod timeout;
+mod role;
 
+pub(crate) use list::SocketList;
+
+use crate::link::LinkOwner;
 use crate::memory::SocketMemory;
-use crate::namespace::Namespace;
-use crate::orphans::Orphan;
-use crate::peer::MemberShared;
-use crate::{clock, QUEUE, SLOW_QUEUE};
+use crate::peer::Peers;
+use crate::stream::{ConnectTarget, Stream, StreamParts, StreamSummary, Timeout};
+use crate::{clock, queues};
 use binding::Binding;
-use connection::Connection;
 use core::net::SocketAddr;
-use core::ops::{Deref, DerefMut};
+use front::{Admission, Readiness, SocketFront};
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_condvar, new_mutex, Arc, CondVar, Mutex, MutexGuard};
 use knet::address::AddressFamily;
-use knet::socket::Sock;
 use knet::work::{DelayedWork, Runnable};
-use listen::Listener;
+use listener::{Child, Listener};
 use options::Options;
-use proto::link::{Event, LinkEvent, State};
-use proto::time::earliest;
-use readiness::Readiness;
-use timeout::Timeout;
+use proto::connection::Phase;
+use proto::time::Duration;
+use proto::wire::{Rejection, Terms};
+use rdma::{CmId, Device};
+use role::Role;
 
 /// How many requests a listener's work item takes before it lets others run.
 const REQUESTS_PER_RUN: usize = 16;
-
-struct Inner {
-    /// There is none before an accept or after a close.
-    sock: Option<Sock>,
-    options: Options,
-    binding: Option<Binding>,
-    listener: Option<Listener>,
-    /// The work item of the listener that waits to hear how this connection turns out.
-    parent: Option<Arc<DelayedWork>>,
-    connection: Connection,
-    published: Readiness,
-    /// No caller is left. The socket goes when its link has.
-    closed: bool,
-    /// Set from the close until all that was written has been acknowledged, or has failed.
-    orphan: Option<Orphan>,
-}
-
-impl Inner {
-    fn local_address(&self) -> Option<SocketAddr> {
-        (self.connection.stream.local).or(self.binding.as_ref().map(|binding| binding.address))
-    }
-}
+/// How often a listener whose device has gone tries to get its address back.
+const REBIND_INTERVAL: Duration = Duration::from_millis(500);
 
 #[pin_data]
 pub(crate) struct Socket {
-    pub(crate) id: u64,
-    pub(crate) memory: Arc<SocketMemory>,
+    pub(crate) owner: Arc<LinkOwner>,
     family: AddressFamily,
-    namespace: Arc<Namespace>,
-    shared: Arc<MemberShared>,
-    /// Runs a [`DestroyWork`].
-    destroy_work: Arc<DelayedWork>,
-    /// What `poll` returns, since it must not sleep.
-    poll_bits: Atomic<u32>,
-    /// See [`listen::admission`].
-    admission: Atomic<u32>,
-    /// For a connection that a listener took, its [`crate::link::claim`].
-    claim: usize,
-    /// Readers sleep on the work item's wait queue.
+    list: Arc<SocketList>,
+    peers: Arc<Peers>,
+    front: Arc<SocketFront>,
     #[pin]
     acceptors: CondVar,
+    /// It is not held while bytes are sent or received, and the stream never takes it.
     #[pin]
-    writers: CondVar,
-    #[pin]
-    inner: Mutex<Inner>,
+    role: Mutex<Role>,
 }
 
 impl Socket {
     fn new(
-        namespace: Arc<Namespace>,
+        (list, peers): (Arc<SocketList>, Arc<Peers>),
         memory: Arc<SocketMemory>,
         family: AddressFamily,
         options: Options,
-        claim: usize,
+        listener_work: Option<Arc<DelayedWork>>,
     ) -> Result<Arc<Self>> {
-        static LAST_ID: Atomic<u64> = Atomic::new(0);
-
-        let shared = MemberShared::new(DelayedWork::new(&QUEUE)?)?;
-        let destroy_work = DelayedWork::new(&SLOW_QUEUE)?;
+        let work = DelayedWork::new(&queues::PROMPT)?;
+        let front = SocketFront::new(options, work.clone(), listener_work)?;
+        let owner = LinkOwner::new(memory, work)?;
         let init = pin_init!(Self {
-            id: LAST_ID.fetch_add(1, Relaxed) + 1,
-            memory,
+            owner,
             family,
-            namespace,
-            shared,
-            destroy_work,
-            poll_bits: Atomic::new(Readiness::UNCONNECTED.poll_bits()),
-            admission: Atomic::new(listen::admission::PENDING),
-            claim,
+            list,
+            peers,
+            front,
             acceptors <- new_condvar!(),
-            writers <- new_condvar!(),
-            inner <- new_mutex!(Inner {
-                sock: None,
-                options,
-                binding: None,
-                listener: None,
-                parent: None,
-                connection: Connection::new(),
-                published: Readiness::UNCONNECTED,
-                closed: false,
-                orphan: None,
-            }),
+            role <- new_mutex!(Role::Fresh),
         });
         let socket = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
-        let destroy_work = Arc::new(DestroyWork(socket.clone()), GFP_KERNEL_ACCOUNT)?;
-        socket.namespace.add_socket(socket.id, socket.clone())?;
-        socket.destroy_work.start(destroy_work);
-        socket.work().start(socket.clone());
+        socket.list.add(socket.clone())?;
+        socket.owner.work.start(socket.clone());
         Ok(socket)
     }
 
-    fn work(&self) -> &Arc<DelayedWork> {
-        &self.shared.work
+    fn options(&self) -> Options {
+        self.front.with(|front| front.options)
     }
 
-    fn lock(&self) -> Locked<'_> {
-        self.locked(self.inner.lock())
+    fn stream(&self) -> Option<Stream> {
+        self.role.lock().stream().cloned()
     }
 
-    fn locked<'a>(&'a self, mut guard: MutexGuard<'a, Inner>) -> Locked<'a> {
-        let inner = &mut *guard;
-        if let Some(sock) = &inner.sock {
-            inner.options.refresh(sock);
-        }
-        Locked {
-            socket: self,
-            guard,
+    fn stream_parts(&self) -> StreamParts {
+        StreamParts {
+            owner: self.owner.clone(),
+            peers: self.peers.clone(),
+            front: self.front.clone(),
         }
     }
 
+    /// Makes a change of role known. A stream publishes its own changes.
+    fn publish(&self, role: &Role) {
+        match (role, role.stream()) {
+            (_, Some(stream)) => stream.refresh(),
+            (Role::Listening(listener), _) => self.front.publish(listener.readiness()),
+            _ => self.front.publish(Readiness::UNCONNECTED),
+        }
+        self.acceptors.notify_all();
+    }
+
+    fn bind(&self, role: &mut Role, address: SocketAddr) -> Result {
+        let Role::Fresh = role else {
+            return Err(EINVAL);
+        };
+        let net = self.peers.net()?;
+        *role = Role::Bound(Binding::new(
+            &net,
+            &self.owner.work,
+            address,
+            &self.options(),
+        )?);
+        Ok(())
+    }
+
+    fn listen(&self, backlog: usize) -> Result {
+        let role = &mut *self.role.lock();
+        if let Role::Fresh = role {
+            self.bind(role, self.family.wildcard())?;
+        }
+        match role {
+            Role::Listening(listener) => listener.backlog = backlog,
+            Role::Bound(binding) => {
+                binding.listen(&*self.peers.net()?, &self.owner.work)?;
+                *role = Role::Listening(Listener::new(role.take_binding().ok_or(EINVAL)?, backlog));
+            }
+            _ => return Err(EINVAL),
+        }
+        self.publish(role);
+        Ok(())
+    }
+
+    /// Takes one request, if one waits. Only the listener's work item calls this.
+    fn admit(&self) -> Option<()> {
+        let (mut role, options) = (self.role.lock(), self.options());
+        let listener = role.listener()?;
+        let mut request = listener.binding.ids_mut().find_map(CmId::request)?;
+        let vetted = listener.vet(&request, &options.link);
+        drop(role);
+        let child = vetted.and_then(|terms| {
+            let namespace = (self.list.clone(), self.peers.clone());
+            let work = Some(self.owner.work.clone());
+            let child = SocketMemory::accepted(self.owner.memory.owner.clone())
+                .and_then(|memory| Self::new(namespace, memory, self.family, options, work));
+            Ok((child.map_err(|_| Rejection::Busy)?, terms))
+        });
+        match child {
+            Ok((child, terms)) => {
+                (self.adopt(&child, request.id, terms)).unwrap_or_else(|_| child.close(true))
+            }
+            Err(Some(rejection)) => request.id.reject(&rejection.encode()),
+            Err(None) => {}
+        }
+        Some(())
+    }
+
+    fn adopt(&self, child: &Arc<Self>, id: CmId, terms: Terms) -> Result {
+        let mut role = child.role.lock();
+        *role = Role::Connected {
+            stream: Stream::accept(child.stream_parts(), id, terms)?,
+            binding: None,
+            reported: true,
+        };
+        drop(role);
+        let (socket, claim) = (child.clone(), terms.profile().claim());
+        let mut role = self.role.lock();
+        Ok((role.listener().ok_or(EINVAL)?.children)
+            .push_within_capacity(Child { socket, claim })?)
+    }
+
+    fn accept(&self, nonblocking: bool) -> Result<Arc<Self>> {
+        let mut timeout = Timeout::new(nonblocking, self.options().receive_timeout);
+        let mut role = self.role.lock();
+        loop {
+            if let Some(child) = role.listener().ok_or(EINVAL)?.accept() {
+                self.publish(&role);
+                return Ok(child);
+            }
+            timeout.spend(|left| self.acceptors.wait_interruptible_timeout(&mut role, left))?;
+        }
+    }
+
+    /// Stops listening, and resets the connections that were never accepted. `then` changes the
+    /// role further.
+    fn stop_listening(&self, mut role: MutexGuard<'_, Role>, then: impl FnOnce(&mut Role)) {
+        let children = role.stop_listening();
+        then(&mut role);
+        self.publish(&role);
+        // No one holds two sockets' mutexes.
+        drop(role);
+        children
+            .into_iter()
+            .for_each(|child| child.socket.close(true));
+    }
+
+    fn connect(&self, address: &[u8], nonblocking: bool) -> Result {
+        let mut role = self.role.lock();
+        if knet::address::is_unspec(address) {
+            self.stop_listening(role, Role::disconnect);
+            return Ok(());
+        }
+        let phase = role.stream().map(|stream| stream.status().phase);
+        let unfinished = match (&*role, phase) {
+            (Role::Listening(_), _)
+            | (Role::Connected { reported: true, .. }, Some(Phase::Open))
+            | (_, Some(Phase::Finished)) => return Err(EISCONN),
+            (_, Some(Phase::Connecting | Phase::Open)) => EALREADY,
+            _ => {
+                let started = self.start_connect(&mut role, address, phase);
+                started.inspect_err(|_| self.publish(&role))?;
+                EINPROGRESS
+            }
+        };
+        let stream = role.stream().cloned().ok_or(ENOTCONN)?;
+        drop(role);
+        let waited =
+            stream.wait_for_connect(Timeout::new(nonblocking, self.options().send_timeout));
+        let status = waited.map_err(|error| if error == EAGAIN { unfinished } else { error })?;
+        let role = &mut *self.role.lock();
+        match role {
+            Role::Connected {
+                stream: current,
+                reported,
+                ..
+            } if current.is(&stream) => *reported = true,
+            _ => return Err(ECONNABORTED),
+        }
+        if let (Phase::GaveUp(_), Some(error)) = (status.phase, status.error()) {
+            role.disconnect();
+            self.publish(role);
+            return Err(error);
+        }
+        Ok(())
+    }
+
+    /// Replaces the stream, if there is one, which has failed in `phase`.
+    fn start_connect(&self, role: &mut Role, address: &[u8], phase: Option<Phase>) -> Result {
+        if let Some(Phase::GaveUp(_)) = phase {
+            // A caller that polls by connecting again has yet to hear the result.
+            let unheard = self
+                .front
+                .with(|front| front.sock.as_ref().map(|sock| sock.take_error()));
+            unheard.transpose().inspect_err(|_| role.disconnect())?;
+        }
+        let (remote, options) = (self.family.parse(address)?, self.options());
+        check_destination(remote, options.v6_only)?;
+        let mut binding = role.take_binding();
+        let target = ConnectTarget {
+            remote,
+            bound: binding
+                .as_ref()
+                .map(|binding| (binding.address, binding.reuse)),
+            options: options.link,
+        };
+        // Each attempt binds an id of its own to that address.
+        let release = || binding.iter_mut().for_each(Binding::release);
+        let connect = || Stream::connect(self.stream_parts(), target, release);
+        match self.owner.memory.owner.act(connect) {
+            Ok(stream) => {
+                *role = Role::Connected {
+                    stream,
+                    binding,
+                    reported: false,
+                }
+            }
+            Err(error) => {
+                *role = binding.map_or(Role::Fresh, Role::Bound);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn shutdown(&self, receive: bool, send: bool) -> Result {
+        let mut role = self.role.lock();
+        match &mut *role {
+            Role::Listening(_) if receive => self.stop_listening(role, |_| ()),
+            Role::Listening(_) => {}
+            Role::Connected {
+                stream, reported, ..
+            } => {
+                stream.shutdown(receive, send)?;
+                *reported = true;
+            }
+            _ => return Err(ENOTCONN),
+        }
+        Ok(())
+    }
+
+    /// The last descriptor has gone, or the listener has that never gave it one.
+    fn close(&self, abortive: bool) {
+        let sock = self.front.with(|front| front.sock.take());
+        let linger = sock.and_then(|sock| sock.linger());
+        let role = self.role.lock();
+        let stream = role.stream().cloned();
+        self.stop_listening(role, |role| *role = Role::Closed(stream.clone()));
+        self.owner.work.wake();
+        if let Some(stream) = stream {
+            stream.close(
+                abortive || linger == Some(0),
+                Timeout::new(false, linger.unwrap_or(0)),
+            );
+        }
+    }
+
+    /// The module or the namespace is going, and has waited all that it will for a closed socket.
+    fn stop_lingering(&self) {
+        if let Role::Closed(Some(stream)) = &*self.role.lock() {
+            stream.stop_lingering();
+        }
+    }
+
+    /// The socket as an operator sees it, with its inode number.
+    pub(crate) fn summary(&self) -> (StreamSummary, Option<usize>) {
+        let role = self.role.lock();
+        let mut summary = role
+            .stream()
+            .map_or_else(StreamSummary::default, Stream::summary);
+        match &*role {
+            Role::Listening(listener) => {
+                (summary.state, summary.unread) =
+                    (sys::RDMASOCK_SOCKET_STATE_LISTENING, listener.ready());
+            }
+            _ if role.stream().is_some() => {}
+            _ if self.owner.links() > 0 => summary.state = sys::RDMASOCK_SOCKET_STATE_TEARING_DOWN,
+            _ if self.owner.epoch() > 0 => summary.state = sys::RDMASOCK_SOCKET_STATE_CLOSED,
+            _ => summary.state = sys::RDMASOCK_SOCKET_STATE_IDLE,
+        }
+        if let Some(binding) = role.binding() {
+            let device = binding.id().and_then(CmId::device).map(Device::name);
+            summary.local = summary.local.or(Some(binding.address));
+            summary.device = summary.device.or(device);
+        }
+        let inode = self
+            .front
+            .with(|front| front.sock.as_ref().map(|sock| sock.inode()));
+        (summary, inode.filter(|inode| *inode != 0))
+    }
+
+    /// Keeps the address held, admits requests, and frees the socket once it has no more use.
     fn process(&self) {
-        let mut inner = self.lock();
-        inner.step(self);
-        let timers = [
-            inner.handle_timeout(self),
-            inner.handle_binding_timeout(self),
-        ];
-        let connection = &mut inner.connection;
-        if let Some(link) = &mut connection.link {
-            link.arm();
+        let mut role = self.role.lock();
+        match &mut *role {
+            Role::Bound(binding) => binding.check_device(),
+            Role::Listening(listener) => {
+                listener.forget_failed();
+                let binding = &mut listener.binding;
+                binding.check_device();
+                let work = &self.owner.work;
+                if binding.id().is_none()
+                    && self
+                        .peers
+                        .net()
+                        .and_then(|net| binding.listen(&net, work))
+                        .is_err()
+                {
+                    let now = clock::now();
+                    clock::wake_by(work, now, Some(now + REBIND_INTERVAL));
+                }
+            }
+            _ => {}
         }
-        let deadline = earliest([earliest(timers), connection.machine.deadline()]);
-        clock::wake_by(self.work(), clock::now(), deadline);
-        let linkless = matches!(connection.machine.state(), State::Idle | State::Closed);
-        self.publish(&mut inner);
-        if inner.closed && !inner.connection.is_delivering() {
-            inner.orphan = None;
-            // A close that lingers waits for the last acknowledgement.
-            self.writers.notify_all();
-        }
-        let (finished, listening) = (inner.closed && linkless, inner.listener.is_some());
-        drop(inner);
-        if finished {
-            self.namespace.remove_socket(self.id);
-            self.destroy_work.stop();
-            self.work().stop();
-        } else if listening && (0..REQUESTS_PER_RUN).all(|_| self.admit().is_some()) {
-            self.work().wake();
+        self.publish(&role);
+        let stopped = role.stream().is_none_or(|stream| stream.status().stopped);
+        let unwanted =
+            matches!(*role, Role::Closed(_)) || self.front.admission() == Admission::Failed;
+        drop(role);
+        if unwanted && stopped && self.owner.links() == 0 {
+            self.list.remove(self.owner.id);
+            self.owner.work.stop();
+        } else if (0..REQUESTS_PER_RUN).all(|_| self.admit().is_some()) {
+            self.owner.work.wake();
         }
     }
 }
 
 impl Runnable for Socket {
     fn run(&self) {
-        self.memory.owner.act(|| self.process());
+        self.owner.memory.owner.act(|| self.process());
     }
 }
 
-/// Destroys a socket's failed links in the background, because `rdma_destroy_id()` can block.
-struct DestroyWork(Arc<Socket>);
-
-impl Runnable for DestroyWork {
-    fn run(&self) {
-        let socket = &*self.0;
-        let Some(retired) = socket.lock().connection.retired.take() else {
-            return;
-        };
-        let epoch = retired.epoch;
-        knet::context::without_io(|| drop(retired));
-        socket
-            .lock()
-            .handle(socket, Event::Link(epoch, LinkEvent::TornDown));
-        // A command to make an attempt may have been waiting for this.
-        socket.shared.notify();
-    }
-}
-
-/// A socket's lock. Whatever has changed is published before it is let go.
-struct Locked<'a> {
-    socket: &'a Socket,
-    guard: MutexGuard<'a, Inner>,
-}
-
-impl Locked<'_> {
-    fn sleep(&mut self, queue: &CondVar, timeout: &mut Timeout) -> Result {
-        self.socket.publish(&mut self.guard);
-        timeout.sleep(queue, &mut self.guard)
-    }
-}
-
-impl Deref for Locked<'_> {
-    type Target = Inner;
-
-    fn deref(&self) -> &Inner {
-        &self.guard
-    }
-}
-
-impl DerefMut for Locked<'_> {
-    fn deref_mut(&mut self) -> &mut Inner {
-        &mut self.guard
-    }
-}
-
-impl Drop for Locked<'_> {
-    fn drop(&mut self) {
-        self.socket.publish(&mut self.guard);
+fn check_destination(remote: SocketAddr, v6_only: bool) -> Result {
+    match remote {
+        _ if remote.ip().is_loopback() || remote.ip().is_unspecified() => Err(ENODEV),
+        _ if remote.ip().is_multicast() => Err(ENETUNREACH),
+        SocketAddr::V4(address) if address.ip().is_broadcast() || v6_only => Err(ENETUNREACH),
+        SocketAddr::V6(address)
+            if address.ip().is_unicast_link_local() && address.scope_id() == 0 =>
+        {
+            Err(EINVAL)
+        }
+        _ => Ok(()),
     }
 }

@@ -2,40 +2,45 @@
 
 //! The system calls.
 
+use super::front::Readiness;
 use super::options::Options;
-use super::readiness::Readiness;
-use super::stream::Phase;
-use super::Socket;
+use super::role::Role;
+use super::{Socket, SocketList};
 use crate::memory::{Owner, SocketMemory};
-use crate::namespace::Namespace;
+use crate::peer::Peers;
+use crate::stream::Timeout;
 use core::net::SocketAddr;
+use kernel::iov::IovIterDest;
 use kernel::prelude::*;
-use kernel::sync::atomic::Acquire;
+use kernel::sync::aref::ARef;
 use kernel::sync::Arc;
 use knet::context::without_io;
 use knet::namespace::Net;
-use knet::socket::{MessageFlags, OptionValue, Sink, Sock, SocketQueue, Source, StreamSocket};
+use knet::socket::{MessageFlags, OptionValue, Sock, SocketQueue, Source, StreamSocket};
+use proto::connection::Phase;
 
 /// Room for all that the other end can have in flight.
 const WINDOW: i32 = 1 << 20;
 
 impl StreamSocket for Socket {
-    fn create(sock: Sock, net: &Net) -> Result<Arc<Self>> {
+    fn create(sock: ARef<Sock>, net: &Net) -> Result<Arc<Self>> {
         // A window in flight, and another that is ready to follow it.
         sock.set_buffers(2 * WINDOW, WINDOW);
-        let namespace = Namespace::of(net)?;
+        let namespace = (SocketList::of(net)?, Peers::of(net)?);
         let socket = without_io(|| {
             let memory = SocketMemory::new(Owner::current(sock.is_kernel())?)?;
-            Self::new(namespace, memory, sock.family(), Options::new(&sock), 0)
+            Self::new(namespace, memory, sock.family(), Options::new(&sock), None)
         })?;
         socket.attach(sock);
         Ok(socket)
     }
 
-    fn attach(&self, sock: Sock) {
-        let mut inner = self.lock();
-        inner.options.refresh(&sock);
-        (inner.sock, inner.published) = (Some(sock), Readiness::UNCONNECTED);
+    fn attach(&self, sock: ARef<Sock>) {
+        let role = self.role.lock();
+        // The new `sock` has been told nothing.
+        (self.front)
+            .with(|front| (front.sock, front.published) = (Some(sock), Readiness::UNCONNECTED));
+        self.publish(&role);
     }
 
     fn release(&self) {
@@ -44,7 +49,7 @@ impl StreamSocket for Socket {
 
     fn bind(&self, address: &[u8]) -> Result {
         let address = self.family.parse(address)?;
-        without_io(|| self.lock().bind(self, address))
+        without_io(|| self.bind(&mut self.role.lock(), address))
     }
 
     fn connect(&self, address: &[u8], nonblocking: bool) -> Result {
@@ -52,7 +57,7 @@ impl StreamSocket for Socket {
     }
 
     fn listen(&self, backlog: u32) -> Result {
-        without_io(|| self.lock().listen(self, backlog))
+        without_io(|| self.listen(backlog as usize))
     }
 
     fn accept(&self, nonblocking: bool) -> Result<Arc<Self>> {
@@ -60,18 +65,18 @@ impl StreamSocket for Socket {
     }
 
     fn local_address(&self) -> SocketAddr {
-        (self.lock().local_address()).unwrap_or(self.family.wildcard())
+        self.summary().0.local.unwrap_or(self.family.wildcard())
     }
 
     fn remote_address(&self, last: bool) -> Result<SocketAddr> {
-        let inner = self.lock();
-        let stream = &inner.connection.stream;
-        let known = stream.is_open() || (last && stream.phase != Phase::Unconnected);
-        stream.remote.filter(|_| known).ok_or(ENOTCONN)
+        let known = self
+            .stream()
+            .filter(|stream| last || stream.status().phase == Phase::Open);
+        known.and_then(|stream| stream.remote()).ok_or(ENOTCONN)
     }
 
     fn poll(&self) -> u32 {
-        self.poll_bits.load(Acquire)
+        self.front.poll()
     }
 
     fn shutdown(&self, receive: bool, send: bool) -> Result {
@@ -79,34 +84,70 @@ impl StreamSocket for Socket {
     }
 
     fn send(&self, source: &mut Source<'_>, flags: MessageFlags) -> Result<usize> {
-        self.send(source, flags)
+        if flags.has(sys::MSG_OOB | sys::MSG_FASTOPEN) {
+            return Err(EOPNOTSUPP);
+        }
+        let options = self.options();
+        let timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), options.send_timeout);
+        let more = flags.has(sys::MSG_MORE) || options.cork;
+        let sent = (self.stream()).map_or(Err(EPIPE), |stream| stream.send(source, more, timeout));
+        if sent == Err(EPIPE) && !flags.has(sys::MSG_NOSIGNAL) {
+            knet::context::raise_sigpipe();
+        }
+        sent
     }
 
-    fn receive(&self, sink: &mut Sink<'_>, flags: MessageFlags) -> Result<usize> {
-        self.receive(sink, flags)
+    fn receive(&self, sink: &mut IovIterDest<'_>, flags: MessageFlags) -> Result<usize> {
+        let stream = match &*self.role.lock() {
+            _ if flags.has(sys::MSG_ERRQUEUE) => return Err(EAGAIN),
+            Role::Listening(_) => return Err(ENOTCONN),
+            _ if flags.has(sys::MSG_OOB) => return Err(EINVAL),
+            role => role.stream().cloned().ok_or(ENOTCONN)?,
+        };
+        let timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), self.options().receive_timeout);
+        stream.receive(sink, flags, timeout)
     }
 
     fn flush(&self) {
-        let mut inner = self.lock();
-        if !inner.options.cork {
-            inner.uncork(self);
+        if let Some(stream) = self.stream().filter(|_| !self.options().cork) {
+            stream.push();
         }
     }
 
     fn queued(&self, queue: SocketQueue) -> Result<usize> {
-        self.queued(queue)
+        let (summary, _) = self.summary();
+        Ok(match queue {
+            _ if summary.state == sys::RDMASOCK_SOCKET_STATE_LISTENING => return Err(EINVAL),
+            SocketQueue::Unread => summary.unread,
+            SocketQueue::Unacknowledged => summary.sent.undelivered(),
+            SocketQueue::Unsent => summary.sent.unsent(),
+        })
     }
 
     fn set_option(&self, level: u32, name: u32, value: Result<i32>) -> Result {
-        self.lock().set_option(self, (level, name), value)
+        let role = self.role.lock();
+        let (key, unbound) = ((level, name), matches!(*role, Role::Fresh));
+        (self.front).with(|front| front.options.set(self.family, unbound, key, value))?;
+        let pushes = matches!(
+            (level, name, value),
+            (sys::IPPROTO_TCP, sys::TCP_CORK, Ok(0))
+                | (sys::IPPROTO_TCP, sys::TCP_NODELAY, Ok(1..))
+        );
+        match role.stream() {
+            Some(stream) if pushes => stream.push(),
+            _ => self.publish(&role),
+        }
+        Ok(())
     }
 
     fn option(&self, level: u32, name: u32) -> Result<OptionValue> {
-        self.lock().option(self, (level, name))
+        let (summary, _) = self.summary();
+        let (options, seen) = self.front.with(|front| (front.options, front.published));
+        options.get(self.family, (level, name), &summary, seen.tcp_state)
     }
 
     fn options_changed(&self) {
-        drop(self.inner.try_lock().map(|guard| self.locked(guard)));
-        self.work().wake();
+        self.role.try_lock().inspect(|role| self.publish(role));
+        self.owner.work.wake();
     }
 }

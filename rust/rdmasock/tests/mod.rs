@@ -2,8 +2,8 @@
 
 //! KUnit suites. [`knet::tests`] says what a test must keep to.
 
-mod inbound;
 mod memory;
+mod receive_buffer;
 
 use crate::memory::{Owner, SocketMemory};
 use kernel::prelude::*;

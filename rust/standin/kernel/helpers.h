@@ -12,6 +12,7 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
+#include <linux/uio.h>
 #include <linux/wait.h>
 
 /* Each line is a declaration for bindgen, and a definition in helpers.c. */
@@ -35,6 +36,7 @@ STANDIN(unsigned long standin_copy_from_user(void *to, const void __user *from, 
 	return copy_from_user(to, from, len))
 STANDIN(unsigned long standin_copy_to_user(void __user *to, const void *from, size_t len),
 	return copy_to_user(to, from, len))
+STANDIN(size_t standin_iov_iter_count(const struct iov_iter *iter), return iov_iter_count(iter))
 
 /* Reference counts and RCU */
 STANDIN(void standin_refcount_inc(refcount_t *count), refcount_inc(count))

@@ -14,6 +14,7 @@ pub mod alloc;
 pub mod bindings;
 pub mod error;
 pub mod init;
+pub mod iov;
 #[cfg(kunit)]
 pub mod kunit;
 #[doc(hidden)]

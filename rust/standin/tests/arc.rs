@@ -36,6 +36,18 @@ mod suite {
     use super::*;
 
     #[test]
+    fn a_last_reference_can_be_shared_again() -> Result {
+        let drops = Counter::shared()?;
+        let first = Arc::from(Arc::into_unique_or_drop(aligned(&drops)?).ok_or(EBUSY)?);
+        let second: Arc<Aligned> = Arc::clone(&first);
+        drop(first);
+        assert_eq!((second.number, drops.get()), (7, 0));
+        drop(second);
+        assert_eq!(drops.get(), 1);
+        Ok(())
+    }
+
+    #[test]
     fn a_value_is_dropped_once_with_its_last_reference() -> Result {
         let drops = Counter::shared()?;
         let first = aligned(&drops)?;

@@ -3,7 +3,8 @@
 //! A BeeGFS link whose other end sends anything, among the calls of its own socket.
 
 use super::{backlog, DEEP};
-use proto::beegfs::{Arrival, BeegfsFlow, Post};
+use proto::dialect::beegfs::{Arrival, BeegfsFlow, Post};
+use proto::dialect::Flow;
 use proto::wire::Sizes;
 
 /// The link as counts of messages, from which the two counters follow.
@@ -47,7 +48,7 @@ pub fn check(input: &[u8]) -> bool {
             5..10 if ledger.unread > 0 => {
                 ledger.unread -= 1;
                 ledger.consume();
-                flow.consumed();
+                flow.released();
             }
             10..13 if flow.may_write() && !ledger.closed => ledger.unsent += len,
             13 => {
@@ -64,8 +65,11 @@ pub fn check(input: &[u8]) -> bool {
         while step[0] < 0xc0 && ledger.transmit(&mut flow, step[1] >> 3) {}
         assert_eq!(flow.credits(), ledger.credits());
         assert_eq!(flow.may_write(), ledger.unread == 0);
-        assert_eq!(flow.is_full(), ledger.unread > 0 && ledger.credits().1 == 0);
-        assert!(ledger.closed || !flow.is_done());
+        assert_eq!(
+            flow.awaits_reader(),
+            ledger.unread > 0 && ledger.credits().1 == 0
+        );
+        assert!(ledger.closed || !flow.finished());
     }
     messages >= DEEP
 }
@@ -103,7 +107,7 @@ impl Ledger {
         match flow.transmit(backlog) {
             None => {
                 let data_due = self.unsent > 0 && !backlog.corked && self.credits().0 > 0;
-                assert!(flow.is_done() || !(control_due || data_due || self.pinged));
+                assert!(flow.finished() || !(control_due || data_due || self.pinged));
                 return false;
             }
             Some(Post::Read) => {
@@ -117,7 +121,7 @@ impl Ledger {
                 self.unsent -= len;
             }
         }
-        assert!(self.credits().0 > 0 && self.unread == 0 && !flow.is_done());
+        assert!(self.credits().0 > 0 && self.unread == 0 && !flow.finished());
         (self.sent_in_a_row, self.consumed_in_a_row) = (self.sent_in_a_row + 1, 0);
         true
     }

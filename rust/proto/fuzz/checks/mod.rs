@@ -10,7 +10,7 @@ pub mod header;
 pub mod native_flow;
 pub mod private_data;
 
-use proto::flow::Backlog;
+use proto::dialect::Backlog;
 
 /// A sequence is only said to have got anywhere once this many messages have.
 const DEEP: usize = 4;

@@ -3,7 +3,7 @@
 //! A native link whose other end sends anything, among the calls of its own socket.
 
 use super::{backlog, header, DEEP};
-use proto::flow::NativeFlow;
+use proto::dialect::{native::NativeFlow, Flow};
 use proto::wire::{Header, Hello};
 
 const DATA: usize = 0;
@@ -70,7 +70,7 @@ pub fn check(input: &[u8]) -> bool {
             0..8 => messages += 1,
             8..11 if ledger.unread > 0 => {
                 (ledger.unread, ledger.owed[DATA]) = (ledger.unread - 1, ledger.owed[DATA] + 1);
-                flow.reposted();
+                flow.released();
             }
             11 | 12 if !ledger.finished => ledger.unsent += usize::from(step[2]) << (step[3] % 12),
             13 => flow.ping(),
@@ -80,9 +80,9 @@ pub fn check(input: &[u8]) -> bool {
         }
         // Sometimes the send queue is full.
         while step[0] < 0xc0 && ledger.transmit(&mut flow, step[1]) {}
-        let (sends, receives) = flow.credits();
+
         assert_eq!(
-            [sends, receives].map(u32::from),
+            <[u32; 2]>::from(flow.credits()),
             [ledger.ours[DATA], ledger.theirs[DATA]]
         );
         assert_eq!(

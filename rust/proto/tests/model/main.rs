@@ -2,8 +2,8 @@
 
 //! Every order of events, within small bounds, for the rules that the module runs.
 //!
-//! Each model holds the real types of `proto`. Only what surrounds them in the
-//! module, and the network, are written again here.
+//! Each model drives the real types of `proto`, as the module does. What is written here is the
+//! world around them: the callers, the device and the network.
 
 mod beegfs;
 mod explore;

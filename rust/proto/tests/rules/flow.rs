@@ -6,7 +6,7 @@ use crate::for_all;
 use crate::wire::HELLO;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proto::flow::{Backlog, NativeFlow};
+use proto::dialect::{native::NativeFlow, Backlog, Flow};
 use proto::window::{Window, BULK_ORDER, RECEIVES};
 use proto::wire::{Header, Hello, Violation, MIN_ORDER};
 use std::collections::VecDeque;
@@ -92,7 +92,7 @@ impl End {
         };
         self.read += len;
         self.posted.push_back(self.order);
-        self.flow.reposted();
+        self.flow.released();
         true
     }
 }
@@ -168,7 +168,7 @@ fn play((credits, moves): Schedule) -> [End; 2] {
             let arrived = other.read + other.unread.iter().sum::<usize>();
             assert!(arrived >= end.covered, "a receipt came before its bytes");
         }
-        if end.wants_receipt && end.flow.finished() && !end.flow.awaits_receipt() {
+        if end.wants_receipt && end.flow.finished() && end.flow.has_receipt() {
             assert!(other.flow.ended(), "a receipt came before the end arrived");
         }
         assert!(

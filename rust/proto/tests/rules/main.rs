@@ -2,8 +2,8 @@
 
 //! Property tests and examples for the rules that the module runs.
 
+mod connection;
 mod flow;
-mod link;
 mod negotiation;
 mod peer;
 mod timing;

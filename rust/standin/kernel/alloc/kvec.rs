@@ -57,6 +57,11 @@ impl<T, const VMALLOC: bool> Vec<T, VMALLOC> {
         Ok(array)
     }
 
+    /// How many values there is room for.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
     /// Makes room for `additional` more values. A failure changes nothing.
     pub fn reserve(&mut self, additional: usize, flags: Flags) -> Result<(), AllocError> {
         let needed = self.len.checked_add(additional).ok_or(AllocError)?;

@@ -106,9 +106,9 @@ impl<T: ?Sized> Arc<T> {
     }
 
     /// Gives the reference up. If it was the last, the value is returned and not dropped.
-    pub fn into_unique_or_drop(this: Self) -> Option<UniqueArc<T>> {
-        // SAFETY: `this` is not used again, nor dropped.
-        unsafe { ManuallyDrop::new(this).put() }
+    pub fn into_unique_or_drop(this: Self) -> Option<Pin<UniqueArc<T>>> {
+        // SAFETY: `this` is not used again, nor dropped. A `UniqueArc` cannot move its value.
+        unsafe { (ManuallyDrop::new(this).put()).map(|unique| Pin::new_unchecked(unique)) }
     }
 
     /// The count alone: other threads may free the rest once we no longer count.
@@ -124,9 +124,8 @@ impl<T: ?Sized> Arc<T> {
         // SAFETY: We are one of the owners. The last sees all that the others did, since the
         // decrement releases and reaching zero acquires, and it alone takes the box back.
         unsafe {
-            bindings::standin_refcount_dec_and_test(self.owners()).then(|| UniqueArc {
-                _shared: KBox::from_raw(self.0.as_ptr()),
-            })
+            bindings::standin_refcount_dec_and_test(self.owners())
+                .then(|| UniqueArc(KBox::from_raw(self.0.as_ptr())))
         }
     }
 }
@@ -157,6 +156,21 @@ impl<T: ?Sized> Drop for Arc<T> {
 }
 
 /// A value that has had its last [`Arc`]. It is dropped with this.
-pub struct UniqueArc<T: ?Sized> {
-    _shared: KBox<Shared<T>>,
+pub struct UniqueArc<T: ?Sized>(KBox<Shared<T>>);
+
+impl<T: ?Sized> Deref for UniqueArc<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0.value
+    }
+}
+
+impl<T> From<Pin<UniqueArc<T>>> for Arc<T> {
+    fn from(unique: Pin<UniqueArc<T>>) -> Self {
+        // SAFETY: The value stays where it is, and no `Arc` gives a way to move it.
+        let UniqueArc(mut shared) = unsafe { Pin::into_inner_unchecked(unique) };
+        shared.owners = one_owner();
+        Self::first(shared)
+    }
 }

@@ -3,6 +3,7 @@
 //! Sharing between threads.
 
 mod arc;
+pub mod aref;
 pub mod atomic;
 mod condvar;
 mod mutex;
@@ -13,7 +14,7 @@ pub use crate::{new_condvar, new_mutex, new_spinlock, new_spinlock_irq};
 pub use arc::{Arc, UniqueArc};
 pub use condvar::{CondVar, CondVarTimeoutResult};
 pub use mutex::{Mutex, MutexGuard};
-pub use spinlock::{Spin, SpinGuard, SpinLock, SpinLockIrq};
+pub use spinlock::{Spin, SpinGuard, SpinLock, SpinLockGuard, SpinLockIrq};
 
 use crate::bindings;
 use crate::ffi::c_char;

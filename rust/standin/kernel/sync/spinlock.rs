@@ -14,6 +14,8 @@ use core::ops::{Deref, DerefMut};
 
 /// A spinlock that no interrupt takes.
 pub type SpinLock<T> = Spin<T, false>;
+/// A held [`SpinLock`].
+pub type SpinLockGuard<'a, T> = SpinGuard<'a, T, false>;
 /// A spinlock that keeps interrupts off. Each guard restores the state that it found, so
 /// nested ones must be dropped in reverse order.
 pub type SpinLockIrq<T> = Spin<T, true>;

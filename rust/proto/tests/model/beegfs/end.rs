@@ -2,8 +2,9 @@
 
 //! One end of a BeeGFS link: ours, or BeeGFS's own as its flow control is described.
 
-use proto::beegfs::{Arrival, BeegfsFlow, Post};
-use proto::flow::Backlog;
+use proto::dialect::beegfs::{Arrival, BeegfsFlow, Post};
+use proto::dialect::Backlog;
+use proto::dialect::Flow;
 use proto::wire::{Sizes, Violation};
 
 /// The longest message. One byte can be taken for a control message, and two cannot.
@@ -17,7 +18,7 @@ pub struct Message {
 }
 
 const CONTROL: Message = Message {
-    len: proto::beegfs::CONTROL.len() as u8,
+    len: proto::dialect::beegfs::CONTROL.len() as u8,
     control: true,
 };
 
@@ -204,6 +205,6 @@ impl End {
     /// The reader comes to the end of a message.
     pub fn read(&mut self) -> Result<(), Mishap> {
         (self.unread, self.receives) = (self.unread - 1, self.receives + 1);
-        self.update_flow_control(BeegfsFlow::consumed)
+        self.update_flow_control(BeegfsFlow::released)
     }
 }

@@ -7,7 +7,7 @@ mod world;
 
 use crate::explore::explore;
 use end::{End, Message, Mishap};
-use proto::beegfs::BeegfsFlow;
+use proto::dialect::{beegfs::BeegfsFlow, Flow};
 use proto::wire::Violation;
 use world::Conversation;
 
@@ -46,7 +46,7 @@ fn take_turns(other: fn(u8) -> End) {
             end.may_send() == 1 && end.arrived == [ONE_BYTE]
         }),
         Claim::sometimes("a slow reader holds the writer back", |_, w| {
-            w.ends[0].flow().is_some_and(BeegfsFlow::is_full) && w.ends[1].unsent > 0
+            w.ends[0].flow().is_some_and(BeegfsFlow::awaits_reader) && w.ends[1].unsent > 0
         }),
         Claim::sometimes("credit returns to a full send queue", |_, w| {
             let end = &w.ends[0];

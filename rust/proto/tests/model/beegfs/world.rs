@@ -7,7 +7,7 @@
 
 use super::end::{End, Message, Mishap, LONGEST};
 use crate::explore::{Claim, World};
-use proto::beegfs::BeegfsFlow;
+use proto::dialect::{beegfs::BeegfsFlow, Flow};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
@@ -193,7 +193,7 @@ impl World for Conversation {
             Claim::always("a close ends the link once all is posted", |_, w: &Self| {
                 let end = &w.ends[0];
                 let (is_done, over) = (
-                    end.flow().is_some_and(BeegfsFlow::is_done),
+                    end.flow().is_some_and(BeegfsFlow::finished),
                     end.closed && end.unsent == 0,
                 );
                 is_done == over || (over && !end.can_post())

@@ -4,8 +4,10 @@
 
 use arrayvec::ArrayVec;
 use proto::cause::{cm, wc, Cause};
-use proto::link::LinkEvent;
-use proto::wire::{Header, Rejection};
+use proto::connection::{LinkEvent, LinkProtocol};
+use proto::dialect::Side;
+use proto::time::Time;
+use proto::wire::{Header, Hello, Proposal, Rejection, Terms, MIN_CONTROL_CREDITS, MIN_ORDER};
 
 /// The most bytes in one message, and in one receive.
 pub const PAYLOAD: usize = 2;
@@ -17,6 +19,50 @@ const REJECT_CONSUMER: i32 = 28;
 /// Names an [`Endpoint`]. None is used twice.
 pub type Id = usize;
 pub type Message = ArrayVec<u8, { Header::LEN + PAYLOAD }>;
+pub type Payload = ArrayVec<u8, PAYLOAD>;
+
+/// The byte at `offset` in the stream that `id` sends. No two are the same.
+pub fn byte(id: Id, offset: u8) -> u8 {
+    16 * id as u8 + offset
+}
+
+/// The sizes of a link, the same at both ends.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub struct Shape {
+    pub data_credits: u8,
+    /// The most bytes that one send gathers, and that one receive is filled up to.
+    pub payload: u8,
+}
+
+impl Shape {
+    /// The depth of each queue.
+    pub fn depth(self) -> u8 {
+        self.data_credits + MIN_CONTROL_CREDITS
+    }
+
+    /// The sequence numbers differ, and both wrap.
+    fn hello(self, connector: bool) -> Hello {
+        Hello {
+            order: MIN_ORDER,
+            probe: false,
+            data_credits: self.data_credits,
+            control_credits: MIN_CONTROL_CREDITS,
+            sequence: u16::MAX - u16::from(connector),
+            link_timeout: 0,
+            node: 1,
+        }
+    }
+
+    pub fn protocol(self, now: Time, side: Side) -> LinkProtocol {
+        let connector = side == Side::Connector;
+        let ours = Proposal {
+            native: Some(self.hello(connector)),
+            beegfs: None,
+        };
+        let theirs = Terms::Native(Hello::decode(&self.hello(!connector).encode()).unwrap());
+        LinkProtocol::new(now, side, (&ours, &theirs), 0, false).unwrap()
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Completion {
@@ -56,6 +102,8 @@ pub struct Endpoint {
     pub progress: Option<LinkEvent>,
     pub ending: Option<Cause>,
     pub receives: u8,
+    /// The payload length of each send that has not completed.
+    pub sends: Vec<u8>,
     /// Sends that have not arrived.
     pub outbox: Vec<Message>,
     /// Acknowledgements on their way here.
@@ -92,6 +140,7 @@ impl Endpoint {
     pub fn unheeded(&mut self) {
         (self.progress, self.ending, self.acks) = (None, None, 0);
         self.completions.clear();
+        self.sends.clear();
         if matches!(self.stage, Stage::Resolving(_)) {
             self.stage = Stage::Idle;
         }

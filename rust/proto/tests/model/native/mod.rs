@@ -3,16 +3,14 @@
 //! Two ends of the native dialect, over a network that loses, delays and repeats.
 
 mod fabric;
-mod link;
 mod rules;
 mod socket;
 mod world;
 
 use crate::explore::explore;
-use fabric::Packet;
-use link::{Link, Shape};
+use fabric::{Endpoint, Packet, Shape};
 use proto::cause::{wc, Cause};
-use proto::link::State;
+use proto::connection::{Phase, State};
 use socket::Socket;
 use world::{Budget, Native};
 
@@ -35,29 +33,33 @@ impl Native {
         self.sockets.iter().any(is)
     }
 
-    fn any_link(&self, is: impl Fn(&Link) -> bool) -> bool {
-        self.links().any(is)
+    fn any_link(&self, is: impl Fn(&Socket, &Endpoint) -> bool) -> bool {
+        self.links().any(|(socket, endpoint)| is(socket, endpoint))
     }
 
     fn failed_with(&self, cause: Cause) -> bool {
-        self.any(|socket| socket.stream.failure == Some(cause))
+        self.any(|socket| socket.failure() == Some(cause))
     }
 
     fn bytes_read(&self) -> u8 {
-        self.sockets.iter().map(|socket| socket.stream.read).sum()
+        self.sockets.iter().map(|socket| socket.read).sum()
     }
 
     fn ended_cleanly(&self) -> bool {
         !self.any(|socket| {
-            !socket.stream.done || socket.stream.failure.is_some() || socket.retired.is_some()
+            socket.connection.phase() != Phase::Finished || !socket.retired.is_empty()
         })
+    }
+
+    /// Whether the client has a link that is not its first.
+    fn has_new_link(&self) -> bool {
+        self.client().link.is_some_and(|id| id != 0)
     }
 }
 
 #[test]
 fn a_connect_ends_in_a_link_or_an_error_whatever_the_handshake_suffers() {
     let budget = |(faults, close)| Budget {
-        connects: 1,
         attempts: 2,
         faults,
         close,
@@ -65,18 +67,17 @@ fn a_connect_ends_in_a_link_or_an_error_whatever_the_handshake_suffers() {
     };
     let examples = vec![
         Claim::sometimes("a second attempt connects", |_, w| {
-            w.is_whole() && w.client().past.len() == 1
+            w.is_whole() && w.has_new_link()
         }),
         Claim::sometimes("a connect times out", |_, w| {
-            w.client().stream.failure == Some(Cause::Timeout) && w.client().stream.between.is_none()
+            w.client().connection.phase() == Phase::GaveUp(Cause::Timeout)
         }),
         Claim::sometimes("an accept times out", |_, w| {
-            (w.sockets[1..].iter()).any(|socket| socket.stream.failure == Some(Cause::Timeout))
+            (w.sockets[1..].iter()).any(|socket| socket.failure() == Some(Cause::Timeout))
         }),
         Claim::sometimes("a reply outlives its attempt", |_, w| {
             let stale = |packet: &Packet| matches!(packet, Packet::Reply { to: 0, .. });
-            let anew = w.client().link.as_ref().is_some_and(|link| link.id != 0);
-            anew && w.out.fabric.packets.iter().any(stale)
+            w.has_new_link() && w.out.fabric.packets.iter().any(stale)
         }),
         Claim::sometimes("one request is accepted twice", |_, w| {
             w.sockets.len() == 3 && w.budget.attempts == 1
@@ -85,7 +86,7 @@ fn a_connect_ends_in_a_link_or_an_error_whatever_the_handshake_suffers() {
     ];
     let budgets = [(2, false), (1, true)].map(budget);
     explore(
-        budgets.map(|budget| Native::unconnected(SMALLEST, budget)),
+        budgets.map(|budget| Native::connecting(SMALLEST, budget)),
         examples,
     );
 }
@@ -93,21 +94,22 @@ fn a_connect_ends_in_a_link_or_an_error_whatever_the_handshake_suffers() {
 #[test]
 fn a_reconnect_starts_a_new_stream_with_no_byte_of_the_old() {
     let budget = |(writes, faults)| Budget {
-        connects: 1,
+        reconnects: 1,
         attempts: 1,
         writes,
         faults,
         ..Budget::default()
     };
     let examples = vec![
-        Claim::sometimes("a connect waits for a teardown", |_, w| {
-            matches!(w.client().machine.state(), State::TearingDown(Some(_)))
-        }),
+        Claim::sometimes(
+            "a new link is up before the old one is destroyed",
+            |_, w| w.is_whole() && !w.client().retired.is_empty(),
+        ),
         Claim::sometimes("the second stream is read", |_, w| {
-            w.is_whole() && w.client().past.len() == 1 && w.client().stream.read == 1
+            w.is_whole() && w.has_new_link() && w.client().read == 1
         }),
         Claim::sometimes("the server has both links", |_, w| {
-            w.sockets.len() == 3 && w.sockets.iter().all(|socket| socket.stream.is_open())
+            w.sockets.len() == 3 && w.sockets.iter().all(|socket| socket.connection.is_open())
         }),
     ];
     explore_connected([([1, 2], 1), ([0, 1], 2)].map(budget), examples);
@@ -133,14 +135,16 @@ fn a_stream_that_breaks_at_any_point_is_whole_or_ends_in_an_error() {
             w.failed_with(Cause::Stalled)
         }),
         Claim::sometimes("a reset reaches the writer", |_, w| {
-            w.any(|socket| !socket.closed && socket.stream.failure == Some(Cause::Reset))
+            w.any(|socket| {
+                !socket.connection.is_orphaned() && socket.failure() == Some(Cause::Reset)
+            })
         }),
         Claim::sometimes("a reset goes unacknowledged", |_, w| {
-            let closing = |socket: &Socket| matches!(socket.machine.state(), State::Closing(_));
-            w.at_rest() && w.any(|socket| closing(socket) && socket.stream.failure.is_some())
+            let closing = |socket: &Socket| socket.state() == State::Closing;
+            w.at_rest() && w.any(|socket| closing(socket) && socket.failure().is_some())
         }),
         Claim::sometimes("bytes outlive their link", |_, w| {
-            w.any(|socket| socket.stream.failure.is_some() && !socket.stream.inbound.is_empty())
+            w.any(|socket| socket.failure().is_some() && !socket.inbound.is_empty())
         }),
     ];
     let budgets = [([1, 0], 1, true), ([2, 1], 1, false), ([1, 1], 0, true)];
@@ -156,17 +160,18 @@ fn full_windows_both_ways_drain_and_let_heartbeats_pass() {
     };
     let examples = vec![
         Claim::sometimes("both windows are full", |_, w| {
-            w.at_rest() && w.links().filter(|link| link.unsent > 0).count() == 2
+            w.at_rest() && w.links().filter(|(socket, _)| socket.unsent() > 0).count() == 2
         }),
         Claim::sometimes("a heartbeat waits behind a full window", |_, w| {
-            w.any_link(|link| link.asking && link.unsent > 0)
+            w.any(|socket| socket.asking && socket.unsent() > 0)
         }),
         Claim::sometimes(
             "credits return before a full send queue completes",
             |_, w| {
-                w.any_link(|link| {
-                    let credited = link.flow.as_ref().is_some_and(|flow| flow.credits().0 > 0);
-                    link.sends.len() as u8 == link.shape.depth() && link.unsent > 0 && credited
+                w.any_link(|socket, endpoint| {
+                    let credited = (socket.connection.credits()).is_some_and(|(ours, _)| ours > 0);
+                    let full = endpoint.sends.len() as u8 == w.out.shape.depth();
+                    full && socket.unsent() > 0 && credited
                 })
             },
         ),
@@ -187,10 +192,10 @@ fn a_slow_reader_gets_every_byte_and_then_the_end() {
     };
     let examples = vec![
         Claim::sometimes("the end waits for credits", |_, w| {
-            w.at_rest() && w.client().stream.send_shut && w.any_link(|link| link.unsent > 0)
+            w.at_rest() && w.client().connection.shut().1 && w.client().unsent() > 0
         }),
         Claim::sometimes("small writes travel together", |_, w| {
-            w.any_link(|link| link.sends.contains(&2))
+            w.any_link(|_, endpoint| endpoint.sends.contains(&2))
         }),
         Claim::sometimes("all is read and both ends finish", |_, w| {
             w.ended_cleanly() && w.bytes_read() == 4
@@ -222,7 +227,7 @@ fn a_burst_of_heartbeats_never_spends_the_last_control_credit_in_vain() {
             w.at_rest() && w.is_whole() && w.out.now.0 > 0
         }),
         Claim::sometimes("every control receive is in use", |_, w| {
-            w.any_link(|link| w.out.fabric.endpoints[link.id].receives == link.shape.data_credits)
+            w.any_link(|_, endpoint| endpoint.receives == w.out.shape.data_credits)
         }),
     ];
     let starts = [

@@ -5,13 +5,13 @@
 //! Every run is finite. A rule about what must happen in the end is thus one
 //! about the states in which no work is left.
 
-use super::link::Link;
+use super::fabric::Endpoint;
 use super::socket::{Socket, Wrong};
 use super::world::Native;
 use crate::explore::Claim;
 use proto::cause::Cause;
-use proto::flow::NativeFlow;
-use proto::link::{Epoch, Event, LinkEvent, State};
+use proto::connection::{LinkEvent, Phase, State};
+use proto::peer::PeerCommand;
 use proto::time::{Duration, Time};
 
 /// No budget pays for a run this long, unless some wait has no end.
@@ -22,7 +22,9 @@ pub fn all() -> Vec<Claim<Native>> {
         Claim::always("every waiting state has a deadline", |_, w| deadlines(w)),
         Claim::always("every error leads to teardown", |_, w| teardown(w)),
         Claim::always("no link is freed twice or never", |_, w| ownership(w)),
-        Claim::always("an old epoch changes nothing", |_, w| epochs(w)),
+        Claim::always("an event of an old link changes nothing", |_, w| {
+            late_events(w)
+        }),
         Claim::always("credits do not deadlock", |_, w| progress(w)),
         Claim::always("credits do not overrun", |_, w| capacity(w)),
         Claim::always("no byte is lost, repeated or reordered", |_, w| bytes(w)),
@@ -31,11 +33,8 @@ pub fn all() -> Vec<Claim<Native>> {
 }
 
 fn deadlines(world: &Native) -> bool {
-    let bounded = |socket: &Socket| match socket.machine.state() {
-        // A teardown waits only for the destroy work, which `ownership` checks.
-        State::Idle | State::Closed | State::TearingDown(None) => true,
-        State::Established => socket.timer(world.out.now).is_some(),
-        _ => socket.machine.deadline().is_some(),
+    let bounded = |socket: &Socket| {
+        socket.state() == State::Closed || socket.connection.poll_timeout().is_some()
     };
     world.out.wrong != Some(Wrong::DeadlineIgnored)
         && world.out.now < HORIZON
@@ -43,95 +42,79 @@ fn deadlines(world: &Native) -> bool {
 }
 
 fn teardown(world: &Native) -> bool {
-    let follows = |socket: &Socket| match socket.machine.state() {
+    let follows = |socket: &Socket| match socket.state() {
         // A caller that waits for a socket with nothing under way has been told why.
-        State::Closed | State::TearingDown(None) => {
-            socket.stream.failure.is_some() || socket.stream.done
-        }
+        State::Closed => socket.connection.end_of_input().is_some(),
         // Only a reset of our own keeps its link, to say so.
-        State::Closing(_) if socket.closed => true,
-        _ => socket.stream.failure.is_none(),
+        State::Closing if socket.connection.is_orphaned() => true,
+        _ => socket.failure().is_none(),
     };
     world.out.wrong != Some(Wrong::ErrorIgnored) && world.sockets.iter().all(follows)
 }
 
-fn ownership(world: &Native) -> bool {
-    let fits = |socket: &Socket| {
-        let held = (socket.link.is_some(), socket.retired.is_some());
-        match socket.machine.state() {
-            State::Idle | State::Backoff(_) | State::Closed => held == (false, false),
-            State::TearingDown(_) => held == (false, true),
-            _ => held == (true, false),
-        }
-    };
-    let holders =
-        (world.sockets.iter()).filter(|socket| socket.link.is_some() || socket.retired.is_some());
-    let living = world
-        .out
-        .fabric
-        .endpoints
-        .iter()
-        .filter(|endpoint| endpoint.lives());
-    world.out.wrong != Some(Wrong::FreedTwice)
-        && world.sockets.iter().all(fits)
-        && holders.count() == living.count()
+fn is_linkless(socket: &Socket) -> bool {
+    matches!(socket.state(), State::Backoff | State::Closed)
 }
 
-fn epochs(world: &Native) -> bool {
+fn ownership(world: &Native) -> bool {
+    let held = |socket: &Socket| usize::from(socket.link.is_some()) + socket.retired.len();
+    let living = (world.out.fabric.endpoints.iter()).filter(|endpoint| endpoint.lives());
+    world.out.wrong != Some(Wrong::FreedTwice)
+        && (world.sockets.iter()).all(|socket| socket.link.is_none() == is_linkless(socket))
+        && world.sockets.iter().map(held).sum::<usize>() == living.count()
+}
+
+fn late_events(world: &Native) -> bool {
     let late = [
         LinkEvent::AddrResolved,
         LinkEvent::RouteResolved,
         LinkEvent::Established,
-        LinkEvent::Done,
         LinkEvent::Fault(Cause::Reset),
-        LinkEvent::TornDown,
     ];
-    let ignored = |socket: &Socket, epoch: Epoch, link_event: LinkEvent| {
-        let mut machine = socket.machine;
-        let action = machine.handle(world.out.now, Event::Link(epoch, link_event));
-        action.is_none() && machine == socket.machine
+    let ignores = |socket: &Socket| {
+        let mut connection = socket.connection.clone();
+        let mut actions =
+            (late.iter()).map(|late| connection.handle_link_event(world.out.now, *late));
+        actions.all(|action| action.is_none()) && connection == socket.connection
     };
-    world.sockets.iter().all(|socket| {
-        (socket.past.iter()).all(|epoch| {
-            late.iter()
-                .all(|link_event| ignored(socket, *epoch, *link_event))
-        })
-    })
+    (world.sockets.iter().filter(|socket| is_linkless(socket))).all(ignores)
 }
 
 fn progress(world: &Native) -> bool {
+    // Whether a heartbeat that was asked for now would be posted at once.
+    let can_ping = |socket: &Socket| {
+        let (mut socket, mut out) = (socket.clone(), world.out.clone());
+        let id = socket.link.unwrap();
+        socket.command(&mut out, PeerCommand::Ping);
+        !out.fabric.endpoints[id].outbox.is_empty()
+    };
     let served = |(writer, reader): (&Socket, &Socket)| {
-        let link = writer.link.as_ref().unwrap();
-        let ended = reader.stream.ended || !writer.stream.send_shut;
+        let (_, send_shut) = writer.connection.shut();
+        let ended = reader.connection.ended() || !send_shut;
         // A reader that is behind may hold data back, but never a heartbeat.
-        let behind = link.unsent > 0 && !reader.stream.inbound.is_empty();
-        let over = link.is(NativeFlow::finished) && link.is(NativeFlow::ended);
-        !link.asking && link.can_ping() && !over && (behind || (link.unsent == 0 && ended))
+        let behind = writer.unsent() > 0 && !reader.inbound.is_empty();
+        let over = writer.connection.is_complete();
+        !writer.asking && can_ping(writer) && !over && (behind || (writer.unsent() == 0 && ended))
     };
     if !(world.is_whole() && world.at_rest()) {
         return true;
     }
     let client = world.client();
-    let mirrored = client.stream.between.map(|(here, there)| (there, here));
-    let server = (world
-        .sockets
-        .iter()
-        .find(|other| other.stream.between == mirrored))
-    .unwrap();
+    let mirrored = client.between.map(|(here, there)| (there, here));
+    let server = (world.sockets.iter().find(|other| other.between == mirrored)).unwrap();
     [(client, server), (server, client)].into_iter().all(served)
 }
 
 fn capacity(world: &Native) -> bool {
     let shape = world.out.shape;
     let depth = usize::from(shape.depth());
-    let queues = |link: &Link| {
-        let qp = &world.out.fabric.endpoints[link.id];
+    let queues = |(_, qp): (&Socket, &Endpoint)| {
         let completions = qp.completions.len() - usize::from(qp.failed).min(qp.completions.len());
-        link.sends.len() <= depth && usize::from(qp.receives) <= depth && completions <= 2 * depth
+        qp.sends.len() <= depth && usize::from(qp.receives) <= depth && completions <= 2 * depth
     };
     let within = |socket: &Socket| {
-        !matches!(socket.stream.failure, Some(Cause::Protocol(_)))
-            && socket.stream.inbound.len() <= shape.data_credits.into()
+        !matches!(socket.failure(), Some(Cause::Protocol(_)))
+            && socket.inbound.len() <= shape.data_credits.into()
     };
     world.out.wrong != Some(Wrong::NoReceive)
         && world.links().all(queues)
@@ -141,26 +124,24 @@ fn capacity(world: &Native) -> bool {
 fn bytes(world: &Native) -> bool {
     let endpoints = &world.out.fabric.endpoints;
     let complete = |socket: &Socket| {
-        let stream = &socket.stream;
-        let Some((here, there)) = stream.between else {
+        let connection = &socket.connection;
+        let Some((here, there)) = socket.between else {
             return true;
         };
-        let unread: usize = stream.inbound.iter().map(|payload| payload.len()).sum();
-        let all_here = stream.read + unread as u8 == endpoints[there].written;
+        let unread: usize = socket.inbound.iter().map(|payload| payload.len()).sum();
+        let all_here = socket.read + unread as u8 == endpoints[there].written;
         let all_there = endpoints[here].written == endpoints[there].arrived;
-        let clean = stream.done && stream.failure.is_none();
-        let spliced = socket.link.as_ref().is_some_and(|link| link.id != here);
+        let end_of_file = connection.end_of_input() == Some(Ok(()));
+        let spliced = socket.link.is_some_and(|id| id != here);
         !spliced
-            && (!stream.ended || socket.closed || all_here)
-            && (!clean || stream.ended && all_there)
+            && (connection.is_orphaned() || connection.unread() == unread)
+            && (connection.is_orphaned() || !end_of_file || all_here)
+            && (connection.phase() != Phase::Finished || connection.ended() && all_there)
+            && connection.sent().delivered <= endpoints[there].arrived.into()
     };
     world.out.wrong != Some(Wrong::Byte) && world.sockets.iter().all(complete)
 }
 
 fn calm(world: &Native) -> bool {
-    world.out.disturbed
-        || world
-            .sockets
-            .iter()
-            .all(|socket| socket.stream.failure.is_none())
+    world.out.disturbed || (world.sockets.iter()).all(|socket| socket.failure().is_none())
 }

@@ -1,20 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Running a socket's state machine, as `rust/rdmasock/socket` does.
+//! A [`Connection`] between a caller and the fabric. It makes no decision of its own.
 
-use super::fabric::{Fabric, Id, Packet, Stage};
-use super::link::{byte, Link, Payload, Reaped, Shape};
-use proto::cause::{cm, Cause};
-use proto::flow::NativeFlow;
-use proto::link::{Action, Ending, Epoch, Event, LinkEvent, Machine, State};
-use proto::time::{earliest, Duration, Time};
-use proto::watchdog::{Limits, WatchdogAction};
+use super::fabric::{byte, Completion, Fabric, Id, Packet, Payload, Shape, Stage};
+use proto::cause::{Cause, Ending};
+use proto::connection::{Action, Connection, Disposition, LinkEvent, State, StreamOptions};
+use proto::dialect::{Side, Transmit};
+use proto::peer::PeerCommand;
+use proto::settings::{PeerSettings, Setting};
+use proto::time::Time;
+use proto::wire::{Header, MIN_ORDER};
+use std::net::Ipv4Addr;
+
+const OPTIONS: StreamOptions = StreamOptions {
+    send_buffer: usize::MAX,
+    receive_buffer: None,
+    low_water: 1,
+    keepalive: None,
+    user_timeout: None,
+};
 
 /// A connect outlasts one silent step of an attempt, but not two.
-const CONNECT: Duration = Duration::from_secs(3);
-const STEP: Duration = Duration::from_secs(2);
-const ORPHAN_TIMEOUT: Duration = Duration::from_secs(120);
-const RESET_TIMEOUT: Duration = Duration::from_secs(2);
+fn settings() -> PeerSettings {
+    let connect_ms = |setting| (setting == Setting::Connect).then_some(3000);
+    PeerSettings::default().with(connect_ms).unwrap()
+}
 
 /// A wrong that shows in a step, and not in the state after it.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
@@ -43,296 +53,263 @@ impl Outside {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct Stream {
-    /// The endpoints here and there, once it has been opened.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Socket {
+    pub connection: Connection,
+    pub link: Option<Id>,
+    /// The links that wait to be destroyed.
+    pub retired: Vec<Id>,
+    /// The endpoints here and there, once the stream has been opened.
     pub between: Option<(Id, Id)>,
-    pub done: bool,
-    pub failure: Option<Cause>,
     pub inbound: Vec<Payload>,
     pub read: u8,
-    pub ended: bool,
-    pub send_shut: bool,
-}
-
-impl Stream {
-    pub fn is_open(&self) -> bool {
-        self.between.is_some() && !self.done && self.failure.is_none()
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct Socket {
-    pub machine: Machine,
-    pub stream: Stream,
-    pub link: Option<Link>,
-    pub retired: Option<(Id, Epoch)>,
-    /// The epochs of the links that have been destroyed.
-    pub past: Vec<Epoch>,
-    pub closed: bool,
+    /// No message has come since the peer last asked for a heartbeat.
+    pub asking: bool,
 }
 
 impl Socket {
-    fn handle(&mut self, out: &mut Outside, event: Event) -> Option<Action> {
-        match self.machine.handle(out.now, event)? {
-            Action::TearDown(ending) => self.tear_down(out, ending),
-            Action::GiveUp(cause) => self.stream.failure = self.stream.failure.or(Some(cause)),
-            start => return Some(start),
-        }
-        None
-    }
-
-    fn handle_link_event(&mut self, out: &mut Outside, link_event: LinkEvent) -> Option<Action> {
-        self.handle(out, Event::Link(self.machine.epoch(), link_event))
-    }
-
-    fn fault(&mut self, out: &mut Outside, cause: Cause) {
-        let hung_up = matches!(cause, Cause::Cm { event, .. } if event == cm::DISCONNECTED);
-        let complete = |link: &Link| link.is(NativeFlow::is_done) && link.all_acknowledged();
-        if hung_up && self.link.as_ref().is_some_and(complete) {
-            self.handle_link_event(out, LinkEvent::Done);
-        } else {
-            let was_open = self.stream.is_open();
-            self.handle_link_event(out, LinkEvent::Fault(cause));
-            let told = !was_open || self.stream.failure == Some(cause);
-            out.require(told, Wrong::ErrorIgnored);
-        }
-        out.require(self.link.is_none(), Wrong::ErrorIgnored);
-    }
-
-    fn tear_down(&mut self, out: &mut Outside, ending: Ending) {
-        match ending {
-            Ending::Retry(_) | Ending::Abandoned => {}
-            Ending::Failed(cause) => self.stream.failure = self.stream.failure.or(Some(cause)),
-            Ending::Clean => self.stream.done = true,
-        }
-        out.require(self.link.is_some(), Wrong::FreedTwice);
-        if let Some(link) = self.link.take() {
-            self.retired = Some((link.id, self.machine.epoch()));
+    fn new(connection: Connection, link: Option<Id>) -> Self {
+        Self {
+            connection,
+            link,
+            retired: Vec::new(),
+            between: None,
+            inbound: Vec::new(),
+            read: 0,
+            asking: false,
         }
     }
 
-    /// What the destroy work does.
-    pub fn destroy(&mut self, out: &mut Outside) {
-        let (id, epoch) = self.retired.take().unwrap();
-        out.fabric.destroy(id);
-        self.past.push(epoch);
-        self.handle(out, Event::Link(epoch, LinkEvent::TornDown));
+    pub fn connect(now: Time) -> Self {
+        Self::new(Connection::connect(now, OPTIONS, &settings()), None)
     }
 
-    /// When the work item asked to run again.
-    pub fn timer(&self, now: Time) -> Option<Time> {
-        let link = self.link.as_ref().filter(|_| self.stream.is_open());
-        let watchdog =
-            link.map(
-                |link| match { link.watchdog }.poll(now, link.heard, Limits::new(0)) {
-                    WatchdogAction::Wait(at) => at,
-                    WatchdogAction::Ping(_) | WatchdogAction::Stalled => now,
-                },
-            );
-        earliest([watchdog, self.machine.deadline()])
-    }
-
-    pub fn is_woken(&self, out: &Outside) -> bool {
-        let has_events = |link: &Link| {
-            let endpoint = &out.fabric.endpoints[link.id];
-            let completions = link.flow.is_some() && !endpoint.completions.is_empty();
-            completions || endpoint.progress.is_some() || endpoint.ending.is_some()
+    /// The caller connects again.
+    pub fn reconnect(&mut self, out: &mut Outside) {
+        self.connection.abort(Cause::Reset);
+        self.settle(out);
+        *self = Self {
+            retired: std::mem::take(&mut self.retired),
+            ..Self::connect(out.now)
         };
-        self.link.as_ref().is_some_and(has_events) || self.is_due(out.now)
-    }
-
-    pub fn is_due(&self, now: Time) -> bool {
-        self.timer(now).is_some_and(|at| at <= now)
-    }
-
-    /// What the socket's work item does.
-    pub fn run(&mut self, out: &mut Outside) {
-        while let Some(link) = &self.link {
-            let endpoint = &mut out.fabric.endpoints[link.id];
-            let ending = || endpoint.ending.take().map(LinkEvent::Fault);
-            let Some(link_event) = endpoint.progress.take().or_else(ending) else {
-                break;
-            };
-            self.transfer(out);
-            match link_event {
-                LinkEvent::Fault(cause) => self.fault(out, cause),
-                progress => self.advance(out, progress),
-            }
-        }
-        self.transfer(out);
-        self.handle(out, Event::Tick);
-        self.handle_timeout(out);
-        out.require(!self.is_due(out.now), Wrong::DeadlineIgnored);
-    }
-
-    fn advance(&mut self, out: &mut Outside, link_event: LinkEvent) {
-        let connecting = matches!(self.machine.state(), State::Connecting(_));
-        let (action, Some(link)) = (self.handle_link_event(out, link_event), &mut self.link) else {
-            return;
-        };
-        let endpoint = &mut out.fabric.endpoints[link.id];
-        match action {
-            Some(Action::ResolveRoute) => {
-                endpoint.stage = Stage::Resolving(LinkEvent::RouteResolved)
-            }
-            Some(Action::Connect) => {
-                (endpoint.stage, endpoint.receives) = (Stage::Requesting, link.shape.depth());
-                out.fabric.send(link.id, Packet::Request { from: link.id });
-            }
-            Some(Action::Open) => {
-                if connecting {
-                    (link.flow, link.heard) = (Some(link.shape.flow(true)), out.now);
-                }
-                // A stream that went on over a second link would keep its first ends.
-                (self.stream.between).get_or_insert((link.id, endpoint.remote.unwrap()));
-            }
-            _ => {}
-        }
-    }
-
-    fn transfer(&mut self, out: &mut Outside) {
-        let Some(link) = self.link.as_mut().filter(|link| link.flow.is_some()) else {
-            return;
-        };
-        let qp = &mut out.fabric.endpoints[link.id];
-        let unwanted = self.closed && self.stream.send_shut;
-        let inbound = Some(&mut self.stream.inbound).filter(|_| !unwanted);
-        let mut reaped = Reaped::default();
-        let result = link.poll_completions(out.now, qp, inbound, &mut reaped);
-        self.stream.ended |= link.is(NativeFlow::ended);
-        if result.is_ok() {
-            link.transmit(qp);
-        }
-        let is_done = link.is(NativeFlow::is_done) && link.sends.is_empty();
-        if reaped.message && matches!(self.machine.state(), State::Accepting(_)) {
-            qp.confirm();
-            self.advance(out, LinkEvent::Established);
-        }
-        if let Err(cause) = result {
-            self.fault(out, cause);
-        }
-        if is_done {
-            self.handle_link_event(out, LinkEvent::Done);
-        } else if unwanted && reaped.bytes_received {
-            self.reset(out);
-        } else if reaped.bytes_sent && self.closed {
-            self.linger(out);
-        }
-    }
-
-    fn handle_timeout(&mut self, out: &mut Outside) {
-        let Some(link) = self.link.as_mut().filter(|_| self.stream.is_open()) else {
-            return;
-        };
-        match link.watchdog.poll(out.now, link.heard, Limits::new(0)) {
-            WatchdogAction::Wait(_) => {}
-            WatchdogAction::Ping(_) => self.signal(out, Link::ping),
-            WatchdogAction::Stalled => self.fault(out, Cause::Stalled),
-        }
-    }
-
-    pub fn signal(&mut self, out: &mut Outside, say: fn(&mut Link)) {
-        if let Some(link) = &mut self.link {
-            say(link);
-            link.transmit(&mut out.fabric.endpoints[link.id]);
-        }
-    }
-
-    fn reset(&mut self, out: &mut Outside) {
-        if self.stream.is_open() {
-            (self.stream.failure, out.disturbed) = (Some(Cause::Reset), true);
-            self.handle(out, Event::Close(out.now + RESET_TIMEOUT));
-            self.signal(out, |link| link.update_flow_control(NativeFlow::reset));
-        }
-    }
-
-    fn linger(&mut self, out: &mut Outside) {
-        if self.stream.is_open() {
-            self.handle(out, Event::Close(out.now + ORPHAN_TIMEOUT));
-        }
-    }
-
-    /// The peer allows an attempt.
-    pub fn attempt(&mut self, out: &mut Outside) {
-        if self.handle(out, Event::Go(STEP)) == Some(Action::ResolveAddr) {
-            let id = (out.fabric).create(Stage::Resolving(LinkEvent::AddrResolved), None);
-            self.link = Some(Link::new(id, out.shape, out.now));
-        }
-    }
-
-    pub fn abandon(&mut self, out: &mut Outside) {
-        self.handle(out, Event::Abandon);
-    }
-
-    pub fn kill(&mut self, out: &mut Outside, cause: Cause) {
-        self.handle(out, Event::Kill(cause));
-        out.require(self.link.is_none(), Wrong::ErrorIgnored);
     }
 
     /// The socket for a request that the listener takes.
     pub fn accept(out: &mut Outside, to: Id) -> Self {
-        let mut child = Self::default();
-        assert_eq!(child.handle(out, Event::Incoming), Some(Action::Accept));
         let from = out.fabric.create(Stage::Replying, Some(to));
         out.fabric.endpoints[from].receives = out.shape.depth();
         out.fabric.send(from, Packet::Reply { from, to });
-        let link = child.link.insert(Link::new(from, out.shape, out.now));
-        link.flow = Some(out.shape.flow(false));
-        child
+        let link = out.shape.protocol(out.now, Side::Acceptor);
+        Self::new(Connection::accept(out.now, OPTIONS, link), Some(from))
     }
 
-    pub fn connect(&mut self, out: &mut Outside) {
-        self.kill(out, Cause::Reset);
-        self.stream = Stream::default();
-        self.handle(out, Event::Connect(out.now + CONNECT));
+    /// Whether the dialect is agreed, so that completions are taken.
+    pub fn has_protocol(&self) -> bool {
+        self.connection.credits().is_some()
+    }
+
+    pub fn is_due(&self, now: Time) -> bool {
+        self.connection.poll_timeout().is_some_and(|at| at <= now)
+    }
+
+    pub fn is_woken(&self, out: &Outside) -> bool {
+        let has_events = |id: Id| {
+            let endpoint = &out.fabric.endpoints[id];
+            let completions = self.has_protocol() && !endpoint.completions.is_empty();
+            completions || endpoint.progress.is_some() || endpoint.ending.is_some()
+        };
+        self.link.is_some_and(has_events) || self.is_due(out.now)
+    }
+
+    /// What the work item does.
+    pub fn run(&mut self, out: &mut Outside) {
+        while let Some(id) = self.link {
+            let endpoint = &mut out.fabric.endpoints[id];
+            let ending = || endpoint.ending.take().map(LinkEvent::Fault);
+            let event = endpoint.progress.take().or_else(ending);
+            self.take_completions(out);
+            let Some(event) = event else { break };
+            self.handle_link_event(out, event);
+        }
+        self.connection.handle_timeout(out.now);
+        self.transmit(out);
+        out.require(!self.is_due(out.now), Wrong::DeadlineIgnored);
+    }
+
+    pub fn command(&mut self, out: &mut Outside, command: PeerCommand) {
+        self.asking |= command == PeerCommand::Ping;
+        let action = (self.connection).handle_command(out.now, &settings(), Some(command));
+        self.carry_out(out, action);
+        self.transmit(out);
+        let failed = matches!(command, PeerCommand::Fail(_));
+        out.require(!failed || self.link.is_none(), Wrong::ErrorIgnored);
+    }
+
+    pub fn attempt(&mut self, out: &mut Outside) {
+        self.command(out, PeerCommand::Attempt(Ipv4Addr::LOCALHOST.into()));
+    }
+
+    fn handle_link_event(&mut self, out: &mut Outside, event: LinkEvent) {
+        let incomplete = self.connection.is_open() && !self.connection.is_complete();
+        let action = self.connection.handle_link_event(out.now, event);
+        self.carry_out(out, action);
+        if let LinkEvent::Fault(cause) = event {
+            let told = !incomplete || self.connection.phase().failure() == Some(cause);
+            out.require(told && self.link.is_none(), Wrong::ErrorIgnored);
+        }
+    }
+
+    fn carry_out(&mut self, out: &mut Outside, action: Option<Action>) {
+        let fabric = &mut out.fabric;
+        match (action, self.link) {
+            (Some(Action::ResolveAddr(_)), None) => {
+                self.link = Some(fabric.create(Stage::Resolving(LinkEvent::AddrResolved), None));
+            }
+            (Some(Action::ResolveRoute), Some(id)) => {
+                fabric.endpoints[id].stage = Stage::Resolving(LinkEvent::RouteResolved);
+            }
+            (Some(Action::Connect), Some(id)) => {
+                let endpoint = &mut fabric.endpoints[id];
+                (endpoint.stage, endpoint.receives) = (Stage::Requesting, out.shape.depth());
+                fabric.send(id, Packet::Request { from: id });
+            }
+            (Some(Action::ReadReply), Some(_)) => {
+                let link = out.shape.protocol(out.now, Side::Connector);
+                self.connection.handle_reply(link, true);
+            }
+            _ => out.require(action.is_none(), Wrong::FreedTwice),
+        }
+        self.settle(out);
+    }
+
+    /// Follows each event.
+    fn settle(&mut self, out: &mut Outside) {
+        if let Some(ending) = self.connection.poll_ending() {
+            let linkless = matches!(ending, Ending::GaveUp(_));
+            out.require(self.link.is_some() || linkless, Wrong::FreedTwice);
+            self.retired.extend(self.link.take());
+            self.asking = false;
+        }
+        let resetting = self.link.is_some() && self.connection.phase().failure().is_some();
+        out.disturbed |= resetting;
+        if let (Some(id), true) = (self.link, self.connection.is_open() || resetting) {
+            // A stream that went on over a second link would keep its first ends.
+            (self.between).get_or_insert((id, out.fabric.endpoints[id].remote.unwrap()));
+        }
+    }
+
+    fn take_completions(&mut self, out: &mut Outside) {
+        while let Some(id) = self.link.filter(|_| self.has_protocol()) {
+            let endpoint = &mut out.fabric.endpoints[id];
+            if endpoint.completions.is_empty() {
+                break;
+            }
+            match endpoint.completions.remove(0) {
+                Completion::Failed(status) => {
+                    self.handle_link_event(out, LinkEvent::Fault(Cause::Completion(status)));
+                }
+                Completion::Sent => {
+                    let payload = endpoint.sends.remove(0);
+                    self.connection.handle_completion(out.now, payload.into());
+                }
+                Completion::Received(message) => {
+                    endpoint.confirm();
+                    self.asking = false;
+                    match self.connection.handle_message(out.now, &message) {
+                        Disposition::Keep => self.keep(out, &message[Header::LEN..]),
+                        Disposition::Repost => {
+                            endpoint.receives += 1;
+                            self.connection.handle_reposted();
+                        }
+                    }
+                }
+            }
+            self.settle(out);
+        }
+    }
+
+    /// Queues a payload. In a crowd, one that fits joins the last and frees its receive.
+    fn keep(&mut self, out: &mut Outside, bytes: &[u8]) {
+        let crowded = self.inbound.len() >= usize::from(out.shape.data_credits / 2);
+        let fits = |last: &&mut Payload| last.len() + bytes.len() <= out.shape.payload.into();
+        match self.inbound.last_mut().filter(fits).filter(|_| crowded) {
+            Some(last) => {
+                last.extend(bytes.iter().copied());
+                self.release(out);
+            }
+            None => self.inbound.push(bytes.try_into().unwrap()),
+        }
+    }
+
+    fn release(&mut self, out: &mut Outside) {
+        if let Some(id) = self.link {
+            out.fabric.endpoints[id].receives += 1;
+            self.connection.handle_released();
+        }
+    }
+
+    fn transmit(&mut self, out: &mut Outside) {
+        while let Some(id) = self.link {
+            let (endpoint, sent) = (&mut out.fabric.endpoints[id], self.connection.sent());
+            let gatherable = sent.unsent().min(out.shape.payload.into());
+            if endpoint.sends.len() == usize::from(out.shape.depth()) {
+                break;
+            }
+            let transmit = (self.connection).poll_transmit(gatherable, MIN_ORDER..=MIN_ORDER);
+            let Some(Transmit::Send {
+                header, payload, ..
+            }) = transmit
+            else {
+                break;
+            };
+            let bytes = (sent.posted as u8..).take(payload).map(|at| byte(id, at));
+            (endpoint.outbox).push(header.into_iter().chain(bytes).collect());
+            endpoint.sends.push(payload as u8);
+        }
+        self.settle(out);
     }
 
     /// Writes one byte.
     pub fn write(&mut self, out: &mut Outside) {
-        let link = self.link.as_mut().unwrap();
-        link.unsent += 1;
-        out.fabric.endpoints[link.id].written += 1;
-        self.transfer(out);
+        self.connection.handle_write(out.now, 1);
+        out.fabric.endpoints[self.link.unwrap()].written += 1;
+        self.transmit(out);
     }
 
     /// Reads the oldest message.
     pub fn read(&mut self, out: &mut Outside) {
-        let source = self.stream.between.map(|(_, there)| there);
-        for got in self.stream.inbound.remove(0) {
-            let wanted = source.map(|id| byte(id, self.stream.read));
+        let source = self.between.map(|(_, there)| there);
+        for got in self.inbound.remove(0) {
+            let wanted = source.map(|id| byte(id, self.read));
             out.require(Some(got) == wanted, Wrong::Byte);
-            self.stream.read += 1;
+            self.read += 1;
+            self.connection.handle_read(1);
         }
-        if let Some(link) = &mut self.link {
-            link.release(&mut out.fabric.endpoints[link.id]);
-        }
-        self.signal(out, |_| ());
+        self.release(out);
+        self.transmit(out);
     }
 
     pub fn shutdown(&mut self, out: &mut Outside) {
-        self.transfer(out);
-        if self.stream.is_open() {
-            self.finish(out);
-        }
-    }
-
-    fn finish(&mut self, out: &mut Outside) {
-        self.stream.send_shut = true;
-        self.signal(out, |link| link.update_flow_control(NativeFlow::finish));
+        self.connection.shutdown(false, true);
+        self.transmit(out);
     }
 
     pub fn close(&mut self, out: &mut Outside) {
-        self.transfer(out);
-        self.closed = true;
-        if self.stream.between.is_none() {
-            out.disturbed = true;
-            self.kill(out, Cause::Reset);
-        } else if !std::mem::take(&mut self.stream.inbound).is_empty() {
-            self.reset(out);
-        } else {
-            self.finish(out);
-            self.linger(out);
-        }
+        out.disturbed |= self.between.is_none();
+        self.connection.close(out.now, false);
+        self.inbound.clear();
+        self.transmit(out);
+    }
+
+    pub fn state(&self) -> State {
+        self.connection.state()
+    }
+
+    pub fn failure(&self) -> Option<Cause> {
+        self.connection.phase().failure()
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.link.map_or(0, |_| self.connection.sent().unsent())
     }
 }

@@ -2,23 +2,22 @@
 
 //! A client, the sockets that a listener makes for it, and all that can happen to them.
 
-use super::fabric::{Completion, Fabric, Id, Packet, Stage};
-use super::link::{Link, Shape};
+use super::fabric::{Completion, Endpoint, Fabric, Id, Packet, Shape, Stage};
 use super::socket::{Outside, Socket, Wrong};
 use crate::explore::{Claim, World};
 use proto::cause::{cm, Cause};
-use proto::link::State;
+use proto::connection::{Phase, State};
+use proto::peer::PeerCommand;
 use proto::time::{earliest, Time};
 
 const CLIENT: usize = 0;
 const SERVER: usize = 1;
-const FORGOTTEN: Cause = Cause::Local(0);
 const ETIMEDOUT: i32 = 110;
 
 /// How much more of each thing may happen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
 pub struct Budget {
-    pub connects: u8,
+    pub reconnects: u8,
     pub attempts: u8,
     /// The bytes that the client writes, and the server.
     pub writes: [u8; 2],
@@ -36,7 +35,7 @@ pub struct Budget {
 pub enum Work {
     Attempt,
     Run(usize),
-    Destroy(usize),
+    Destroy(Id),
     Resolve(Id),
     Deliver(Id),
     Acknowledge(Id),
@@ -90,7 +89,8 @@ pub struct Native {
 }
 
 impl Native {
-    pub fn unconnected(shape: Shape, budget: Budget) -> Self {
+    /// The client has begun to connect.
+    pub fn connecting(shape: Shape, budget: Budget) -> Self {
         let out = Outside {
             now: Time(0),
             shape,
@@ -99,7 +99,7 @@ impl Native {
             wrong: None,
         };
         Self {
-            sockets: vec![Socket::default()],
+            sockets: vec![Socket::connect(out.now)],
             out,
             budget,
         }
@@ -107,11 +107,9 @@ impl Native {
 
     /// The client has just heard the reply. Its first message has yet to arrive.
     pub fn connected(shape: Shape, budget: Budget) -> Self {
-        let mut world = Self::unconnected(shape, budget);
-        world.budget.connects += 1;
+        let mut world = Self::connecting(shape, budget);
         world.budget.attempts += 1;
-        world.take(Step::Call(CLIENT, Call::Connect));
-        world.work_until(|world| world.client().stream.is_open());
+        world.work_until(|world| world.client().connection.is_open());
         world
     }
 
@@ -139,20 +137,22 @@ impl Native {
         &self.sockets[CLIENT]
     }
 
-    pub fn links(&self) -> impl Iterator<Item = &Link> {
-        self.sockets.iter().flat_map(|socket| &socket.link)
+    /// The sockets that have a link, each with its endpoint.
+    pub fn links(&self) -> impl Iterator<Item = (&Socket, &Endpoint)> {
+        let endpoints = &self.out.fabric.endpoints;
+        (self.sockets.iter()).filter_map(|socket| Some((socket, &endpoints[socket.link?])))
     }
 
     /// Whether two open streams are joined by a link that works both ways.
     pub fn is_whole(&self) -> bool {
         let works = |(here, there): (Id, Id)| {
             let open = |socket: &Socket| {
-                socket.stream.is_open() && socket.stream.between == Some((there, here))
+                socket.connection.is_open() && socket.between == Some((there, here))
             };
             let fabric = &self.out.fabric;
             fabric.reaches(here) && fabric.reaches(there) && self.sockets.iter().any(open)
         };
-        self.client().stream.is_open() && self.client().stream.between.is_some_and(works)
+        self.client().connection.is_open() && self.client().between.is_some_and(works)
     }
 
     pub fn at_rest(&self) -> bool {
@@ -160,12 +160,16 @@ impl Native {
     }
 
     pub fn timer(&self) -> Option<Time> {
-        earliest(self.sockets.iter().map(|socket| socket.timer(self.out.now)))
+        earliest(
+            self.sockets
+                .iter()
+                .map(|socket| socket.connection.poll_timeout()),
+        )
     }
 
     fn work(&self) -> impl Iterator<Item = Work> + '_ {
         let fabric = &self.out.fabric;
-        let backoff = matches!(self.client().machine.state(), State::Backoff(_));
+        let backoff = self.client().state() == State::Backoff;
         let attempt = (backoff && self.budget.attempts > 0).then_some(Work::Attempt);
         let endpoints = fabric
             .endpoints
@@ -181,7 +185,7 @@ impl Native {
         let sockets = self.sockets.iter().enumerate().flat_map(|(index, socket)| {
             [
                 socket.is_woken(&self.out).then_some(Work::Run(index)),
-                socket.retired.map(|_| Work::Destroy(index)),
+                socket.retired.first().copied().map(Work::Destroy),
             ]
         });
         let packets = (fabric.packets.iter()).filter(|packet| !self.overtakes(**packet));
@@ -195,24 +199,23 @@ impl Native {
 
     fn calls(&self, index: usize) -> impl Iterator<Item = Call> {
         let (socket, budget) = (&self.sockets[index], self.budget);
-        let stream = &socket.stream;
-        let unconnected = stream.failure.is_some() || socket.machine.state() == State::Idle;
-        let connecting = index == CLIENT && !unconnected && stream.between.is_none();
-        let sending = stream.is_open() && !stream.send_shut;
+        let connection = &socket.connection;
+        let connecting = index == CLIENT && connection.phase() == Phase::Connecting;
+        let sending = connection.is_open() && connection.clone().poll_write(false).is_ok();
         let calls = [
             (
                 Call::Connect,
-                index == CLIENT && unconnected && budget.connects > 0,
+                index == CLIENT && socket.failure().is_some() && budget.reconnects > 0,
             ),
             (Call::Write, sending && budget.writes[index.min(SERVER)] > 0),
-            (Call::Read, !stream.inbound.is_empty()),
+            (Call::Read, !socket.inbound.is_empty()),
             (Call::Shutdown, sending && budget.shutdown),
             (
                 Call::Close,
-                (stream.is_open() || connecting) && budget.close,
+                (connection.is_open() || connecting) && budget.close,
             ),
         ];
-        let present = !socket.closed;
+        let present = !connection.is_orphaned();
         (calls.into_iter())
             .filter_map(move |(call, possible)| (present && possible).then_some(call))
     }
@@ -229,16 +232,17 @@ impl Native {
                 add(Fault::Busy(from));
             }
         }
-        for link in self.links() {
-            let endpoint = &self.out.fabric.endpoints[link.id];
+        for socket in &self.sockets {
+            let Some(id) = socket.link else { continue };
+            let endpoint = &self.out.fabric.endpoints[id];
             if endpoint.ending.is_none() {
-                add(Fault::Unreachable(link.id));
+                add(Fault::Unreachable(id));
             }
-            if link.flow.is_some() && !endpoint.failed {
-                add(Fault::ErrorCompletion(link.id));
+            if socket.has_protocol() && !endpoint.failed {
+                add(Fault::ErrorCompletion(id));
             }
-            if link.flow.is_some() && !endpoint.muted {
-                add(Fault::Mute(link.id));
+            if socket.has_protocol() && !endpoint.muted {
+                add(Fault::Mute(id));
             }
         }
         // The commands of a peer can come in any state.
@@ -258,7 +262,12 @@ impl Native {
                 self.sockets[CLIENT].attempt(out);
             }
             Work::Run(index) => self.sockets[index].run(out),
-            Work::Destroy(index) => self.sockets[index].destroy(out),
+            Work::Destroy(id) => {
+                out.fabric.destroy(id);
+                for socket in &mut self.sockets {
+                    socket.retired.retain(|other| *other != id);
+                }
+            }
             Work::Resolve(id) => {
                 let endpoint = &mut out.fabric.endpoints[id];
                 if let Stage::Resolving(link_event) = std::mem::take(&mut endpoint.stage) {
@@ -284,16 +293,9 @@ impl Native {
 
     /// Runs the work item at once. A slow one would look the same as a late event of this kind.
     fn wake(&mut self, id: Id) {
-        let owns = |socket: &&mut Socket| socket.link.as_ref().is_some_and(|link| link.id == id);
+        let owns = |socket: &&mut Socket| socket.link == Some(id);
         if let Some(socket) = self.sockets.iter_mut().find(owns) {
             socket.run(&mut self.out);
-        }
-    }
-
-    /// Forgets what the rules have seen and nothing will look at again.
-    fn forget_causes(&mut self) {
-        for socket in &mut self.sockets {
-            socket.stream.failure = socket.stream.failure.and(Some(FORGOTTEN));
         }
     }
 
@@ -315,8 +317,8 @@ impl Native {
         let (socket, out) = (&mut self.sockets[index], &mut self.out);
         match call {
             Call::Connect => {
-                self.budget.connects -= 1;
-                socket.connect(out);
+                self.budget.reconnects -= 1;
+                socket.reconnect(out);
             }
             Call::Write => {
                 self.budget.writes[index.min(SERVER)] -= 1;
@@ -342,8 +344,10 @@ impl Native {
             Fault::ErrorCompletion(id) => endpoints[id].fail(),
             Fault::Unreachable(id) => endpoints[id].end(cm::UNREACHABLE, -ETIMEDOUT, &[]),
             Fault::Mute(id) => endpoints[id].muted = true,
-            Fault::Abandon => self.sockets[CLIENT].abandon(&mut self.out),
-            Fault::Kill(index) => self.sockets[index].kill(&mut self.out, Cause::Abort),
+            Fault::Abandon => self.sockets[CLIENT].command(&mut self.out, PeerCommand::Abandon),
+            Fault::Kill(index) => {
+                self.sockets[index].command(&mut self.out, PeerCommand::Fail(Cause::Abort));
+            }
         }
     }
 
@@ -372,7 +376,7 @@ impl World for Native {
             steps.push(Step::Wait);
         }
         for (index, socket) in self.sockets.iter().enumerate() {
-            if self.budget.pings[index.min(SERVER)] > 0 && socket.stream.is_open() {
+            if self.budget.pings[index.min(SERVER)] > 0 && socket.connection.is_open() {
                 steps.push(Step::Ping(index));
             }
             steps.extend(self.calls(index).map(|call| Step::Call(index, call)));
@@ -383,14 +387,13 @@ impl World for Native {
     }
 
     fn take(&mut self, step: Step) {
-        self.forget_causes();
         match step {
             Step::Work(work) => self.do_work(work),
             Step::Call(index, call) => self.call(index, call),
             Step::Fault(fault) => self.suffer(fault),
             Step::Ping(index) => {
                 for _ in 0..std::mem::take(&mut self.budget.pings[index.min(SERVER)]) {
-                    self.sockets[index].signal(&mut self.out, Link::ping);
+                    self.sockets[index].command(&mut self.out, PeerCommand::Ping);
                 }
             }
             Step::Wait => {
@@ -398,8 +401,8 @@ impl World for Native {
                 self.wait();
             }
         }
-        for (id, _) in self.sockets.iter().flat_map(|socket| socket.retired) {
-            self.out.fabric.endpoints[id].unheeded();
+        for id in self.sockets.iter().flat_map(|socket| &socket.retired) {
+            self.out.fabric.endpoints[*id].unheeded();
         }
         self.out.fabric.prune();
     }

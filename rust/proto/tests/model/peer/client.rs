@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sockets and the peer that they share, joined as in `rust/rdmasock`.
+//! Two connections and the peer that they share.
 
-use proto::cause::Cause;
-use proto::link::{self, Ending, Event, LinkEvent, Machine, State};
+use proto::cause::{Cause, Ending};
+use proto::connection::{Action, Connection, LinkEvent, LinkProtocol, Phase, StreamOptions};
+use proto::dialect::Side;
 use proto::peer::{
-    Addresses, Context, Handle, Mac, Member, MemberId, MemberList, Path, PeerAction, PeerCommand,
-    PeerMachine,
+    Addresses, Context, Handle, Mac, Member, MemberId, MemberList, Path, PeerAction, PeerMachine,
 };
-use proto::settings::{PeerSettings, Setting};
+use proto::settings::PeerSettings;
 use proto::time::Time;
+use proto::wire::{Offer, Proposal, Terms, MIN_ORDER};
 use std::cell::Cell;
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -18,6 +19,13 @@ pub const VIP: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 51, 100, 1));
 pub const FALLBACK: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 51, 100, 2));
 pub const INTERFACE: u32 = 1;
 const PORT: u16 = 1;
+const OPTIONS: StreamOptions = StreamOptions {
+    send_buffer: 1,
+    receive_buffer: None,
+    low_water: 1,
+    keepalive: None,
+    user_timeout: None,
+};
 
 thread_local! {
     /// What the sockets share with their peer. States are cloned, so a handle
@@ -35,11 +43,11 @@ impl Handle for Index {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct Seats {
+pub struct Members {
     members: Vec<Member<Index>>,
 }
 
-impl MemberList for Seats {
+impl MemberList for Members {
     type Handle = Index;
 
     fn push(&mut self, member: Member<Index>) -> bool {
@@ -70,27 +78,27 @@ pub struct Link {
     pub ip: IpAddr,
     /// Whoever had the address when it was resolved.
     pub server: Option<u8>,
-    pub pinged: bool,
+    /// How many heartbeats wait for their answers.
+    pub pings: u8,
     /// The connection manager has seen the neighbour change.
     pub unreachable: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Socket {
-    pub machine: Machine,
+    pub connection: Option<Connection>,
     pub membership: Option<MemberId>,
-    /// The membership that goes with the link that is being destroyed.
-    pub last_membership: Option<MemberId>,
+    /// The memberships that end when their failed links have been destroyed.
+    pub retired: Vec<MemberId>,
     pub link: Option<Link>,
     pub notified: bool,
     pub heard: Time,
-    pub failure: Option<Cause>,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Client {
     pub now: Time,
-    pub peer: PeerMachine<Seats>,
+    pub peer: PeerMachine<Members>,
     /// When the peer asked to run again.
     pub wake: Option<Time>,
     pub sockets: [Socket; SOCKETS],
@@ -100,7 +108,7 @@ impl Client {
     pub fn new(addresses: Addresses, settings: PeerSettings) -> Self {
         Self {
             now: Time(0),
-            peer: PeerMachine::new(Seats::default(), addresses, settings, 1),
+            peer: PeerMachine::new(Members::default(), addresses, settings, 1),
             wake: None,
             sockets: Default::default(),
         }
@@ -108,7 +116,7 @@ impl Client {
 
     pub fn drive<R>(
         &mut self,
-        f: impl FnOnce(&mut PeerMachine<Seats>, &mut Context<'_, Index>) -> R,
+        f: impl FnOnce(&mut PeerMachine<Members>, &mut Context<'_, Index>) -> R,
     ) -> R {
         HEARD.set(self.sockets.each_ref().map(|socket| socket.heard));
         let out = &mut |action: PeerAction<'_, Index>| {
@@ -122,85 +130,69 @@ impl Client {
         result
     }
 
-    fn leave(&mut self, membership: Option<MemberId>) {
-        if let Some(id) = membership {
-            self.drive(|peer, cx| peer.leave(cx, id));
-        }
-    }
-
-    /// `neighbour` is the server that a valid neighbour entry names, if one is looked at.
-    pub fn handle(&mut self, index: usize, event: Event, neighbour: Option<u8>) {
-        let socket = &mut self.sockets[index];
-        let established = socket.machine.state() == State::Established;
-        let ending = match socket.machine.handle(self.now, event) {
-            Some(link::Action::TearDown(ending)) => ending,
-            Some(link::Action::GiveUp(cause)) => Ending::Failed(cause),
-            _ => return,
-        };
-        socket.link = None;
-        let id = socket.membership.unwrap();
-        match ending {
-            Ending::Retry(cause) => self.drive(|peer, cx| peer.attempt_failed(cx, id, Some(cause))),
-            Ending::Abandoned => self.drive(|peer, cx| peer.attempt_failed(cx, id, None)),
-            Ending::Clean => socket.last_membership = socket.membership.take(),
-            Ending::Failed(cause) => {
-                socket.failure = Some(cause);
-                let membership = socket.membership.take();
-                if established {
-                    socket.last_membership = membership;
-                    self.drive(|peer, cx| peer.link_failed(cx, id, cause, neighbour.map(mac)));
-                } else {
-                    self.leave(membership);
-                }
-            }
-        }
-    }
-
-    pub fn handle_link_event(
+    /// Calls `f` with a socket's connection, and carries out what follows from it. `neighbour`
+    /// is the server that a valid neighbour entry names, if one is looked at.
+    pub fn handle<R>(
         &mut self,
         index: usize,
-        link_event: LinkEvent,
         neighbour: Option<u8>,
-    ) {
-        let epoch = self.sockets[index].machine.epoch();
-        self.handle(index, Event::Link(epoch, link_event), neighbour);
+        f: impl FnOnce(&mut Connection, Time) -> R,
+    ) -> R {
+        let socket = &mut self.sockets[index];
+        let connection = socket.connection.as_mut().unwrap();
+        let result = f(connection, self.now);
+        while connection.poll_transmit(0, MIN_ORDER..=MIN_ORDER).is_some() {
+            socket.link.as_mut().unwrap().pings += 1;
+        }
+        socket.heard = connection.heard().unwrap_or(socket.heard);
+        if let Some(ending) = connection.poll_ending() {
+            let id = socket.membership.unwrap();
+            socket.link = None;
+            match ending {
+                Ending::Retry(_) | Ending::Abandoned => {}
+                Ending::GaveUp(_) => socket.membership = None,
+                Ending::Failed(_) | Ending::Clean => {
+                    socket.retired.extend(socket.membership.take())
+                }
+            }
+            self.drive(|peer, cx| peer.handle_ending(cx, id, ending, neighbour.map(mac)));
+        }
+        result
+    }
+
+    pub fn fault(&mut self, index: usize, cause: Cause, neighbour: Option<u8>) {
+        self.handle(index, neighbour, |connection, _| {
+            connection.handle_fault(cause)
+        });
     }
 
     pub fn connect(&mut self, index: usize) {
         let Ok(id) = self.drive(|peer, cx| peer.join(cx.now, Index(index), PORT)) else {
             return;
         };
-        (self.sockets[index].membership, self.sockets[index].failure) = (Some(id), None);
-        let deadline = self.now + self.peer.settings().duration(Setting::Connect);
-        self.handle(index, Event::Connect(deadline), None);
+        let connection = Connection::connect(self.now, OPTIONS, self.peer.settings());
+        let socket = &mut self.sockets[index];
+        (socket.membership, socket.connection) = (Some(id), Some(connection));
     }
 
     /// What the work item does, once it has taken the connection manager's events.
     pub fn handle_command(&mut self, index: usize) {
-        let socket = &mut self.sockets[index];
-        let can_attempt = matches!(socket.machine.state(), State::Backoff(_));
-        let membership = socket.membership.filter(|_| socket.notified);
-        socket.notified = false;
-        match membership.and_then(|id| self.peer.take_command(id, can_attempt)) {
-            Some(PeerCommand::Attempt(ip)) => {
-                socket.link = Some(Link {
-                    ip,
-                    server: None,
-                    pinged: false,
-                    unreachable: false,
-                });
-                self.handle(
-                    index,
-                    Event::Go(self.peer.settings().attempt_timeout()),
-                    None,
-                );
-            }
-            Some(PeerCommand::Abandon) => self.handle(index, Event::Abandon, None),
-            Some(PeerCommand::Fail(cause)) => self.handle(index, Event::Kill(cause), None),
-            Some(PeerCommand::Ping) => socket.link.iter_mut().for_each(|link| link.pinged = true),
-            None => {}
+        let (socket, settings) = (&mut self.sockets[index], *self.peer.settings());
+        let notified = std::mem::take(&mut socket.notified);
+        let membership = socket.membership.filter(|_| notified);
+        let command = membership.and_then(|id| self.peer.take_command(id));
+        let action = self.handle(index, None, |connection, now| {
+            connection.handle_command(now, &settings, command)
+        });
+        if let Some(Action::ResolveAddr(ip)) = action {
+            self.sockets[index].link = Some(Link {
+                ip,
+                server: None,
+                pings: 0,
+                unreachable: false,
+            });
         }
-        self.handle(index, Event::Tick, None);
+        self.handle(index, None, Connection::handle_timeout);
     }
 
     pub fn resolved(&mut self, index: usize, server: u8) {
@@ -213,26 +205,62 @@ impl Client {
             mac: Some(mac(server)),
             watched: true,
         };
-        self.handle_link_event(index, LinkEvent::AddrResolved, None);
+        self.handle(index, None, |connection, now| {
+            connection.handle_link_event(now, LinkEvent::AddrResolved);
+            connection.handle_link_event(now, LinkEvent::RouteResolved)
+        });
         self.drive(|peer, cx| peer.resolved(cx, id, path));
-        self.handle_link_event(index, LinkEvent::RouteResolved, None);
     }
 
+    /// The link speaks the BeeGFS dialect, whose heartbeats change no counter. That keeps the
+    /// states few.
     pub fn established(&mut self, index: usize, server: u8) {
         let id = self.sockets[index].membership.unwrap();
-        if self.drive(|peer, cx| peer.linked(cx, id, Some(server.into()))) {
-            self.sockets[index].heard = self.now;
-            self.handle_link_event(index, LinkEvent::Established, None);
-        } else {
-            self.handle(index, Event::Abandon, None);
+        let wanted = self.drive(|peer, cx| peer.linked(cx, id, Some(server.into())));
+        let terms = (&Proposal::default(), &Terms::Beegfs(Offer::default()));
+        let link = LinkProtocol::new(self.now, Side::Connector, terms, 0, false).unwrap();
+        self.handle(index, None, |connection, _| {
+            connection.handle_reply(link, wanted)
+        });
+    }
+
+    pub fn answered(&mut self, index: usize) {
+        for _ in 0..std::mem::take(&mut self.sockets[index].link.as_mut().unwrap().pings) {
+            self.handle(index, None, |connection, now| {
+                connection.handle_completion(now, 0)
+            });
         }
     }
 
     /// What the destroy work does.
     pub fn destroy(&mut self, index: usize) {
-        let membership = self.sockets[index].last_membership.take();
-        self.leave(membership);
-        self.handle_link_event(index, LinkEvent::TornDown, None);
-        self.sockets[index].notified = true;
+        let id = self.sockets[index].retired.remove(0);
+        self.drive(|peer, cx| peer.leave(cx, id));
+    }
+}
+
+impl Socket {
+    fn phase(&self) -> Option<Phase> {
+        self.connection.as_ref().map(Connection::phase)
+    }
+
+    pub fn failure(&self) -> Option<Cause> {
+        self.phase()?.failure()
+    }
+
+    pub fn is_linked(&self) -> bool {
+        self.phase() == Some(Phase::Open)
+    }
+
+    pub fn is_trying(&self) -> bool {
+        self.link.is_some() && !self.is_linked()
+    }
+
+    pub fn is_connecting(&self) -> bool {
+        self.phase() == Some(Phase::Connecting)
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        self.connection.as_ref()?.poll_timeout()
     }
 }

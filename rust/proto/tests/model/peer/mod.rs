@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A peer and its sockets' state machines, through a failover.
+//! A peer and its sockets' connections, through a failover.
 
 mod client;
 mod world;
@@ -8,7 +8,6 @@ mod world;
 use crate::explore::explore;
 use client::Socket;
 use proto::cause::Cause;
-use proto::link::State;
 use proto::peer::Health;
 use proto::settings::Setting;
 use proto::time::Time;
@@ -54,7 +53,7 @@ fn rules() -> Vec<Claim> {
         }),
         Claim::always("a server that answers is not given up", |_, w| {
             w.holder != Some(FIRST)
-                || w.count(|socket| socket.failure == Some(Cause::Heartbeat)) == 0
+                || w.count(|socket| socket.failure() == Some(Cause::Heartbeat)) == 0
         }),
     ]
 }
@@ -67,7 +66,7 @@ impl Cluster {
     }
 
     fn failures(&self, cause: Cause) -> usize {
-        self.count(|socket| socket.failure == Some(cause))
+        self.count(|socket| socket.failure() == Some(cause))
     }
 }
 
@@ -83,9 +82,10 @@ fn sockets_share_their_servers_fate_and_find_its_standby() {
         Claim::sometimes("one connect probes for both", |_, w| {
             w.at_rest() && w.count(Socket::is_connecting) == 2 && w.count(Socket::is_trying) == 1
         }),
-        Claim::sometimes("a connect waits for a teardown", |_, w| {
-            w.count(|socket| matches!(socket.machine.state(), State::TearingDown(Some(_)))) > 0
-        }),
+        Claim::sometimes(
+            "a new link is up before the old one is destroyed",
+            |_, w| w.count(|socket| socket.is_linked() && !socket.retired.is_empty()) > 0,
+        ),
         Claim::sometimes("refusals are waited out", |_, w| {
             !w.listening && w.failures(Cause::Timeout) > 0
         }),

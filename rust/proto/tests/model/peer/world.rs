@@ -5,7 +5,7 @@
 use super::client::{mac, Client, Link, Socket, FALLBACK, INTERFACE, SOCKETS, VIP};
 use crate::explore::{Claim, World};
 use proto::cause::{cm, wc, Cause};
-use proto::link::{Event, LinkEvent, State};
+use proto::connection::State;
 use proto::peer::{Addresses, Health};
 use proto::settings::{PeerSettings, Setting};
 use proto::time::{earliest, Duration};
@@ -22,7 +22,7 @@ const UNREACHABLE: Cause = Cause::Cm {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
-    Obey,
+    Command,
     /// The other end, or the connection manager, has something to say.
     Hear,
     Destroy,
@@ -61,20 +61,6 @@ pub struct Cluster {
     pub bereft: Duration,
     /// How long a connect has waited with no attempt in flight, since the last fault.
     pub neglected: Duration,
-}
-
-impl Socket {
-    pub fn is_linked(&self) -> bool {
-        self.machine.state() == State::Established
-    }
-
-    pub fn is_trying(&self) -> bool {
-        self.link.is_some() && !self.is_linked()
-    }
-
-    pub fn is_connecting(&self) -> bool {
-        self.machine.deadline().is_some()
-    }
 }
 
 impl Cluster {
@@ -140,18 +126,12 @@ impl Cluster {
                 let there = self.server(&link);
                 let answers =
                     there.is_some() && link.server.is_none_or(|server| Some(server) == there);
-                link.unreachable || (answers && (link.pinged || !socket.is_linked()))
+                link.unreachable || (answers && (link.pings > 0 || !socket.is_linked()))
             });
             [
-                (
-                    Work::Obey,
-                    socket.notified || due(socket.machine.deadline()),
-                ),
+                (Work::Command, socket.notified || due(socket.deadline())),
                 (Work::Hear, link_event),
-                (
-                    Work::Destroy,
-                    matches!(socket.machine.state(), State::TearingDown(_)),
-                ),
+                (Work::Destroy, !socket.retired.is_empty()),
             ]
             .map(|(work, due)| due.then_some(Step::Work(index, work)))
         });
@@ -160,24 +140,19 @@ impl Cluster {
 
     fn hear(&mut self, index: usize) {
         let socket = &self.client.sockets[index];
-        let (link, state) = (socket.link.unwrap(), socket.machine.state());
+        let (link, state) = (
+            socket.link.unwrap(),
+            socket.connection.as_ref().unwrap().state(),
+        );
         let (there, client) = (self.server(&link), &mut self.client);
         match (state, there) {
-            _ if link.unreachable => {
-                client.handle_link_event(index, LinkEvent::Fault(UNREACHABLE), there)
-            }
-            (State::ResolvingAddr(_), Some(server)) => client.resolved(index, server),
-            (State::Connecting(_), Some(server)) if self.listening || server == SPARE => {
+            _ if link.unreachable => client.fault(index, UNREACHABLE, there),
+            (State::ResolvingAddr, Some(server)) => client.resolved(index, server),
+            (State::Connecting, Some(server)) if self.listening || server == SPARE => {
                 client.established(index, server);
             }
-            (State::Connecting(_), _) => {
-                client.handle_link_event(index, LinkEvent::Fault(Cause::Refused), None)
-            }
-            _ => {
-                let socket = &mut client.sockets[index];
-                socket.link.as_mut().unwrap().pinged = false;
-                socket.heard = client.now;
-            }
+            (State::Connecting, _) => client.fault(index, Cause::Refused, None),
+            _ => client.answered(index),
         }
     }
 
@@ -235,14 +210,10 @@ impl Cluster {
             }
             Fault::Failover => client.drive(|peer, cx| peer.failover(cx)),
             Fault::Abort => client.drive(|peer, cx| peer.abort(cx)),
-            Fault::Break(index) => {
-                client.handle_link_event(
-                    index,
-                    LinkEvent::Fault(Cause::Completion(wc::RETRY_EXCEEDED)),
-                    None,
-                );
+            Fault::Break(index) => client.fault(index, Cause::Completion(wc::RETRY_EXCEEDED), None),
+            Fault::GiveUp(index) => {
+                client.handle(index, None, |connection, _| connection.abort(Cause::Reset));
             }
-            Fault::GiveUp(index) => client.handle(index, Event::Kill(Cause::Reset), None),
         }
     }
 
@@ -251,11 +222,7 @@ impl Cluster {
     }
 
     fn wait(&mut self) {
-        let deadlines = self
-            .client
-            .sockets
-            .iter()
-            .map(|socket| socket.machine.deadline());
+        let deadlines = self.client.sockets.iter().map(|socket| socket.deadline());
         // With no timer at all, the rules see the time pass.
         let next = earliest(deadlines.chain([self.client.wake]));
         let passed = next.map_or(Duration::from_secs(60), |next| next - self.client.now);
@@ -292,7 +259,7 @@ impl World for Cluster {
 
     fn take(&mut self, step: Step) {
         match step {
-            Step::Work(index, Work::Obey) => self.client.handle_command(index),
+            Step::Work(index, Work::Command) => self.client.handle_command(index),
             Step::Work(index, Work::Hear) => self.hear(index),
             Step::Work(index, Work::Destroy) => self.client.destroy(index),
             Step::Poll => self.client.drive(|_, _| ()),

@@ -232,7 +232,7 @@ impl World {
 
     fn step(&mut self, index: usize) {
         let Socket { id, deadline, .. } = self.sockets[index];
-        match self.peer.take_command(id, true) {
+        match self.peer.take_command(id) {
             Some(PeerCommand::Attempt(ip)) => self.attempt(index, ip),
             Some(PeerCommand::Abandon) => self.attempt_failed(index, None),
             Some(PeerCommand::Ping) => self.sockets[index].pinged = true,

@@ -1,0 +1,604 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rules of one stream: how it gets a link, moves its bytes, closes and fails.
+//!
+//! ```text
+//! Backoff → ResolvingAddr → ResolvingRoute → Connecting → Established → Closing → Closed
+//!    ↑            any error or deadline of these three ↓      ↑
+//!    └─────────────────────────────────────────────────┘  Accepting
+//! ```
+//!
+//! A link is never repaired. A failed attempt returns to `Backoff`, and the next makes a new
+//! link. Any other failure leads to `Closed`, from which there is no way on: a stream is never
+//! continued on another server, so the caller's next connect makes a new [`Connection`].
+//!
+//! Whoever drives a connection holds the bytes and the device. It passes events to the
+//! `handle_*` methods, and after each it asks the `poll_*` methods what to post, whether to
+//! destroy the link, and when to call again. The module does that, and so does the model check.
+
+mod attempt;
+mod link;
+mod types;
+
+pub use link::LinkProtocol;
+pub use types::{
+    Action, Disposition, LinkEvent, Phase, SendOffsets, State, StreamOptions, WriteError,
+};
+
+use crate::cause::{Cause, Ending};
+use crate::dialect::{Backlog, Transmit};
+use crate::peer::PeerCommand;
+use crate::settings::{PeerSettings, Setting};
+use crate::time::{earliest, Duration, Time};
+use crate::watchdog::Limits;
+use crate::window::Window;
+use crate::wire::Violation;
+use attempt::{Attempt, AttemptStep};
+use core::ops::RangeInclusive;
+
+/// How long an accepted request may take to become a connection. It covers two
+/// retransmissions of the reply.
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a closed stream waits for its data to move, or for the other end to close too.
+const ORPHAN_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a reset may take to be acknowledged.
+const RESET_TIMEOUT: Duration = Duration::from_secs(2);
+/// TCP's shortest retransmission timeout, before which it never applies `TCP_USER_TIMEOUT`.
+/// It leaves time to ask for a receipt.
+const MIN_USER_TIMEOUT: Duration = Duration::from_millis(200);
+/// How long `MSG_MORE` and `TCP_CORK` hold data back, as on TCP.
+const CORK: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum LinkState {
+    /// With the deadline of the connect.
+    Backoff(Time),
+    Attempt(Attempt),
+    /// With a deadline while it is being accepted or closed.
+    Up(LinkProtocol, Option<Time>),
+    Closed,
+}
+
+/// The rules of one stream. See [the module](self).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Connection {
+    /// The socket's options, which may be changed at any time.
+    pub options: StreamOptions,
+    phase: Phase,
+    link: LinkState,
+    /// What [`Self::poll_ending`] has yet to give.
+    ending: Option<Ending>,
+    /// The peer has turned heartbeats off.
+    unwatched: bool,
+    sent: SendOffsets,
+    received: u64,
+    unread: usize,
+    /// The other end has sent all that it will.
+    ended: bool,
+    receive_shut: bool,
+    send_shut: bool,
+    /// No caller is left.
+    orphaned: bool,
+    /// Until when a message that is not full is held back.
+    corked: Option<Time>,
+}
+
+/// Getting a link, and losing it.
+impl Connection {
+    /// A stream that waits for its peer, which has `settings`, to allow an attempt.
+    pub fn connect(now: Time, options: StreamOptions, settings: &PeerSettings) -> Self {
+        let timeout = (options.user_timeout).unwrap_or(settings.duration(Setting::Connect));
+        Self::new(options, LinkState::Backoff(now + timeout))
+    }
+
+    /// A stream whose request a listener has taken.
+    pub fn accept(now: Time, options: StreamOptions, link: LinkProtocol) -> Self {
+        Self::new(options, LinkState::Up(link, Some(now + ACCEPT_TIMEOUT)))
+    }
+
+    fn new(options: StreamOptions, link: LinkState) -> Self {
+        Self {
+            options,
+            phase: Phase::Connecting,
+            link,
+            ending: None,
+            unwatched: false,
+            sent: SendOffsets::default(),
+            received: 0,
+            unread: 0,
+            ended: false,
+            receive_shut: false,
+            send_shut: false,
+            orphaned: false,
+            corked: None,
+        }
+    }
+
+    /// Takes the peer's settings, and its command if it has one.
+    pub fn handle_command(
+        &mut self,
+        now: Time,
+        settings: &PeerSettings,
+        command: Option<PeerCommand>,
+    ) -> Option<Action> {
+        self.unwatched = settings.enabled(Setting::Heartbeat).is_none();
+        match (command?, &mut self.link) {
+            (PeerCommand::Attempt(ip), LinkState::Backoff(deadline)) => {
+                let attempt = Attempt::new(now, settings.attempt_timeout(), *deadline);
+                self.link = LinkState::Attempt(attempt);
+                return Some(Action::ResolveAddr(ip));
+            }
+            (PeerCommand::Abandon, _) => self.retry(Ending::Abandoned),
+            // The heartbeat waited behind the data, so the data may be all that is stuck.
+            (PeerCommand::Fail(Cause::Heartbeat), _) if self.sent.posted > self.sent.completed => {
+                self.abort(Cause::Stalled);
+            }
+            (PeerCommand::Fail(cause), _) => self.abort(cause),
+            (PeerCommand::Ping, LinkState::Up(link, _)) => link.ping(),
+            _ => {}
+        }
+        None
+    }
+
+    /// Takes an event of the connection manager. The completions that came before it must have
+    /// been handled, or a disconnect would overtake the end of the data.
+    pub fn handle_link_event(&mut self, now: Time, event: LinkEvent) -> Option<Action> {
+        match (event, &mut self.link) {
+            (LinkEvent::Fault(cause), _) => self.handle_fault(cause),
+            (LinkEvent::Established, LinkState::Up(..)) => self.open(),
+            (_, LinkState::Attempt(attempt)) => {
+                let (step, action) = match (attempt.step, event) {
+                    (AttemptStep::ResolvingAddr, LinkEvent::AddrResolved) => {
+                        (AttemptStep::ResolvingRoute, Action::ResolveRoute)
+                    }
+                    (AttemptStep::ResolvingRoute, LinkEvent::RouteResolved) => {
+                        (AttemptStep::Connecting, Action::Connect)
+                    }
+                    (AttemptStep::Connecting, LinkEvent::Established) => {
+                        return Some(Action::ReadReply)
+                    }
+                    _ => return None,
+                };
+                attempt.begin(now, step);
+                return Some(action);
+            }
+            _ => {}
+        }
+        None
+    }
+
+    /// The reply to our request is good. If the peer no longer wants the link, as
+    /// [`crate::peer::PeerMachine::linked`] says, the attempt is abandoned.
+    pub fn handle_reply(&mut self, link: LinkProtocol, wanted: bool) {
+        if wanted && self.state() == State::Connecting {
+            self.link = LinkState::Up(link, None);
+            self.open();
+        } else {
+            self.retry(Ending::Abandoned);
+        }
+    }
+
+    /// The link has failed, whatever the source of the error.
+    pub fn handle_fault(&mut self, cause: Cause) {
+        match (&self.link, self.outcome()) {
+            (LinkState::Attempt(_), _) => self.retry(Ending::Retry(cause)),
+            // An end that has all of the stream need not wait for us to see its last ack.
+            (_, Some(outcome)) if cause.is_disconnect() => self.end(outcome),
+            // A listener that has not heard from us in time takes its reply back.
+            (LinkState::Up(..), _) if cause.is_rejection() => self.abort(Cause::Reset),
+            (LinkState::Up(..), _) => self.abort(cause),
+            _ => {}
+        }
+    }
+
+    /// Fails the stream at once, with no further attempt and no word to the other end.
+    pub fn abort(&mut self, cause: Cause) {
+        if self.state() == State::Closed {
+            return;
+        }
+        self.ending = Some(match self.phase {
+            Phase::Connecting => Ending::GaveUp(cause),
+            _ => Ending::Failed(cause),
+        });
+        self.link = LinkState::Closed;
+        self.phase = match self.phase {
+            Phase::Connecting => Phase::GaveUp(cause),
+            Phase::Open => Phase::Failed(cause),
+            first => first,
+        };
+    }
+
+    /// Says once that the link, if there is one, must be destroyed and the peer told why. This
+    /// must be asked before any caller is shown the stream's state.
+    pub fn poll_ending(&mut self) -> Option<Ending> {
+        self.ending.take()
+    }
+
+    /// Does what is due by `now`. Returns whether the link has just become idle, so that spare
+    /// buffers should be freed.
+    pub fn handle_timeout(&mut self, now: Time) -> bool {
+        let due = |deadline: Option<Time>| deadline.is_some_and(|deadline| deadline <= now);
+        self.corked.take_if(|until| *until <= now);
+        let (limits, unacknowledged_too_long) = (self.limits(), due(self.send_deadline()));
+        let expired = due(self.state_deadline());
+        match &mut self.link {
+            LinkState::Attempt(attempt) if expired && now < attempt.connect_deadline => {
+                self.retry(Ending::Retry(Cause::Timeout));
+            }
+            _ if expired => self.abort(Cause::Timeout),
+            LinkState::Up(link, _) if self.phase == Phase::Open => {
+                let idle = link.handle_timeout(now, &self.sent);
+                if unacknowledged_too_long
+                    || limits.is_some_and(|limits| link.is_stalled(now, limits))
+                {
+                    self.abort(Cause::Stalled);
+                }
+                return idle;
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// When [`Self::handle_timeout`] is next due.
+    pub fn poll_timeout(&self) -> Option<Time> {
+        let Some(link) = self.link().filter(|_| self.is_open()) else {
+            return self.state_deadline();
+        };
+        earliest([
+            self.state_deadline(),
+            self.send_deadline(),
+            self.corked.filter(|_| self.sent.unsent() > 0),
+            link.poll_timeout(&self.sent, self.limits()),
+        ])
+    }
+
+    fn open(&mut self) {
+        if let (Phase::Connecting, LinkState::Up(_, deadline)) = (self.phase, &mut self.link) {
+            (self.phase, *deadline) = (Phase::Open, None);
+        }
+    }
+
+    fn retry(&mut self, ending: Ending) {
+        if let LinkState::Attempt(attempt) = self.link {
+            self.link = LinkState::Backoff(attempt.connect_deadline);
+            self.ending = Some(ending);
+        }
+    }
+
+    /// How the link ends, if the dialect has no more to say and all data has been acknowledged.
+    fn outcome(&self) -> Option<Result<(), Cause>> {
+        (self.link()?.flow.outcome()).filter(|_| self.sent.queued() == 0)
+    }
+
+    fn end(&mut self, outcome: Result<(), Cause>) {
+        if let Err(cause) = outcome {
+            return self.abort(cause);
+        }
+        if self.is_open() {
+            (self.phase, self.sent.delivered) = (Phase::Finished, self.sent.written);
+        }
+        (self.link, self.ending) = (LinkState::Closed, Some(Ending::Clean));
+    }
+
+    fn state_deadline(&self) -> Option<Time> {
+        match self.link {
+            LinkState::Backoff(deadline) => Some(deadline),
+            LinkState::Attempt(attempt) => Some(attempt.deadline()),
+            LinkState::Up(_, deadline) => deadline,
+            LinkState::Closed => None,
+        }
+    }
+
+    /// When `TCP_USER_TIMEOUT` runs out.
+    fn send_deadline(&self) -> Option<Time> {
+        let timeout = self.options.user_timeout?.max(MIN_USER_TIMEOUT);
+        (self.sent.undelivered() > 0).then_some(self.link()?.advanced + timeout)
+    }
+
+    /// Those of the link's watchdog, if it is on.
+    fn limits(&self) -> Option<Limits> {
+        let keepalive = self.options.keepalive;
+        (!self.unwatched || keepalive.is_some()).then_some(self.link()?.limits(keepalive))
+    }
+}
+
+/// Moving bytes over the link.
+impl Connection {
+    /// The next work request to post, if one is due. A message's payload starts at the offset
+    /// that was [`SendOffsets::posted`], from which one request can gather `gatherable` bytes.
+    /// The posted receives have sizes of `receive_orders`.
+    ///
+    /// Call it until it gives none, or the send queue is full.
+    pub fn poll_transmit(
+        &mut self,
+        gatherable: usize,
+        receive_orders: RangeInclusive<u8>,
+    ) -> Option<Transmit> {
+        let backlog = Backlog {
+            len: self.sent.unsent(),
+            gatherable,
+            corked: self.corked.is_some(),
+        };
+        let link = self.link_mut()?;
+        let transmit = link.poll_transmit(backlog, receive_orders);
+        let over = link.is_quiet() && !link.reposting;
+        match (transmit, link.flow.outcome()) {
+            (Some(Transmit::Send { payload, .. }), _) => self.sent.posted += payload as u64,
+            (None, Some(outcome)) if over => self.end(outcome),
+            _ => {}
+        }
+        transmit
+    }
+
+    /// The oldest work request has completed. It carried `payload` bytes of the stream.
+    pub fn handle_completion(&mut self, now: Time, payload: usize) {
+        if let LinkState::Up(link, _) = &mut self.link {
+            link.handle_completion(now, payload, &mut self.sent);
+        }
+        if payload > 0 && self.orphaned {
+            self.linger(now + ORPHAN_TIMEOUT);
+        }
+    }
+
+    /// Takes a message that has arrived.
+    pub fn handle_message(&mut self, now: Time, message: &[u8]) -> Disposition {
+        let LinkState::Up(link, _) = &mut self.link else {
+            return Disposition::Repost;
+        };
+        let limit = self.options.receive_buffer;
+        let received = match link.handle_message(now, message, &mut self.sent, limit) {
+            Ok(received) => received,
+            Err(violation) => {
+                self.abort(Cause::Protocol(violation));
+                return Disposition::Repost;
+            }
+        };
+        let unwanted = received.payload > 0 && self.receive_shut && self.send_shut;
+        let keep = received.payload > 0 && !unwanted;
+        if unwanted {
+            link.flow.released();
+        }
+        link.reposting = !keep;
+        let over = link.flow.outcome().is_some() && link.is_quiet();
+        self.ended |= link.flow.ended();
+        self.received += received.payload as u64;
+        self.unread += if keep { received.payload } else { 0 };
+        if received.reset {
+            self.abort(Cause::Reset);
+        } else if unwanted && !over {
+            self.reset(now);
+        } else {
+            // A message can overtake the confirmation of our reply.
+            self.open();
+        }
+        if keep {
+            Disposition::Keep
+        } else {
+            Disposition::Repost
+        }
+    }
+
+    /// See [`Disposition::Repost`].
+    pub fn handle_reposted(&mut self) {
+        if let Some(link) = self.link_mut() {
+            link.reposting = false;
+        }
+    }
+
+    /// See [`Disposition::Keep`].
+    pub fn handle_released(&mut self) {
+        if let Some(link) = self.link_mut() {
+            link.flow.released();
+        }
+    }
+
+    /// How large the receives should be, if their size can change.
+    pub fn window(&self) -> Option<&Window> {
+        self.link()?.window.as_ref()
+    }
+
+    /// Whether the link has done its job, so that a disconnect now is no error.
+    pub fn is_complete(&self) -> bool {
+        self.outcome().is_some()
+    }
+
+    fn link(&self) -> Option<&LinkProtocol> {
+        match &self.link {
+            LinkState::Up(link, _) => Some(link),
+            _ => None,
+        }
+    }
+
+    fn link_mut(&mut self) -> Option<&mut LinkProtocol> {
+        match &mut self.link {
+            LinkState::Up(link, _) => Some(link),
+            _ => None,
+        }
+    }
+}
+
+/// The callers' side.
+impl Connection {
+    /// How many bytes may be written now. A write that has `begun` can no longer be refused, so
+    /// if it is out of turn the stream fails.
+    pub fn poll_write(&mut self, begun: bool) -> Result<usize, WriteError> {
+        if self.is_open() && self.link().is_some_and(|link| !link.flow.may_write()) {
+            if !begun {
+                return Err(WriteError::OutOfTurn);
+            }
+            self.abort(Cause::Protocol(Violation::Crossed));
+        }
+        match self.phase {
+            Phase::Connecting => Ok(0),
+            Phase::Open if !self.send_shut => Ok(self.send_room()),
+            Phase::Open | Phase::Finished => Err(WriteError::Shut),
+            Phase::GaveUp(cause) | Phase::Failed(cause) => Err(WriteError::Failed(cause)),
+        }
+    }
+
+    /// `len` more bytes wait to be sent. [`Self::poll_write`] must just have succeeded.
+    pub fn handle_write(&mut self, now: Time, len: usize) {
+        if let LinkState::Up(link, _) = &mut self.link {
+            link.busy = Some(now);
+            if self.sent.undelivered() == 0 {
+                link.advanced = now;
+            }
+            self.sent.written += len as u64;
+        }
+    }
+
+    /// Holds back a message that is not full, for a while, if the writer has `more`.
+    pub fn set_cork(&mut self, now: Time, more: bool) {
+        let until = self.corked.filter(|until| now < *until);
+        self.corked = more.then(|| until.unwrap_or(now + CORK));
+    }
+
+    /// The reader has taken `len` bytes.
+    pub fn handle_read(&mut self, len: usize) {
+        self.unread = self.unread.saturating_sub(len);
+    }
+
+    /// What a reader gets after the bytes that have arrived: the end of the file, an error, or
+    /// none if it must wait.
+    pub fn end_of_input(&self) -> Option<Result<(), Cause>> {
+        match self.phase.failure() {
+            Some(cause) if !self.ended => Some(Err(cause)),
+            _ => (self.ended || self.receive_shut).then_some(Ok(())),
+        }
+    }
+
+    /// Ends receiving, sending or both, or calls a connect off. Returns false if the stream is
+    /// over already.
+    pub fn shutdown(&mut self, receive: bool, send: bool) -> bool {
+        match (self.phase, &mut self.link) {
+            (Phase::Connecting, _) => self.abort(Cause::Reset),
+            (Phase::Open, LinkState::Up(link, _)) => {
+                self.receive_shut |= receive;
+                self.send_shut |= send;
+                if send {
+                    link.flow.finish();
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// The last caller has gone. The link stays until its data has arrived, unless the close is
+    /// `abortive` or, as on TCP, leaves data unread.
+    pub fn close(&mut self, now: Time, abortive: bool) {
+        self.orphaned = true;
+        if self.is_open() && (abortive || self.unread > 0) {
+            self.receive_shut = true;
+            self.reset(now);
+        } else {
+            self.shutdown(true, true);
+            self.linger(now + ORPHAN_TIMEOUT);
+        }
+    }
+
+    /// Gives the connection up. The reset follows the data that has been posted.
+    fn reset(&mut self, now: Time) {
+        self.linger(now + RESET_TIMEOUT);
+        if let (Phase::Open, LinkState::Up(link, _)) = (self.phase, &mut self.link) {
+            link.flow.reset();
+            self.phase = Phase::Failed(Cause::Reset);
+        }
+    }
+
+    fn linger(&mut self, until: Time) {
+        if let (Phase::Open, LinkState::Up(_, deadline)) = (self.phase, &mut self.link) {
+            *deadline = Some(until);
+        }
+    }
+
+    fn send_room(&self) -> usize {
+        self.options.send_buffer.saturating_sub(self.sent.queued())
+    }
+}
+
+/// Questions.
+impl Connection {
+    /// Where the stream is.
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// Whether the stream has a link and has not failed.
+    pub fn is_open(&self) -> bool {
+        self.phase == Phase::Open
+    }
+
+    /// Where the link is.
+    pub fn state(&self) -> State {
+        match self.link {
+            LinkState::Backoff(_) => State::Backoff,
+            LinkState::Attempt(attempt) => match attempt.step {
+                AttemptStep::ResolvingAddr => State::ResolvingAddr,
+                AttemptStep::ResolvingRoute => State::ResolvingRoute,
+                AttemptStep::Connecting => State::Connecting,
+            },
+            LinkState::Up(..) if self.phase == Phase::Connecting => State::Accepting,
+            LinkState::Up(_, None) => State::Established,
+            LinkState::Up(_, Some(_)) => State::Closing,
+            LinkState::Closed => State::Closed,
+        }
+    }
+
+    /// How far our direction has come.
+    pub fn sent(&self) -> SendOffsets {
+        self.sent
+    }
+
+    /// How many bytes have arrived.
+    pub fn received(&self) -> u64 {
+        self.received
+    }
+
+    /// How many bytes wait to be read.
+    pub fn unread(&self) -> usize {
+        self.unread
+    }
+
+    /// Whether the other end has sent all that it will.
+    pub fn ended(&self) -> bool {
+        self.ended
+    }
+
+    /// Whether the caller has ended receiving, and sending.
+    pub fn shut(&self) -> (bool, bool) {
+        (self.receive_shut, self.send_shut)
+    }
+
+    /// Whether the last caller has gone.
+    pub fn is_orphaned(&self) -> bool {
+        self.orphaned
+    }
+
+    /// Whether a third of the send buffer is free, as TCP requires for `POLLOUT`.
+    pub fn is_writable(&self) -> bool {
+        self.send_room() > self.sent.queued() / 2
+    }
+
+    /// Whether the other end waits for our reader, though there are receives to spare.
+    pub fn awaits_reader(&self) -> bool {
+        self.link().is_some_and(|link| link.flow.awaits_reader())
+    }
+
+    /// Whether the stream is open, and its data or its end has yet to be acknowledged.
+    pub fn is_delivering(&self) -> bool {
+        let flushed = |link: &LinkProtocol| link.flow.finished() && link.is_quiet();
+        self.is_open() && !self.link().is_some_and(flushed)
+    }
+
+    /// When the other end last gave a sign of life, while there is a link.
+    pub fn heard(&self) -> Option<Time> {
+        self.link().map(|link| link.heard)
+    }
+
+    /// How many data messages we may send, and the other end may, while there is a link.
+    pub fn credits(&self) -> Option<(u32, u32)> {
+        self.link().map(|link| link.flow.credits())
+    }
+}

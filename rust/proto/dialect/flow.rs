@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The interface between a link and its dialect.
+
+use crate::cause::Cause;
+use crate::wire::{Header, Violation};
+
+/// The bytes that wait to be sent.
+#[derive(Clone, Copy, Debug)]
+pub struct Backlog {
+    /// How many there are.
+    pub len: usize,
+    /// How many of them one work request can gather.
+    pub gatherable: usize,
+    /// Hold back a message that is not full: the writer has promised more.
+    pub corked: bool,
+}
+
+/// What a message that has arrived holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Received {
+    /// How many bytes of the stream it carries. A control message has none.
+    pub payload: usize,
+    /// The other end has given the connection up.
+    pub reset: bool,
+}
+
+/// A work request that is due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transmit {
+    /// A message.
+    Send {
+        /// Its first `header_len` bytes start the message.
+        header: [u8; Header::LEN],
+        /// See `header`.
+        header_len: usize,
+        /// How many of the waiting bytes follow.
+        payload: usize,
+    },
+    /// An RDMA READ of the other end's region.
+    Read,
+}
+
+/// The flow control of one link. The provided methods suit a dialect that lacks their feature.
+pub trait Flow {
+    /// Accounts for a message that arrived while `unsent` bytes waited to be posted. The receive
+    /// of a control message must be posted again before the next [`Self::poll_transmit`].
+    fn handle_message(&mut self, message: &[u8], unsent: usize) -> Result<Received, Violation>;
+
+    /// Accounts for a receive that was posted in place of a data message's.
+    fn released(&mut self);
+
+    /// The next work request to post, if one is due. Each posted receive holds `1 << order`
+    /// bytes or more.
+    fn poll_transmit(&mut self, backlog: Backlog, order: u8) -> Option<Transmit>;
+
+    /// Asks the other end for a sign of life.
+    fn ping(&mut self);
+
+    /// Ends our direction, after the data that is queued.
+    fn finish(&mut self);
+
+    /// Gives the connection up. Queued data is not sent.
+    fn reset(&mut self);
+
+    /// Has the end of our direction followed by proof of its arrival, for a link on which a
+    /// send can complete before it has arrived.
+    fn want_receipt(&mut self);
+
+    /// Whether our direction has ended, with all its data posted.
+    fn finished(&self) -> bool;
+
+    /// How the link ends once its sends have arrived, if it has no more to do.
+    fn outcome(&self) -> Option<Result<(), Cause>>;
+
+    /// How many data messages we may send, and how many the other end may.
+    fn credits(&self) -> (u32, u32);
+
+    /// Whether the other end's adapter answers heartbeats, and not its kernel.
+    fn adapter_answers(&self) -> bool {
+        false
+    }
+
+    /// Whether our receives may change their size.
+    fn is_resizable(&self) -> bool {
+        false
+    }
+
+    /// Whether the other end has said that it has no more to send.
+    fn ended(&self) -> bool {
+        false
+    }
+
+    /// Whether the caller may write now.
+    fn may_write(&self) -> bool {
+        true
+    }
+
+    /// Whether the other end waits for our reader, though there are receives to spare.
+    fn awaits_reader(&self) -> bool {
+        false
+    }
+
+    /// Whether [`Self::request_receipt`] does anything.
+    fn gives_receipts(&self) -> bool {
+        false
+    }
+
+    /// Asks for proof that all which has been posted has arrived.
+    fn request_receipt(&mut self) {}
+
+    /// Whether the last such proof that was asked for has come.
+    fn has_receipt(&self) -> bool {
+        true
+    }
+}

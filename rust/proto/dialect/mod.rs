@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The dialects: the ways in which a link's messages can be framed and paced.
+//!
+//! Each dialect is one module. It gives a [`Profile`], which says what a link must allocate,
+//! and implements [`Flow`], which says what a message means and what to post next.
+
+pub mod beegfs;
+mod flow;
+pub mod native;
+mod profile;
+
+pub use flow::{Backlog, Flow, Received, Transmit};
+pub use profile::Profile;
+
+use crate::settings::PeerSettings;
+use crate::wire::{Dialect, Hello, Offer, Proposal, Sizes, Terms};
+use beegfs::BeegfsFlow;
+use core::ops::{Deref, DerefMut};
+use native::NativeFlow;
+
+/// Which end of a link this is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// It sent the request.
+    Connector,
+    /// It sent the reply.
+    Acceptor,
+}
+
+/// The [`Flow`] of either dialect. This crate does not allocate, so it cannot box one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum AnyFlow {
+    Native(NativeFlow),
+    Beegfs(BeegfsFlow),
+}
+
+impl AnyFlow {
+    /// There is none if we did not propose the dialect of `theirs`.
+    pub(crate) fn new(side: Side, ours: &Proposal, theirs: &Terms) -> Option<Self> {
+        Some(match (theirs, side) {
+            (Terms::Native(hello), Side::Connector) => {
+                Self::Native(NativeFlow::connector(&ours.native?, hello))
+            }
+            (Terms::Native(hello), Side::Acceptor) => {
+                Self::Native(NativeFlow::acceptor(&ours.native?, hello))
+            }
+            (Terms::Beegfs(offer), _) => Self::Beegfs(BeegfsFlow::new(offer.sizes)),
+        })
+    }
+}
+
+impl Deref for AnyFlow {
+    type Target = dyn Flow;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Native(flow) => flow,
+            Self::Beegfs(flow) => flow,
+        }
+    }
+}
+
+impl DerefMut for AnyFlow {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match self {
+            Self::Native(flow) => flow,
+            Self::Beegfs(flow) => flow,
+        }
+    }
+}
+
+impl Terms {
+    /// What a link on these terms is like.
+    pub fn profile(&self) -> Profile {
+        match self {
+            Self::Native(_) => native::PROFILE,
+            Self::Beegfs(offer) => beegfs::profile(offer),
+        }
+    }
+}
+
+impl Proposal {
+    /// The request of a connector whose node is `node`. `sequence` should be random.
+    pub fn request(node: u64, sequence: u16, settings: &PeerSettings) -> Self {
+        let offer = Offer {
+            sizes: settings.sizes,
+            ..Offer::default()
+        };
+        let hello = native::hello(node, sequence, settings.link_timeout());
+        Self {
+            native: (settings.dialect != Some(Dialect::Beegfs)).then_some(hello),
+            beegfs: (settings.dialect != Some(Dialect::Native)).then_some(offer),
+        }
+    }
+
+    /// A listener's reply to a request for `terms`.
+    pub fn reply(node: u64, sequence: u16, terms: &Terms) -> Self {
+        match terms {
+            Terms::Native(theirs) => Self {
+                native: Some(native::hello(node, sequence, theirs.link_timeout)),
+                beegfs: None,
+            },
+            Terms::Beegfs(theirs) => Self {
+                native: None,
+                beegfs: Some(*theirs),
+            },
+        }
+    }
+
+    /// A request that only asks whether anything listens. A BeeGFS server knows no probes
+    /// and accepts it, so it is asked for the least memory.
+    pub fn probe(node: u64) -> Self {
+        Self {
+            native: Some(Hello {
+                probe: true,
+                ..native::hello(node, 0, 0)
+            }),
+            beegfs: Some(Offer {
+                sizes: Sizes::LEAST,
+                ..Offer::default()
+            }),
+        }
+    }
+
+    /// The profile of each dialect that is proposed, the preferred one first.
+    pub fn profiles(&self) -> impl Iterator<Item = Profile> {
+        let proposed = [
+            self.native.map(Terms::Native),
+            self.beegfs.map(Terms::Beegfs),
+        ];
+        proposed.into_iter().flatten().map(|terms| terms.profile())
+    }
+
+    /// Gives the address and the key of our readable region to the dialects that need one.
+    /// With none, those dialects are no longer proposed.
+    pub fn set_region(&mut self, region: Option<(u64, u32)>) {
+        self.beegfs = (self.beegfs.zip(region)).map(|(offer, (address, key))| Offer {
+            address,
+            key,
+            ..offer
+        });
+    }
+}

@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The native dialect: credits, heartbeats and the end of a stream, for one link.
+//!
+//! A credit stands for one posted receive. There are two pools. A *data* credit
+//! comes back when the application has read the message, so a slow reader
+//! holds the writer back. A *control* credit comes back as soon as the message
+//! arrives, so heartbeats and credits pass however slow the reader is.
+//!
+//! The last control credit may only be spent on a message that grants one. Both
+//! ends therefore cannot be out of them at once with nothing in flight.
+
+use super::{Backlog, Flow, Profile, Received, Transmit};
+use crate::cause::Cause;
+use crate::window::{CONTROL_CREDITS, DATA_CREDITS, RECEIVES};
+use crate::wire::{Dialect, Flags, Header, Hello, Violation, MIN_ORDER};
+
+pub(super) const PROFILE: Profile = Profile {
+    dialect: Dialect::Native,
+    sizes: None,
+    receives: RECEIVES,
+    order: MIN_ORDER,
+    data_messages: DATA_CREDITS as usize,
+    merge_from: DATA_CREDITS as usize / 2,
+    header_len: Header::LEN,
+    region: None,
+    // Credits leave no message without a receive, so this only bounds the wait for an end
+    // that grants more than it has.
+    rnr_retries: 3,
+};
+
+pub(super) fn hello(node: u64, sequence: u16, link_timeout: u16) -> Hello {
+    Hello {
+        order: MIN_ORDER,
+        probe: false,
+        data_credits: DATA_CREDITS,
+        control_credits: CONTROL_CREDITS,
+        sequence,
+        link_timeout,
+        node,
+    }
+}
+
+/// Control credits are returned on their own once this many are owed. More than
+/// one, or each return would call for another.
+const CONTROL_RETURN: u8 = 2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Credits {
+    data: u8,
+    control: u8,
+}
+
+impl Credits {
+    fn of(hello: &Hello) -> Self {
+        Self {
+            data: hello.data_credits,
+            control: hello.control_credits,
+        }
+    }
+
+    fn plus(self, data: u8, control: u8) -> Option<Self> {
+        Some(Self {
+            data: self.data.checked_add(data)?,
+            control: self.control.checked_add(control)?,
+        })
+    }
+
+    fn spend(&mut self, data: bool) -> Option<()> {
+        let pool = if data {
+            &mut self.data
+        } else {
+            &mut self.control
+        };
+        *pool = pool.checked_sub(1)?;
+        Some(())
+    }
+}
+
+/// How far our direction of the stream has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum NativeSendState {
+    Open,
+    /// The end follows the data that is still queued.
+    Finishing,
+    Finished,
+    /// A reset goes ahead of the data that is still queued.
+    Resetting,
+    Reset,
+}
+
+/// The proof that what we sent before a ping has arrived: that ping's control credit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Receipt {
+    /// It has come, or none was asked for.
+    Settled,
+    /// The ping is due.
+    Wanted,
+    /// The ping has arrived once this many more control credits are back.
+    Awaited(u8),
+}
+
+/// The flow control of one link.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct NativeFlow {
+    /// What we may send.
+    ours: Credits,
+    /// What the other end may send, once it has all that we sent.
+    theirs: Credits,
+    /// Receives that are posted but not yet granted.
+    owed: Credits,
+    /// Control credits that we have spent and not had back.
+    unreturned: u8,
+    their_order: u8,
+    next_out: u16,
+    next_in: u16,
+    /// iWARP lets the accepting end send only once it has received.
+    may_speak: bool,
+    ping: bool,
+    answer: bool,
+    sending: NativeSendState,
+    receipt: Receipt,
+    /// The end of our direction is to be followed by a receipt.
+    receipt_at_end: bool,
+    ended: bool,
+}
+
+impl NativeFlow {
+    /// The flow of the end that connected, which speaks first.
+    pub fn connector(ours: &Hello, theirs: &Hello) -> Self {
+        Self {
+            may_speak: true,
+            answer: true,
+            ..Self::acceptor(ours, theirs)
+        }
+    }
+
+    /// The flow of the end that accepted.
+    pub fn acceptor(ours: &Hello, theirs: &Hello) -> Self {
+        Self {
+            ours: Credits::of(theirs),
+            theirs: Credits::of(ours),
+            owed: Credits::default(),
+            unreturned: 0,
+            their_order: theirs.order,
+            next_out: ours.sequence,
+            next_in: theirs.sequence,
+            may_speak: false,
+            ping: false,
+            answer: false,
+            sending: NativeSendState::Open,
+            receipt: Receipt::Settled,
+            receipt_at_end: false,
+            ended: false,
+        }
+    }
+
+    /// Accounts for a message that arrived. If it is a control message, its
+    /// receive must be posted again before the next [`Self::transmit`].
+    pub fn receive(&mut self, message: &[u8]) -> Result<Header, Violation> {
+        let header = Header::decode(message)?;
+        if header.sequence != self.next_in {
+            return Err(Violation::Sequence);
+        }
+        if header.data && self.ended {
+            return Err(Violation::AfterEnd);
+        }
+        self.theirs.spend(header.data).ok_or(Violation::Overrun)?;
+        self.ours = (self.ours.plus(header.data_credits, header.control_credits))
+            .ok_or(Violation::Overflow)?;
+        self.owed.control = self.owed.control.saturating_add(u8::from(!header.data));
+        self.unreturned = self.unreturned.saturating_sub(header.control_credits);
+        if let Receipt::Awaited(credits) = self.receipt {
+            self.receipt = match credits.saturating_sub(header.control_credits) {
+                0 => Receipt::Settled,
+                left => Receipt::Awaited(left),
+            };
+        }
+        self.next_in = self.next_in.wrapping_add(1);
+        self.their_order = header.order;
+        self.may_speak = true;
+        self.answer |= header.flags.ping;
+        self.ended |= header.flags.fin;
+        Ok(header)
+    }
+
+    /// The next message to post, with the length of its payload, if one is due.
+    /// Each posted receive holds `1 << order` bytes or more.
+    pub fn transmit(&mut self, backlog: Backlog, order: u8) -> Option<(Header, usize)> {
+        if !self.may_speak || self.sending == NativeSendState::Reset {
+            return None;
+        }
+        let asking = self.receipt == Receipt::Wanted && self.control_allowed();
+        let len = if asking { 0 } else { self.payload(backlog) };
+        let flags = Flags {
+            ping: self.ping || asking,
+            fin: self.sending == NativeSendState::Finishing && len == backlog.len,
+            reset: self.sending == NativeSendState::Resetting,
+        };
+        if len == 0 && !(self.control_due(flags) && self.control_allowed()) {
+            return None;
+        }
+        let header = Header {
+            data: len > 0,
+            flags,
+            data_credits: self.owed.data,
+            control_credits: self.owed.control,
+            order,
+            sequence: self.next_out,
+        };
+        self.theirs = self.theirs.plus(self.owed.data, self.owed.control)?;
+        self.ours.spend(header.data)?;
+        self.owed = Credits::default();
+        self.unreturned = self.unreturned.saturating_add(u8::from(!header.data));
+        if asking {
+            self.receipt = Receipt::Awaited(self.unreturned);
+        }
+        self.next_out = self.next_out.wrapping_add(1);
+        (self.ping, self.answer) = (false, false);
+        if flags.reset {
+            self.sending = NativeSendState::Reset;
+        } else if flags.fin {
+            self.sending = NativeSendState::Finished;
+            if self.receipt_at_end {
+                self.receipt = Receipt::Wanted;
+            }
+        }
+        Some((header, len))
+    }
+
+    fn payload(&self, backlog: Backlog) -> usize {
+        let room = (1usize << self.their_order) - Header::LEN;
+        let go = match self.sending {
+            NativeSendState::Open => !backlog.corked || backlog.len >= room,
+            NativeSendState::Finishing => true,
+            _ => false,
+        };
+        if go && self.ours.data > 0 {
+            backlog.gatherable.min(room)
+        } else {
+            0
+        }
+    }
+
+    fn control_due(&self, flags: Flags) -> bool {
+        let half_window_owed = self.owed.data > 0 && self.owed.data >= self.theirs.data;
+        flags != Flags::default()
+            || self.answer
+            || (half_window_owed && !self.ended)
+            || self.owed.control >= CONTROL_RETURN
+    }
+
+    fn control_allowed(&self) -> bool {
+        self.ours.control > u8::from(self.owed.control == 0)
+    }
+
+    /// Whether the link has no more to do once its sends have arrived.
+    pub fn is_done(&self) -> bool {
+        self.sending == NativeSendState::Reset || (self.finished() && self.ended)
+    }
+}
+
+impl Flow for NativeFlow {
+    fn handle_message(&mut self, message: &[u8], _: usize) -> Result<Received, Violation> {
+        self.receive(message).map(|header| Received {
+            payload: message.len() - Header::LEN,
+            reset: header.flags.reset,
+        })
+    }
+
+    fn released(&mut self) {
+        self.owed.data = self.owed.data.saturating_add(1);
+    }
+
+    fn poll_transmit(&mut self, backlog: Backlog, order: u8) -> Option<Transmit> {
+        let (header, payload) = self.transmit(backlog, order)?;
+        Some(Transmit::Send {
+            header: header.encode(),
+            header_len: Header::LEN,
+            payload,
+        })
+    }
+
+    fn ping(&mut self) {
+        self.ping = true;
+    }
+
+    fn finish(&mut self) {
+        if self.sending == NativeSendState::Open {
+            self.sending = NativeSendState::Finishing;
+        }
+    }
+
+    fn reset(&mut self) {
+        if self.sending != NativeSendState::Reset {
+            self.sending = NativeSendState::Resetting;
+        }
+    }
+
+    fn want_receipt(&mut self) {
+        self.receipt_at_end = true;
+    }
+
+    fn finished(&self) -> bool {
+        self.sending == NativeSendState::Finished
+    }
+
+    fn outcome(&self) -> Option<Result<(), Cause>> {
+        self.is_done().then_some(Ok(()))
+    }
+
+    fn credits(&self) -> (u32, u32) {
+        (self.ours.data.into(), self.theirs.data.into())
+    }
+
+    fn is_resizable(&self) -> bool {
+        true
+    }
+
+    fn ended(&self) -> bool {
+        self.ended
+    }
+
+    fn gives_receipts(&self) -> bool {
+        true
+    }
+
+    fn request_receipt(&mut self) {
+        self.receipt = Receipt::Wanted;
+    }
+
+    fn has_receipt(&self) -> bool {
+        self.receipt == Receipt::Settled
+    }
+}

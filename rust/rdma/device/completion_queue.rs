@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A completion queue that many queue pairs share.
+//!
+//! The kernel's own pool, `ib_cq_pool_get()`, does not serve here, because its queues cannot be
+//! polled directly. An event of the connection manager could then overtake the completions that
+//! came before it, and a disconnect would lose the end of a stream.
+
+use super::{Mailbox, WorkCompletion};
+use core::ptr::{null_mut, NonNull};
+use kernel::error::from_err_ptr;
+use kernel::prelude::*;
+use kernel::rbtree::{RBTree, RBTreeNode};
+use kernel::sync::{new_spinlock, Arc, SpinLock};
+use knet::work::{DelayedWork, Runnable, WorkQueue};
+
+/// How many completions are taken with one call, and under one hold of the lock.
+const BATCH: usize = 4;
+/// How many the work item takes before it lets others run.
+const BUDGET: u32 = 256;
+
+/// # Invariants
+///
+/// This value owns the queue, whose device outlives it.
+struct RawCq(NonNull<sys::ib_cq>);
+
+// SAFETY: A completion queue can be used and destroyed from any thread.
+unsafe impl Send for RawCq {}
+
+impl Drop for RawCq {
+    fn drop(&mut self) {
+        // SAFETY: We own the queue, and its device is alive.
+        unsafe { sys::ib_destroy_cq_user(self.0.as_ptr(), null_mut()) };
+    }
+}
+
+struct Dispatcher {
+    /// There is none once the queue has been destroyed.
+    cq: Option<RawCq>,
+    /// By the address of the queue pair. That is all that every error completion is sure to
+    /// name, and it is never followed: a queue pair may be gone before its completions are.
+    mailboxes: RBTree<usize, Arc<Mailbox>>,
+}
+
+/// Moves completions to the mailboxes of their queue pairs.
+///
+/// # Invariants
+///
+/// The queue's context is `work`, and it is destroyed first.
+#[pin_data]
+pub(super) struct CompletionQueue {
+    pub(super) capacity: u32,
+    #[pin]
+    dispatcher: SpinLock<Dispatcher>,
+    work: Arc<DelayedWork>,
+}
+
+impl CompletionQueue {
+    /// # Safety
+    ///
+    /// `device` stays alive until [`Self::destroy`] has returned.
+    pub(super) unsafe fn new(
+        device: *mut sys::ib_device,
+        attributes: sys::ib_cq_init_attr,
+        queue: &'static WorkQueue,
+    ) -> Result<Arc<Self>> {
+        let work = DelayedWork::new(queue)?;
+        let dispatcher = Dispatcher {
+            cq: None,
+            mailboxes: RBTree::new(),
+        };
+        let init = pin_init!(Self {
+            capacity: attributes.cqe,
+            dispatcher <- new_spinlock!(dispatcher),
+            work,
+        });
+        let this = Arc::pin_init(init, GFP_KERNEL)?;
+        let context = Arc::as_ptr(&this.work).cast_mut().cast();
+        let name = c"rdmasock".as_char_ptr();
+        // SAFETY: The device is alive, and by the invariant the context outlives the queue.
+        let cq = from_err_ptr(unsafe {
+            sys::__ib_create_cq(device, Some(notified), None, context, &attributes, name)
+        })?;
+        // INVARIANT: The queue is new, and the caller keeps its device.
+        this.dispatcher.lock().cq = NonNull::new(cq).map(RawCq);
+        this.work.start(this.clone());
+        // Its first run asks for a notification.
+        this.work.wake();
+        Ok(this)
+    }
+
+    /// No queue pair may be left.
+    pub(super) fn destroy(&self) {
+        let cq = self.dispatcher.lock().cq.take();
+        drop(cq);
+        self.work.stop();
+    }
+
+    pub(super) fn as_ptr(&self) -> *mut sys::ib_cq {
+        (self.dispatcher.lock().cq.as_ref()).map_or(null_mut(), |cq| cq.0.as_ptr())
+    }
+
+    /// Sends the completions of the new queue pair at address `qp` to `mailbox`.
+    pub(super) fn attach(&self, qp: usize, mailbox: Arc<Mailbox>) -> Result {
+        let node = RBTreeNode::new(qp, mailbox, GFP_KERNEL_ACCOUNT)?;
+        // An older queue pair may have had that address, and left completions behind.
+        self.flush();
+        let _replaced = self.dispatcher.lock().mailboxes.insert(node);
+        Ok(())
+    }
+
+    /// Drops its completions from now on.
+    pub(super) fn detach(&self, qp: usize) {
+        let _mailbox = self.dispatcher.lock().mailboxes.remove(&qp);
+    }
+
+    /// On return, every completion that was in the queue is in its mailbox. It does not sleep.
+    pub(super) fn flush(&self) {
+        self.dispatch(self.capacity);
+    }
+
+    /// Moves about `budget` completions at most. Returns whether that emptied the queue.
+    fn dispatch(&self, budget: u32) -> bool {
+        let mut batch = [(); BATCH].map(|()| sys::ib_wc::default());
+        (0..budget.div_ceil(BATCH as u32)).any(|_| {
+            let dispatcher = self.dispatcher.lock();
+            let Some(RawCq(cq)) = &dispatcher.cq else {
+                return true;
+            };
+            // SAFETY: The queue is alive while we hold the lock, and the array has this length.
+            let found =
+                unsafe { sys::rsk_ib_poll_cq(cq.as_ptr(), BATCH as c_int, batch.as_mut_ptr()) };
+            let Ok(found) = usize::try_from(found) else {
+                let failure = WorkCompletion::Failed(sys::IB_WC_GENERAL_ERR);
+                (dispatcher.mailboxes.values()).for_each(|mailbox| mailbox.put(failure));
+                return true;
+            };
+            for wc in batch.iter().take(found) {
+                if let Some(mailbox) = dispatcher.mailboxes.get(&wc.qp.addr()) {
+                    mailbox.put(WorkCompletion::of(wc));
+                }
+            }
+            found < BATCH
+        })
+    }
+
+    /// Has the next completion wake the work item. Returns false if one has been missed.
+    fn arm(&self) -> bool {
+        let flags = sys::IB_CQ_NEXT_COMP | sys::IB_CQ_REPORT_MISSED_EVENTS;
+        // SAFETY: The queue is alive while we hold the lock.
+        let arm = |RawCq(cq): &RawCq| unsafe { sys::rsk_ib_req_notify_cq(cq.as_ptr(), flags) } <= 0;
+        self.dispatcher.lock().cq.as_ref().is_none_or(arm)
+    }
+}
+
+impl Runnable for CompletionQueue {
+    fn run(&self) {
+        if !(self.dispatch(BUDGET) && self.arm()) {
+            self.work.wake();
+        }
+    }
+}
+
+/// # Safety
+///
+/// For the driver to call, with the context of a [`CompletionQueue`].
+unsafe extern "C" fn notified(_: *mut sys::ib_cq, context: *mut c_void) {
+    // SAFETY: The context is a work item that outlives the queue.
+    unsafe { &*context.cast::<DelayedWork>() }.wake();
+}

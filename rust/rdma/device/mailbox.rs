@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where the completions of one queue pair wait for its owner.
+
+use crate::Ring;
+use kernel::prelude::*;
+use kernel::sync::{new_spinlock, Arc, SpinLock};
+use knet::work::DelayedWork;
+
+/// What the device has said of one work request.
+#[derive(Clone, Copy)]
+pub(crate) enum WorkCompletion {
+    /// The send with this `wr_id` has completed, and so have all before it.
+    Sent(u64),
+    /// The oldest receive holds this many bytes.
+    Received(u32),
+    /// The queue pair has failed, with this `enum ib_wc_status`.
+    Failed(u32),
+}
+
+impl WorkCompletion {
+    /// The `wr_id` of every receive. Sends are numbered from one.
+    pub(crate) const RECEIVE_ID: u64 = 0;
+
+    pub(super) fn of(wc: &sys::ib_wc) -> Self {
+        // SAFETY: Any bits are a valid number. It is used only if the request succeeded.
+        match (wc.status, unsafe { wc.__bindgen_anon_1.wr_id }) {
+            (sys::IB_WC_SUCCESS, Self::RECEIVE_ID) => Self::Received(wc.byte_len),
+            (sys::IB_WC_SUCCESS, id) => Self::Sent(id),
+            (status, _) => Self::Failed(status),
+        }
+    }
+}
+
+struct Waiting {
+    sent: Option<u64>,
+    received: Ring<u32>,
+    failure: Option<u32>,
+}
+
+#[pin_data]
+pub(crate) struct Mailbox {
+    work: Arc<DelayedWork>,
+    #[pin]
+    waiting: SpinLock<Waiting>,
+}
+
+impl Mailbox {
+    /// For a queue pair with so many `receives`. Each completion wakes `work`.
+    pub(crate) fn new(receives: usize, work: Arc<DelayedWork>) -> Result<Arc<Self>> {
+        let waiting = Waiting {
+            sent: None,
+            received: Ring::new(receives)?,
+            failure: None,
+        };
+        let init = pin_init!(Self { work, waiting <- new_spinlock!(waiting) });
+        Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// Whatever follows the first failure is dropped.
+    pub(super) fn put(&self, completion: WorkCompletion) {
+        let mut waiting = self.waiting.lock();
+        match completion {
+            _ if waiting.failure.is_some() => return,
+            WorkCompletion::Sent(id) => waiting.sent = Some(id),
+            WorkCompletion::Received(len) => {
+                waiting.failure = waiting
+                    .received
+                    .push(len)
+                    .err()
+                    .and(Some(sys::IB_WC_GENERAL_ERR));
+            }
+            WorkCompletion::Failed(status) => waiting.failure = Some(status),
+        }
+        drop(waiting);
+        self.work.wake();
+    }
+
+    /// Each queue's completions come in order. A failure comes last, and stays.
+    pub(crate) fn take(&self) -> Option<WorkCompletion> {
+        let mut waiting = self.waiting.lock();
+        (waiting.sent.take().map(WorkCompletion::Sent))
+            .or_else(|| waiting.received.pop().map(WorkCompletion::Received))
+            .or(waiting.failure.map(WorkCompletion::Failed))
+    }
+}

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An adapter, and what its queue pairs share.
+//!
+//! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
+
+mod completion_queue;
+mod mailbox;
+mod pool;
+mod quirks;
+
+pub(crate) use mailbox::{Mailbox, WorkCompletion};
+pub use pool::CqPoolRegistration;
+pub(crate) use pool::CqShare;
+pub use quirks::Quirks;
+
+use core::marker::PhantomData;
+use core::ptr::NonNull;
+
+/// One port of an adapter, borrowed from a CM id that is bound to it.
+///
+/// # Examples
+///
+/// ```ignore
+/// let node = id.device().map_or(-1, Device::numa_node);
+/// ```
+///
+/// # Invariants
+///
+/// The device stays registered for `'a`, and has this port.
+#[derive(Clone, Copy)]
+pub struct Device<'a> {
+    raw: NonNull<sys::ib_device>,
+    port: u32,
+    _id: PhantomData<&'a ()>,
+}
+
+impl Device<'_> {
+    /// # Safety
+    ///
+    /// `id` outlives the result, and nothing is resolving its address.
+    pub(crate) unsafe fn of(id: *mut sys::rdma_cm_id) -> Option<Self> {
+        // SAFETY: The caller guarantees that the id is alive, and that these do not change.
+        let (raw, port) = unsafe { ((*id).device, (*id).port_num) };
+        // INVARIANT: A device's removal waits for its ids.
+        NonNull::new(raw).map(|raw| Self {
+            raw,
+            port,
+            _id: PhantomData,
+        })
+    }
+
+    /// Its name, padded with zeros.
+    pub fn name(self) -> [u8; 64] {
+        // SAFETY: The device is alive. A rename can tear the copy, no more.
+        unsafe { (&raw const (*self.as_ptr()).name).read_volatile() }
+    }
+
+    /// The number of the port.
+    pub fn port(self) -> u32 {
+        self.port
+    }
+
+    /// Its NUMA node, or -1.
+    pub fn numa_node(self) -> i32 {
+        // SAFETY: By the invariant, the device is alive.
+        unsafe { sys::rsk_ibdev_to_node(self.as_ptr()) }
+    }
+
+    /// Whether the port speaks RoCE, where a changed neighbour raises an event.
+    pub fn is_roce(self) -> bool {
+        // SAFETY: By the invariant, the device is alive and has this port.
+        unsafe { sys::rsk_rdma_protocol_roce(self.as_ptr(), self.port) }
+    }
+
+    /// What it needs that others do not.
+    pub fn quirks(self) -> Quirks {
+        // SAFETY: By the invariant, the device is alive and has this port.
+        unsafe {
+            let iwarp = sys::rsk_rdma_protocol_iwarp(self.as_ptr(), self.port);
+            Quirks::of(sys::rsk_ibdev_driver(self.as_ptr()), iwarp)
+        }
+    }
+
+    /// Takes room for `entries` completions in a queue that is shared with others.
+    ///
+    /// # Safety
+    ///
+    /// The device outlives the result.
+    pub(crate) unsafe fn share_cq(self, entries: u32) -> kernel::error::Result<CqShare> {
+        // SAFETY: The caller guarantees that the device outlives the share.
+        unsafe { CqShare::new(self.as_ptr(), entries) }
+    }
+
+    pub(crate) fn as_ptr(self) -> *mut sys::ib_device {
+        self.raw.as_ptr()
+    }
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Every way in which a driver or a transport needs special care.
+
+/// What a device needs that others do not. All are false for an InfiniBand or RoCE adapter.
+#[derive(Clone, Copy, Default)]
+pub struct Quirks {
+    /// A send completes once TCP has it, which does not prove that it has arrived.
+    pub completes_early: bool,
+    /// `rdma_connect()` makes its TCP connection before it returns, which takes minutes if the
+    /// address is dead.
+    pub(crate) connect_blocks: bool,
+    /// An unsignalled send's pages are passed to TCP, which still has them when a later send
+    /// completes.
+    pub(crate) must_signal_every_send: bool,
+    /// One packet that the IP stack refuses fails the management queue pair for good, and with
+    /// it every later connection of the node.
+    pub(crate) fragile_management_qp: bool,
+    /// A packet for this very node is delivered in its sender's work item, which can be preempted
+    /// after it has let go of the receiving queue pair and before its last use of it.
+    pub(crate) racy_loopback: bool,
+    /// Packets wait in the neighbour entry while their address is searched for, and a queue
+    /// pair stops once 64 of its own wait. That includes the management queue pair.
+    pub(crate) stalls_on_neighbour: bool,
+}
+
+impl Quirks {
+    pub(super) fn of(driver: sys::rdma_driver_id, iwarp: bool) -> Self {
+        let transport = Self {
+            completes_early: iwarp,
+            ..Self::default()
+        };
+        match driver {
+            sys::RDMA_DRIVER_RXE => Self {
+                fragile_management_qp: true,
+                racy_loopback: true,
+                stalls_on_neighbour: true,
+                ..transport
+            },
+            sys::RDMA_DRIVER_SIW => Self {
+                connect_blocks: true,
+                must_signal_every_send: true,
+                ..transport
+            },
+            _ => transport,
+        }
+    }
+}

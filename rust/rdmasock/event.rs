@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A change of a peer's state, and telling the log and netlink of it.
+
+use crate::explain::{put_cause, CauseText};
+use crate::log::Shown;
+use core::net::IpAddr;
+use kernel::prelude::*;
+use knet::context::may_log;
+use knet::genetlink::Channel;
+use knet::namespace::Net;
+use proto::cause::Cause;
+use proto::peer::{Change, Name};
+use proto::time::{Duration, Time};
+
+/// The multicast group of the netlink family.
+pub(crate) static CHANNEL: Channel = Channel::closed();
+
+/// A change of a peer's state.
+pub struct PeerEvent {
+    /// The peer.
+    pub name: Name,
+    /// What changed.
+    pub change: Change,
+    /// The address concerned.
+    pub address: IpAddr,
+    /// When.
+    pub time: Time,
+}
+
+impl PeerEvent {
+    /// Its `enum rdmasock_event_kind`.
+    pub fn kind(&self) -> u32 {
+        match self.change {
+            Change::Down(_) => sys::RDMASOCK_EVENT_KIND_DOWN,
+            Change::TornDown => sys::RDMASOCK_EVENT_KIND_TORN_DOWN,
+            Change::Up(_) => sys::RDMASOCK_EVENT_KIND_UP,
+            Change::Aborted => sys::RDMASOCK_EVENT_KIND_ABORTED,
+            Change::Resumed => sys::RDMASOCK_EVENT_KIND_RESUMED,
+            Change::Failback => sys::RDMASOCK_EVENT_KIND_FAILBACK,
+        }
+    }
+
+    /// Why links failed, if they did.
+    pub fn cause(&self) -> Option<Cause> {
+        match self.change {
+            Change::Down(cause) => Some(cause),
+            Change::Aborted => Some(Cause::Abort),
+            _ => None,
+        }
+    }
+
+    /// The length of the outage that has ended, if one has.
+    pub fn outage(&self) -> Option<Duration> {
+        match self.change {
+            Change::Up(outage) => outage,
+            _ => None,
+        }
+    }
+
+    /// One line for each end of an outage, however many sockets it touched.
+    pub(crate) fn log(&self) {
+        let (name, address) = (self.name.as_str(), self.address);
+        match self.change {
+            Change::Down(cause) if may_log() => {
+                pr_warn!(
+                    "peer {name} ({}) is down: {}\n",
+                    Shown(address),
+                    Shown(CauseText(cause))
+                );
+            }
+            Change::Up(Some(outage)) if may_log() => {
+                pr_info!(
+                    "peer {name} ({}) is back after {} ms\n",
+                    Shown(address),
+                    outage.as_millis()
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// Sends it to the netlink listeners of `net`. This does not sleep.
+    pub(crate) fn multicast(&self, net: &Net) {
+        CHANNEL.send(net, sys::RDMASOCK_CMD_EVENT, |message| {
+            message.u32(sys::RDMASOCK_A_EVENT_KIND, self.kind())?;
+            message.text(sys::RDMASOCK_A_EVENT_PEER, self.name.as_str())?;
+            message.address(sys::RDMASOCK_A_EVENT_ADDRESS, self.address)?;
+            message.uint(sys::RDMASOCK_A_EVENT_TIME_NS, self.time.0)?;
+            if let Some(outage) = self.outage() {
+                message.uint(sys::RDMASOCK_A_EVENT_OUTAGE_MS, outage.as_millis())?;
+            }
+            put_cause(message, sys::RDMASOCK_A_EVENT_CAUSE, self.cause())
+        });
+    }
+}

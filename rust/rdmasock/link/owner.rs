@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The socket for which links are made. Its links can outlive the stream that they served.
+
+use crate::memory::SocketMemory;
+use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed};
+use kernel::sync::Arc;
+use knet::work::DelayedWork;
+
+pub(crate) struct LinkOwner {
+    /// The socket's id, in netlink and in tracepoints.
+    pub(crate) id: u64,
+    pub(crate) memory: Arc<SocketMemory>,
+    /// The socket's work item, which is woken when its last link has been destroyed.
+    pub(crate) work: Arc<DelayedWork>,
+    links: Atomic<usize>,
+    epoch: Atomic<u64>,
+}
+
+impl LinkOwner {
+    pub(crate) fn new(memory: Arc<SocketMemory>, work: Arc<DelayedWork>) -> Result<Arc<Self>> {
+        static LAST_ID: Atomic<u64> = Atomic::new(0);
+
+        let owner = Self {
+            id: LAST_ID.fetch_add(1, Relaxed) + 1,
+            memory,
+            work,
+            links: Atomic::new(0),
+            epoch: Atomic::new(0),
+        };
+        Ok(Arc::new(owner, GFP_KERNEL_ACCOUNT)?)
+    }
+
+    /// How many of its links have not been destroyed.
+    pub(crate) fn links(&self) -> usize {
+        self.links.load(Acquire)
+    }
+
+    /// How many links it has had. In tracepoints that is the number of the newest.
+    pub(crate) fn epoch(&self) -> u64 {
+        self.epoch.load(Relaxed)
+    }
+
+    /// Counts a new link.
+    pub(crate) fn add_link(self: &Arc<Self>) -> CountedLink {
+        self.links.add(1, Relaxed);
+        self.epoch.add(1, Relaxed);
+        CountedLink(self.clone())
+    }
+}
+
+/// Counts as one of its owner's links until it is dropped.
+pub(crate) struct CountedLink(pub(super) Arc<LinkOwner>);
+
+impl Drop for CountedLink {
+    fn drop(&mut self) {
+        if self.0.links.fetch_sub(1, Full) == 1 {
+            self.0.work.wake();
+        }
+    }
+}

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Holding a stream's spinlock, and carrying out what its `Connection` decides that does not sleep.
+
+use super::front::Status;
+use super::receive_buffer::ReceiveBuffer;
+use super::shared::{SharedStream, StreamState};
+use super::timeout::Timeout;
+use crate::explain::local;
+use crate::link::Link;
+use crate::memory::ChargedBuffer;
+use crate::{clock, log};
+use core::ops::{Deref, DerefMut};
+use kernel::prelude::*;
+use kernel::sync::SpinLockGuard;
+use knet::wait_queue::WaitQueue;
+use proto::cause::{Cause, Ending};
+use proto::connection::{Phase, State};
+use proto::window::WIDE_ORDER;
+use proto::wire::Violation;
+
+/// A stream's spinlock, held. Before it is let go, a link that has ended is retired and then the
+/// status is published. So no caller can see an error whose teardown has not been queued.
+pub(super) struct Locked<'a> {
+    pub(super) stream: &'a SharedStream,
+    state: SpinLockGuard<'a, StreamState>,
+}
+
+impl<'a> Locked<'a> {
+    pub(super) fn new(stream: &'a SharedStream) -> Self {
+        let mut state = stream.state.lock();
+        // `SOL_SOCKET` options change with no word to the protocol.
+        if let Some(options) = state.front.as_ref().map(|front| front.options()) {
+            state.connection.options = options;
+        }
+        Self { stream, state }
+    }
+
+    /// Runs `f` without the lock.
+    pub(super) fn unlocked<R>(self, f: impl FnOnce() -> R) -> (Self, R) {
+        let stream = self.stream;
+        drop(self);
+        let result = f();
+        (Self::new(stream), result)
+    }
+
+    /// Sleeps without the lock until `queue` is woken.
+    pub(super) fn sleep(self, queue: &WaitQueue, timeout: &mut Timeout) -> Result<Self> {
+        timeout.check()?;
+        let wakeups = queue.wakeups();
+        let (locked, slept) = self.unlocked(|| timeout.spend(|left| queue.wait(wakeups, left)));
+        slept.map(|()| locked)
+    }
+
+    /// Sleeps on `queue` until another thread may no longer own its direction. As with TCP's lock,
+    /// even a call that must not block waits for that, whatever its timeout.
+    pub(super) fn wait_for_owner(mut self, queue: &WaitQueue) -> Result<Self> {
+        self.contended = true;
+        let wakeups = queue.wakeups();
+        let (locked, slept) = self.unlocked(|| queue.wait_killable(wakeups));
+        slept.map(|()| locked)
+    }
+
+    /// Follows the end of a thread's ownership of a direction.
+    pub(super) fn wake_contenders(&mut self) {
+        if core::mem::take(&mut self.contended) {
+            self.stream.readers.wake_all();
+            self.stream.writers.wake_all();
+        }
+    }
+
+    /// Posts what is due.
+    pub(super) fn transmit(&mut self) {
+        let state = &mut *self.state;
+        if let Some(link) = state.link.established() {
+            let posted = link.transmit(&mut state.connection, &state.send_buffer);
+            self.check(posted);
+        }
+    }
+
+    /// Has the work item run by the connection's next deadline.
+    pub(super) fn set_timer(&self) {
+        clock::wake_by(
+            &self.stream.work,
+            clock::now(),
+            self.connection.poll_timeout(),
+        );
+    }
+
+    /// Fails the link, if a call on it has failed.
+    pub(super) fn check(&mut self, result: Result) {
+        if let Err(error) = result {
+            self.connection.handle_fault(local(error));
+        }
+    }
+
+    /// Gives `buffer` to the link, if that is still there.
+    pub(super) fn post_receive(&mut self, buffer: ChargedBuffer) {
+        if let Some(link) = self.link.established() {
+            let posted = link.post_receive(buffer);
+            self.check(posted);
+        }
+    }
+
+    /// Posts `buffer` in place of a data message's receive, which returns that message's credit.
+    pub(super) fn release(&mut self, buffer: ChargedBuffer) {
+        self.post_receive(buffer);
+        self.connection.handle_released();
+        self.transmit();
+    }
+
+    /// Moves the backlog to `buffer`, which the caller has taken out. The lock is let go for each
+    /// message that is merged.
+    pub(super) fn absorb_backlog(mut self, buffer: &mut ReceiveBuffer) -> Self {
+        // The other end could keep a loop going that ran until the backlog was empty.
+        for _ in 0..self.backlog.len() {
+            self.advance_backlog(buffer);
+            let Some(message) = self.backlog.pop() else {
+                break;
+            };
+            let (memory, node) = (&self.stream.owner.memory, self.numa_node);
+            let widen =
+                (self.connection.window()).is_some_and(|window| window.widens(message.order()));
+            let wider = || widen.then(|| memory.largest(WIDE_ORDER..=WIDE_ORDER, node))?;
+            let pushed;
+            (self, pushed) = self.unlocked(|| buffer.push(message, wider));
+            match pushed {
+                // It keeps its size, so that a link which no one reads stays small.
+                Ok(Some(spare)) => self.release(spare),
+                other => self.check(other.map(drop)),
+            }
+        }
+        self
+    }
+
+    /// Moves the backlog to `buffer` as far as that needs no copy.
+    fn advance_backlog(&mut self, buffer: &mut ReceiveBuffer) {
+        while let Some(message) = self.backlog.pop_if(|message| !buffer.would_merge(message)) {
+            let pushed = buffer.push(message, || None);
+            self.check(pushed.map(drop));
+        }
+    }
+
+    /// Ends the caller's ownership of the receiving direction.
+    pub(super) fn put_back(&mut self, mut buffer: ReceiveBuffer) {
+        self.advance_backlog(&mut buffer);
+        self.receive_buffer = Some(buffer);
+        if !self.backlog.is_empty() {
+            self.stream.work.wake();
+        }
+        self.wake_contenders();
+    }
+
+    /// Has `link` destroyed in the background.
+    pub(super) fn retire(&mut self, link: KBox<Link>) {
+        // The ring has a place for every link that the socket may have.
+        let _ = self.retired.push(link);
+        self.stream.destroy_work.wake();
+    }
+
+    /// If the link or the connect has ended, tells the peer and retires the link. This is the one
+    /// way in which either ends.
+    pub(super) fn handle_ending(&mut self) {
+        let Some(ending) = self.connection.poll_ending() else {
+            return;
+        };
+        if self.traced != sys::RDMASOCK_SOCKET_STATE_BACKOFF {
+            self.trace(sys::RDMASOCK_SOCKET_STATE_TEARING_DOWN);
+        }
+        self.log(ending);
+        if let Some(membership) = self.stream.membership() {
+            let link = self
+                .link
+                .get()
+                .filter(|_| matches!(ending, Ending::Failed(_)));
+            let neighbour = link.and_then(|link| link.neighbour(&*self.stream.peers.net().ok()?));
+            membership.report(|peer, cx, id| peer.handle_ending(cx, id, ending, neighbour));
+        }
+        if let Some(link) = self.link.take() {
+            self.retire(link);
+        }
+    }
+
+    /// Logs an ending that the caller cannot be told of, or whose errno does not give the cure.
+    fn log(&self, ending: Ending) {
+        let Some(remote) = self.link.get().and_then(|link| link.endpoint.id().remote()) else {
+            return;
+        };
+        let lost = self.connection.sent().undelivered();
+        match (ending, self.connection.phase(), self.stream.membership()) {
+            (Ending::Retry(Cause::Protocol(Violation::BeegfsOnly)), _, Some(membership)) => {
+                log::beegfs_server(remote, membership.chosen_name());
+            }
+            // After a reset the other end did not want the rest.
+            (_, Phase::Failed(Cause::Reset), _) => {}
+            (_, Phase::Failed(cause), _) if self.connection.is_orphaned() && lost > 0 => {
+                log::data_dropped(lost, remote, cause);
+            }
+            _ => {}
+        }
+    }
+
+    /// Records that the socket is now in this `enum rdmasock_socket_state`.
+    pub(super) fn trace(&mut self, to: u32) {
+        let from = core::mem::replace(&mut self.traced, to);
+        if from != to {
+            sys::rsk_trace_transition(self.stream.owner.id, self.stream.owner.epoch(), from, to);
+        }
+    }
+
+    fn publish(&mut self, new: Status) {
+        let (stream, old) = (self.stream, self.published.replace(new));
+        if new.stopped && old.is_none_or(|old| !old.stopped) {
+            stream.membership().inspect(|membership| membership.leave());
+            stream.work.stop();
+            stream.destroy_work.stop();
+        }
+        if !new.delivering {
+            self.orphan = None;
+        }
+        self.front
+            .as_ref()
+            .inspect(|front| front.status_changed(&new));
+        let for_all = |status: Status| {
+            (
+                status.phase,
+                status.ended,
+                status.receive_shut,
+                status.send_shut,
+            )
+        };
+        let for_readers = |status: Status| (for_all(status), status.received, status.readable);
+        let for_writers = |status: Status| (for_all(status), status.writable, status.delivering);
+        if old.map(for_readers) != Some(for_readers(new)) {
+            stream.readers.wake_all();
+        }
+        if old.map(for_writers) != Some(for_writers(new)) {
+            stream.writers.wake_all();
+        }
+    }
+
+    /// Fails if the socket has connected anew, which a call that was begun before must not miss.
+    pub(super) fn check_attached(&self) -> Result {
+        self.front.as_ref().map(drop).ok_or(ECONNRESET)
+    }
+
+    /// Whether the stream has no link, and will get none.
+    pub(super) fn is_closed(&self) -> bool {
+        self.connection.state() == State::Closed
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = StreamState;
+
+    fn deref(&self) -> &StreamState {
+        &self.state
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut StreamState {
+        &mut self.state
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.handle_ending();
+        self.trace(self.state_number());
+        let status = self.status();
+        if self.published != Some(status) {
+            self.publish(status);
+        }
+    }
+}

@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A stream: the bytes of one connection, from a connect or an accept until its end.
+//!
+//! `proto::connection` makes the decisions. This module holds the bytes, the lock and the link for
+//! it. In the order in which they build on each other:
+//!
+//! - `front` is all that a stream knows of the socket above it;
+//! - `shared` is its state, and `locked` what can be done under its spinlock;
+//! - `writer` and `reader` are the calls that move bytes;
+//! - `setup` gives it a link, and `work` runs on events and timers.
+
+mod front;
+mod locked;
+mod reader;
+mod receive_buffer;
+mod setup;
+mod shared;
+mod target;
+mod timeout;
+mod work;
+mod writer;
+
+pub(crate) use front::{Front, Status};
+#[cfg(kunit)]
+pub(crate) use receive_buffer::ReceiveBuffer;
+pub(crate) use shared::StreamParts;
+pub(crate) use target::{ConnectTarget, LinkOptions};
+pub(crate) use timeout::Timeout;
+
+use crate::link::Handshake;
+use crate::orphans::Orphan;
+use crate::peer::Membership;
+use crate::{clock, queues};
+use core::net::SocketAddr;
+use kernel::iov::IovIterDest;
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use knet::socket::{MessageFlags, Source};
+use knet::work::DelayedWork;
+use locked::Locked;
+use proto::cause::Cause;
+use proto::connection::{Connection, Phase, SendOffsets};
+use proto::dialect::{Profile, Side};
+use proto::peer::Name;
+use proto::wire::Terms;
+use rdma::{CmId, Device};
+use reader::Reader;
+use shared::{Connector, LinkStage, SharedStream};
+use work::{DestroyWork, StreamWork};
+use writer::Writer;
+
+/// A reference to a stream. A socket gets a new stream for each connect, so a call that sleeps
+/// through a reconnect cannot go on with another server.
+#[derive(Clone)]
+pub(crate) struct Stream(Arc<SharedStream>);
+
+/// A stream in figures.
+#[derive(Default)]
+pub(crate) struct StreamSummary {
+    /// An `enum rdmasock_socket_state`.
+    pub(crate) state: u32,
+    pub(crate) local: Option<SocketAddr>,
+    /// The address in use, which may be a fallback.
+    pub(crate) remote: Option<SocketAddr>,
+    pub(crate) peer: Option<Name>,
+    pub(crate) device: Option<[u8; 64]>,
+    /// Once the dialect is agreed: its profile, and the data credits of each end, ours first.
+    pub(crate) link: Option<(Profile, (u32, u32))>,
+    pub(crate) sent: SendOffsets,
+    pub(crate) received: u64,
+    pub(crate) unread: usize,
+    pub(crate) messages_sent: u64,
+    pub(crate) messages_received: u64,
+    pub(crate) failure: Option<Cause>,
+}
+
+impl Stream {
+    /// A stream that joins the peer of `target`. `prepare` runs once nothing more can fail, and
+    /// before the first attempt.
+    pub(crate) fn connect(
+        parts: StreamParts,
+        target: ConnectTarget,
+        prepare: impl FnOnce(),
+    ) -> Result<Self> {
+        let work = DelayedWork::new(&queues::PROMPT)?;
+        let kernel = parts.owner.memory.owner.kernel;
+        let membership = parts.peers.join(target.remote, work.clone(), kernel)?;
+        let connection =
+            Connection::connect(clock::now(), parts.front.options(), &membership.settings());
+        let connector = Some(Connector { target, membership });
+        let shared = SharedStream::new(parts, work, connection, connector, LinkStage::Absent)?;
+        Self::start(shared, prepare)
+    }
+
+    /// A stream that answers the request which made `id`. On failure that is rejected.
+    pub(crate) fn accept(parts: StreamParts, id: CmId, terms: Terms) -> Result<Self> {
+        let mut handshake =
+            Handshake::incoming(parts.peers.node, id, terms, parts.owner.add_link())?;
+        let work = DelayedWork::new(&queues::PROMPT)?;
+        handshake.link.endpoint.hand_to(work.clone());
+        let protocol = handshake.protocol(Side::Acceptor, &terms)?;
+        let connection = Connection::accept(clock::now(), parts.front.options(), protocol);
+        let link = LinkStage::Handshake(handshake);
+        Self::start(
+            SharedStream::new(parts, work, connection, None, link)?,
+            || (),
+        )
+    }
+
+    fn start(shared: Arc<SharedStream>, prepare: impl FnOnce()) -> Result<Self> {
+        let work = Arc::new(StreamWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
+        let destroy_work = Arc::new(DestroyWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
+        prepare();
+        // The first status is published before any work can change it.
+        drop(Locked::new(&shared));
+        shared.destroy_work.start(destroy_work);
+        shared.work.start(work);
+        shared.work.wake();
+        Ok(Self(shared))
+    }
+
+    fn lock(&self) -> Locked<'_> {
+        Locked::new(&self.0)
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The address that the caller asked for, or that the connection came from.
+    pub(crate) fn remote(&self) -> Option<SocketAddr> {
+        self.0.remote
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        self.lock().status()
+    }
+
+    /// Takes up the front's options, and tells it the status again. It does not sleep.
+    pub(crate) fn refresh(&self) {
+        let mut locked = self.lock();
+        locked.published = None;
+        locked.set_timer();
+    }
+
+    /// Sleeps until the connect has succeeded or failed.
+    pub(crate) fn wait_for_connect(&self, mut timeout: Timeout) -> Result<Status> {
+        let mut locked = self.lock();
+        while locked.connection.phase() == Phase::Connecting {
+            locked = locked.sleep(&self.0.writers, &mut timeout)?;
+        }
+        Ok(locked.status())
+    }
+
+    /// Returns how many bytes it took. With `more`, a message that is not full is held back.
+    pub(crate) fn send(
+        &self,
+        source: &mut Source<'_>,
+        more: bool,
+        timeout: Timeout,
+    ) -> Result<usize> {
+        let mut writer = Writer::new(&self.0, source, more);
+        let result = writer.write_all(timeout);
+        moved(writer.done, result)
+    }
+
+    /// Sends what has been held back.
+    pub(crate) fn push(&self) {
+        writer::push(&mut self.lock(), false);
+    }
+
+    /// Returns how many bytes it gave.
+    pub(crate) fn receive(
+        &self,
+        sink: &mut IovIterDest<'_>,
+        flags: MessageFlags,
+        timeout: Timeout,
+    ) -> Result<usize> {
+        let mut reader = Reader::new(&self.0, sink, flags);
+        let result = reader.read_all(timeout);
+        moved(reader.done, result)
+    }
+
+    /// Ends receiving, sending or both, or calls the connect off.
+    pub(crate) fn shutdown(&self, receive: bool, send: bool) -> Result {
+        let mut locked = self.lock();
+        let was_live = locked.connection.shutdown(receive, send);
+        locked.transmit();
+        was_live.then_some(()).ok_or(ENOTCONN)
+    }
+
+    /// The last caller has gone. The link stays until its data has arrived, unless the close is
+    /// `abortive`. This waits for that for as long as `linger` allows.
+    pub(crate) fn close(&self, abortive: bool, mut linger: Timeout) {
+        let (mut locked, now) = (self.lock(), clock::now());
+        locked.connection.close(now, abortive);
+        locked.transmit();
+        locked.set_timer();
+        locked.orphan = (locked.connection.is_delivering()).then(|| Orphan::progressed(now));
+        while locked.connection.is_delivering() {
+            let Ok(woken) = locked.sleep(&self.0.writers, &mut linger) else {
+                return;
+            };
+            locked = woken;
+        }
+    }
+
+    /// Fails a stream that is still open, with no word to the other end.
+    pub(crate) fn stop_lingering(&self) {
+        let mut locked = self.lock();
+        if locked.connection.is_open() {
+            locked.connection.abort(Cause::Timeout);
+        }
+    }
+
+    /// The socket has done with this stream, and hears no more of it. Calls that are still in it
+    /// get an error.
+    pub(crate) fn detach(self) {
+        let mut locked = self.lock();
+        let front = locked.front.take();
+        locked.connection.abort(Cause::Reset);
+        drop(locked);
+        drop(front);
+    }
+
+    pub(crate) fn summary(&self) -> StreamSummary {
+        let locked = self.lock();
+        let (connection, link) = (&locked.connection, locked.link.get());
+        let id = link.map(|link| link.endpoint.id());
+        let membership = self.0.membership().filter(|_| !locked.is_closed());
+        StreamSummary {
+            state: locked.state_number(),
+            local: locked.local,
+            remote: id.and_then(CmId::remote).or(self.0.remote),
+            peer: membership.map(Membership::peer_name),
+            device: id.and_then(CmId::device).map(Device::name),
+            link: link.map(|link| link.profile).zip(connection.credits()),
+            sent: connection.sent(),
+            received: connection.received(),
+            unread: connection.unread(),
+            messages_sent: locked.messages_sent,
+            messages_received: locked.messages_received,
+            failure: connection.phase().failure(),
+        }
+    }
+}
+
+/// As on TCP, bytes that have moved are reported, and the error comes next time.
+fn moved(done: usize, result: Result) -> Result<usize> {
+    match result {
+        Err(error) if done == 0 => Err(error),
+        _ => Ok(done),
+    }
+}

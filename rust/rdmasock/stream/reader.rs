@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One call that receives.
+
+use super::locked::Locked;
+use super::receive_buffer::ReceiveBuffer;
+use super::shared::SharedStream;
+use super::timeout::Timeout;
+use crate::explain;
+use core::ops::ControlFlow::{self, Break, Continue};
+use kernel::iov::IovIterDest;
+use kernel::prelude::*;
+use knet::socket::MessageFlags;
+use proto::window::Window;
+
+/// What a reader does after a pass that has not ended its call.
+enum NextPass {
+    AtOnce,
+    AfterSleep,
+}
+
+pub(super) struct Reader<'a, 'b> {
+    stream: &'a SharedStream,
+    sink: &'a mut IovIterDest<'b>,
+    flags: MessageFlags,
+    /// The most to take, and what has been taken.
+    wanted: usize,
+    pub(super) done: usize,
+}
+
+impl<'a, 'b> Reader<'a, 'b> {
+    pub(super) fn new(
+        stream: &'a SharedStream,
+        sink: &'a mut IovIterDest<'b>,
+        flags: MessageFlags,
+    ) -> Self {
+        Self {
+            stream,
+            wanted: sink.len(),
+            sink,
+            flags,
+            done: 0,
+        }
+    }
+
+    pub(super) fn read_all(&mut self, mut timeout: Timeout) -> Result {
+        let mut locked = Locked::new(self.stream);
+        loop {
+            locked.check_attached()?;
+            let Some(mut buffer) = locked.receive_buffer.take() else {
+                locked = locked.wait_for_owner(&self.stream.readers)?;
+                continue;
+            };
+            let outcome;
+            (locked, outcome) = self.pass(locked.absorb_backlog(&mut buffer), &mut buffer);
+            locked.put_back(buffer);
+            match outcome {
+                Break(result) => return result,
+                Continue(NextPass::AtOnce) => {}
+                Continue(NextPass::AfterSleep) => {
+                    locked = locked.sleep(&self.stream.readers, &mut timeout)?;
+                }
+            }
+        }
+    }
+
+    /// Takes bytes of one message, without the lock.
+    fn pass(
+        &mut self,
+        locked: Locked<'a>,
+        buffer: &mut ReceiveBuffer,
+    ) -> (Locked<'a>, ControlFlow<Result, NextPass>) {
+        let peeks = self.flags.has(sys::MSG_PEEK);
+        let skip = if peeks { self.done } else { 0 };
+        let available = buffer.peek(skip).len();
+        if available == 0 {
+            let outcome = self.without_data(&locked, buffer.is_full());
+            return (locked, outcome);
+        }
+        let len = available.min(self.wanted - self.done);
+        let (memory, node) = (&self.stream.owner.memory, locked.numa_node);
+        let order = locked.connection.window().map(Window::wanted);
+        let (mut locked, copied) = locked.unlocked(|| {
+            let bytes = &buffer.peek(skip)[..len];
+            if !self.flags.has(sys::MSG_TRUNC) && self.sink.copy_to_iter(bytes) < len {
+                return Err(EFAULT);
+            }
+            let emptied = (!peeks).then(|| buffer.consume(len)).flatten();
+            Ok(match order {
+                Some(order) => emptied.map(|emptied| memory.resize(emptied, order, node)),
+                None => emptied,
+            })
+        });
+        let emptied = match locked.check_attached().and(copied) {
+            Ok(emptied) => emptied,
+            Err(error) => return (locked, Break(Err(error))),
+        };
+        self.done += len;
+        locked.connection.handle_read(if peeks { 0 } else { len });
+        if let Some(emptied) = emptied {
+            locked.release(emptied);
+        }
+        match self.done == self.wanted {
+            true => (locked, Break(Ok(()))),
+            false => (locked, Continue(NextPass::AtOnce)),
+        }
+    }
+
+    fn without_data(&self, locked: &Locked<'_>, full: bool) -> ControlFlow<Result, NextPass> {
+        let connection = &locked.connection;
+        let least = match self.flags.has(sys::MSG_WAITALL) {
+            true => self.wanted,
+            false => connection.options.low_water.min(self.wanted),
+        };
+        match connection.end_of_input() {
+            _ if !locked.backlog.is_empty() => Continue(NextPass::AtOnce),
+            _ if self.done >= least.max(1) || full || connection.awaits_reader() => Break(Ok(())),
+            Some(end) => Break(end.map_err(explain::errno)),
+            None => Continue(NextPass::AfterSleep),
+        }
+    }
+}

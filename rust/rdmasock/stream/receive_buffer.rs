@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Bytes that have arrived and not been read. They outlive their link.
+
+use crate::memory::ChargedBuffer;
+use kernel::prelude::*;
+use proto::dialect::Profile;
+use rdma::Ring;
+
+/// A payload this long is worth its credit, and is never copied to save one.
+const LONG: usize = 16 << 10;
+
+pub(crate) struct ReceiveBuffer {
+    /// Whole messages, each starting with a header of `header_len` bytes.
+    messages: Ring<ChargedBuffer>,
+    header_len: usize,
+    merge_from: usize,
+    /// How much of the first one's payload has been read.
+    offset: usize,
+}
+
+impl ReceiveBuffer {
+    /// A buffer with no room, for a stream that has had no link.
+    pub(crate) const NONE: Self = Self {
+        messages: Ring::EMPTY,
+        header_len: 0,
+        merge_from: 0,
+        offset: 0,
+    };
+
+    pub(crate) fn new(profile: &Profile) -> Result<Self> {
+        Ok(Self {
+            messages: Ring::new(profile.data_messages)?,
+            header_len: profile.header_len,
+            merge_from: profile.merge_from,
+            offset: 0,
+        })
+    }
+
+    fn payload<'a>(&self, message: &'a ChargedBuffer) -> &'a [u8] {
+        message.filled().get(self.header_len..).unwrap_or_default()
+    }
+
+    /// Whether there is no room for another message.
+    pub(crate) fn is_full(&self) -> bool {
+        !self.messages.is_empty() && self.messages.is_full()
+    }
+
+    /// Whether [`Self::push`] may copy `message`, which it does to a short one when many wait.
+    /// The window then counts bytes, not messages.
+    pub(crate) fn would_merge(&self, message: &ChargedBuffer) -> bool {
+        self.messages.len() >= self.merge_from && self.payload(message).len() < LONG
+    }
+
+    /// Queues a message's payload. Its buffer is returned if it is free again.
+    ///
+    /// A message that is to be merged is copied after the one before it. If it does not fit and is
+    /// full itself, it moves to a `larger` buffer, so that those after it can be merged.
+    pub(crate) fn push(
+        &mut self,
+        mut message: ChargedBuffer,
+        larger: impl FnOnce() -> Option<ChargedBuffer>,
+    ) -> Result<Option<ChargedBuffer>> {
+        if self.would_merge(&message) {
+            let payload = self.payload(&message);
+            if (self.messages.back_mut()).is_some_and(|last| append(last, payload)) {
+                return Ok(Some(message));
+            }
+            if let Some(mut wide) = (message.room() == 0).then(larger).flatten() {
+                if append(&mut wide, message.filled()) {
+                    message = wide;
+                }
+            }
+        }
+        self.messages.push(message).map(|()| None)
+    }
+
+    /// The bytes that follow the first `skip`, as far as they are contiguous.
+    pub(crate) fn peek(&self, skip: usize) -> &[u8] {
+        let mut skip = skip + self.offset;
+        for bytes in self.messages.iter().map(|message| self.payload(message)) {
+            match skip.checked_sub(bytes.len()) {
+                Some(left) => skip = left,
+                None => return &bytes[skip..],
+            }
+        }
+        &[]
+    }
+
+    /// Drops `len` bytes of `peek(0)`. Returns their buffer if that empties it.
+    pub(crate) fn consume(&mut self, len: usize) -> Option<ChargedBuffer> {
+        if len < self.peek(0).len() {
+            self.offset += len;
+            return None;
+        }
+        self.offset = 0;
+        self.messages.pop()
+    }
+}
+
+fn append(buffer: &mut ChargedBuffer, bytes: &[u8]) -> bool {
+    buffer.append(bytes.len(), |room| {
+        room.copy_from_slice(bytes);
+        true
+    })
+}

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a stream's callers and its work items share, and the spinlock that guards it.
+
+use super::front::{Front, Status};
+use super::receive_buffer::ReceiveBuffer;
+use super::target::ConnectTarget;
+use crate::link::{Handshake, Link, LinkOwner};
+use crate::memory::{ChargedBuffer, MemoryCharge};
+use crate::orphans::Orphan;
+use crate::peer::{Membership, Peers};
+use core::net::SocketAddr;
+use kernel::prelude::*;
+use kernel::sync::{new_spinlock, Arc, SpinLock};
+use knet::wait_queue::WaitQueue;
+use knet::work::DelayedWork;
+use proto::connection::{Connection, Phase, State};
+use rdma::{Ring, SendBuffer};
+
+/// The most links that a socket may have at once. All but one are waiting to be destroyed.
+pub(super) const MAX_LINKS: usize = 8;
+
+/// A stream's link.
+#[derive(Default)]
+pub(super) enum LinkStage {
+    /// There is none, or the work item has taken it out to make a call that sleeps.
+    #[default]
+    Absent,
+    Handshake(Handshake),
+    Established(KBox<Link>),
+}
+
+impl LinkStage {
+    pub(super) fn get(&self) -> Option<&Link> {
+        match self {
+            Self::Absent => None,
+            Self::Handshake(Handshake { link, .. }) | Self::Established(link) => Some(link),
+        }
+    }
+
+    pub(super) fn established(&mut self) -> Option<&mut Link> {
+        match self {
+            Self::Established(link) => Some(link),
+            _ => None,
+        }
+    }
+
+    pub(super) fn take(&mut self) -> Option<KBox<Link>> {
+        match core::mem::take(self) {
+            Self::Absent => None,
+            Self::Handshake(Handshake { link, .. }) | Self::Established(link) => Some(link),
+        }
+    }
+}
+
+/// What a stream has if it connected, and was not accepted.
+pub(super) struct Connector {
+    pub(super) target: ConnectTarget,
+    pub(super) membership: Membership,
+}
+
+/// What the spinlock guards.
+///
+/// Bytes are copied, and memory is allocated, with the lock let go. Meanwhile the thread *owns*
+/// its direction, as `lock_sock()` owns a TCP socket: a writer sets `writing`, and a reader takes
+/// `receive_buffer` out. Other callers of that direction wait, and the work item never does.
+pub(super) struct StreamState {
+    pub(super) connection: Connection,
+    /// There is none once the socket has connected anew.
+    pub(super) front: Option<Arc<dyn Front>>,
+    pub(super) link: LinkStage,
+    /// Links that wait to be destroyed.
+    pub(super) retired: Ring<KBox<Link>>,
+    /// How many links have been begun and not destroyed, wherever they are.
+    pub(super) links: usize,
+    pub(super) local: Option<SocketAddr>,
+    pub(super) numa_node: i32,
+
+    pub(super) send_buffer: SendBuffer<MemoryCharge>,
+    pub(super) writing: bool,
+    /// The last write found no memory for another chunk.
+    pub(super) starved: bool,
+    pub(super) receive_buffer: Option<ReceiveBuffer>,
+    /// Data messages that have yet to be moved to `receive_buffer`.
+    pub(super) backlog: Ring<ChargedBuffer>,
+    /// A caller waits for a direction that another thread owns.
+    pub(super) contended: bool,
+
+    pub(super) messages_sent: u64,
+    pub(super) messages_received: u64,
+    /// Set from the close until all that was written has been acknowledged, or has failed.
+    pub(super) orphan: Option<Orphan>,
+    /// What the front and the sleepers were last told.
+    pub(super) published: Option<Status>,
+    /// The `enum rdmasock_socket_state` that was last traced.
+    pub(super) traced: u32,
+}
+
+impl StreamState {
+    pub(super) fn status(&self) -> Status {
+        let connection = &self.connection;
+        let (receive_shut, send_shut) = connection.shut();
+        let full = (self.receive_buffer.as_ref()).is_some_and(ReceiveBuffer::is_full);
+        let starved = self.starved && self.send_buffer.room() == 0;
+        Status {
+            phase: connection.phase(),
+            ended: connection.ended(),
+            receive_shut,
+            send_shut,
+            readable: connection.unread() >= connection.options.low_water
+                || full
+                || connection.awaits_reader(),
+            writable: match connection.phase() {
+                Phase::Connecting => false,
+                Phase::Open => connection.is_writable() && !starved,
+                _ => true,
+            },
+            received: connection.received(),
+            delivering: connection.is_delivering(),
+            stopped: connection.state() == State::Closed && self.links == 0,
+        }
+    }
+
+    /// Its `enum rdmasock_socket_state`.
+    pub(super) fn state_number(&self) -> u32 {
+        match self.connection.state() {
+            State::Backoff => sys::RDMASOCK_SOCKET_STATE_BACKOFF,
+            State::ResolvingAddr => sys::RDMASOCK_SOCKET_STATE_RESOLVING_ADDR,
+            State::ResolvingRoute => sys::RDMASOCK_SOCKET_STATE_RESOLVING_ROUTE,
+            State::Connecting => sys::RDMASOCK_SOCKET_STATE_CONNECTING,
+            State::Accepting => sys::RDMASOCK_SOCKET_STATE_ACCEPTING,
+            State::Established => sys::RDMASOCK_SOCKET_STATE_ESTABLISHED,
+            State::Closing => sys::RDMASOCK_SOCKET_STATE_CLOSING,
+            State::Closed if self.links > 0 => sys::RDMASOCK_SOCKET_STATE_TEARING_DOWN,
+            State::Closed => sys::RDMASOCK_SOCKET_STATE_CLOSED,
+        }
+    }
+}
+
+#[pin_data]
+pub(super) struct SharedStream {
+    pub(super) owner: Arc<LinkOwner>,
+    pub(super) peers: Arc<Peers>,
+    pub(super) connector: Option<Connector>,
+    /// The address that the caller asked for, or that the connection came from.
+    pub(super) remote: Option<SocketAddr>,
+    pub(super) work: Arc<DelayedWork>,
+    pub(super) destroy_work: Arc<DelayedWork>,
+    #[pin]
+    pub(super) readers: WaitQueue,
+    /// A connect and a lingering close wait here too.
+    #[pin]
+    pub(super) writers: WaitQueue,
+    #[pin]
+    pub(super) state: SpinLock<StreamState>,
+}
+
+/// What a new stream is made of, whether it connects or is accepted.
+pub(crate) struct StreamParts {
+    pub(crate) owner: Arc<LinkOwner>,
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) front: Arc<dyn Front>,
+}
+
+impl SharedStream {
+    pub(super) fn new(
+        parts: StreamParts,
+        work: Arc<DelayedWork>,
+        connection: Connection,
+        connector: Option<Connector>,
+        link: LinkStage,
+    ) -> Result<Arc<Self>> {
+        let id = link.get().map(|link| link.endpoint.id());
+        let asked = connector.as_ref().map(|connector| connector.target.remote);
+        let (remote, local) = (
+            asked.or(id.and_then(|id| id.remote())),
+            id.and_then(|id| id.local()),
+        );
+        let links = usize::from(id.is_some());
+        let traced = match parts.owner.epoch() > links as u64 {
+            true => sys::RDMASOCK_SOCKET_STATE_CLOSED,
+            false => sys::RDMASOCK_SOCKET_STATE_IDLE,
+        };
+        let state = StreamState {
+            connection,
+            front: Some(parts.front),
+            link,
+            retired: Ring::new(MAX_LINKS)?,
+            links,
+            local,
+            numa_node: -1,
+            send_buffer: SendBuffer::NONE,
+            writing: false,
+            starved: false,
+            receive_buffer: Some(ReceiveBuffer::NONE),
+            backlog: Ring::EMPTY,
+            contended: false,
+            messages_sent: 0,
+            messages_received: 0,
+            orphan: None,
+            published: None,
+            traced,
+        };
+        let (owner, peers) = (parts.owner, parts.peers);
+        let destroy_work = DelayedWork::new(&crate::queues::SLOW)?;
+        let init = pin_init!(Self {
+            owner,
+            peers,
+            connector,
+            remote,
+            work,
+            destroy_work,
+            readers <- WaitQueue::new(),
+            writers <- WaitQueue::new(),
+            state <- new_spinlock!(state),
+        });
+        Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    pub(super) fn membership(&self) -> Option<&Membership> {
+        (self.connector.as_ref()).map(|connector| &connector.membership)
+    }
+}

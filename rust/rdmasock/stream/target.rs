@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where a connect goes, and how.
+
+use crate::dialect::DialectOption;
+use crate::link::Route;
+use core::net::{IpAddr, SocketAddr};
+use kernel::prelude::*;
+use proto::settings::PeerSettings;
+
+/// The socket options that bear on each link that is made for it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LinkOptions {
+    /// The interface that the link must use, or zero.
+    pub(crate) interface: u32,
+    pub(crate) tos: u8,
+    pub(crate) dialect: DialectOption,
+    pub(crate) buffers: Option<u32>,
+    pub(crate) buffer_size: Option<u32>,
+}
+
+pub(crate) struct ConnectTarget {
+    /// The address that the caller asked for.
+    pub(crate) remote: SocketAddr,
+    /// What the socket is bound to, and whether with `SO_REUSEADDR`.
+    pub(crate) bound: Option<(SocketAddr, bool)>,
+    pub(crate) options: LinkOptions,
+}
+
+impl ConnectTarget {
+    /// The route of an attempt to `ip`, which is one of the peer's addresses. The socket's options
+    /// go before the peer's `settings`. `named` says that an operator has defined the peer.
+    pub(super) fn route(
+        &self,
+        ip: IpAddr,
+        mut settings: PeerSettings,
+        named: bool,
+    ) -> Result<Route> {
+        let options = &self.options;
+        if options.tos != 0 {
+            settings.tos = options.tos;
+        }
+        settings.dialect = options.dialect.proposal(settings.dialect, named);
+        let sizes = settings.sizes.with(options.buffers, options.buffer_size);
+        settings.sizes = sizes.ok_or(EINVAL)?;
+        // The caller's own address may have a scope.
+        let destination = match self.remote.ip() == ip {
+            true => self.remote,
+            false => SocketAddr::new(ip, self.remote.port()),
+        };
+        Ok(Route {
+            bound: self.bound,
+            interface: options.interface,
+            ..Route::new(destination, &settings)
+        })
+    }
+}

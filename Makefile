@@ -94,6 +94,6 @@ lab-build:
 
 # Keeps the set-up. Delete build/ to be rid of that too.
 clean:
-	rm -rf $(addprefix build/,host host.log host-tools deb rpm ofed peer target lab compat) \
+	rm -rf $(addprefix build/,host host.log host-tools deb rpm ofed peer target lab compat planted) \
 		build/bench-programs build/bench-parts \
 		$(foreach folder,build build/*,$(addprefix $(folder)/,module module-* kmod example compat-example))

@@ -51,7 +51,7 @@ class Lab:
         if self._holder not in (None, node):
             self.drop_vip()
         self._holder = node
-        node.run(f"ip address replace {self.vip}/24 dev eth0")
+        node.run(f"ip address replace {self.vip}/24 dev {node.interface}")
         node.channel.call("wait_for_gid", self.vip)
         ready = time.monotonic()
         if announce:
@@ -62,7 +62,7 @@ class Lab:
         holder, self._holder = self._holder, None
         if holder:
             with suppress(NodeDown):
-                holder.run(f"ip address flush dev eth0 to {self.vip}/32")
+                holder.run(f"ip address flush dev {holder.interface} to {self.vip}/32")
 
 
 @contextmanager

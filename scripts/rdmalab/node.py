@@ -24,11 +24,12 @@ set -e
 echo {name} >/proc/sys/kernel/hostname
 printf '127.0.0.1 localhost\\n::1 localhost\\n{address} {name}\\n' >/etc/hosts
 ip -batch - <<END
-link set eth0 address {mac} mtu 4200 up
-address add {address}/24 dev eth0
+link set {interface} address {mac} mtu 4200 up
+address add {address}/24 dev {interface}
 END
-[ ! -e /proc/net/if_inet6 ] || ip address add {address6}/64 dev eth0 nodad
-rdma link add {device} type {driver} netdev eth0
+[ ! -e /proc/net/if_inet6 ] || ip address add {address6}/64 dev {interface} nodad
+rdma link add {device} type {driver} netdev {interface}
+echo {interface} {device} >/run/lab-port
 modprobe rdma_ucm
 insmod /opt/rdmasock/rdmasock.ko
 """
@@ -54,6 +55,7 @@ class Node:
         self.address = f"192.0.2.{number}"
         self.address6 = f"2001:db8::{number}"
         self.mac = f"52:54:00:00:00:{number:02}"
+        self.interface = "eth0"
         self.driver, self.device = variant.driver, f"{variant.driver}0"
         self._first_steps = "mount -o remount,rw /" + DEBUG_SCHEDULING * variant.debug
         self.console = console
@@ -100,7 +102,7 @@ class Node:
         return clock.measure(self.channel)
 
     def add_device(self) -> None:
-        self.run(f"rdma link add {self.device} type {self.driver} netdev eth0")
+        self.run(f"rdma link add {self.device} type {self.driver} netdev {self.interface}")
         self.channel.call("wait_for_gid", self.address)
 
     def delete_device(self) -> None:

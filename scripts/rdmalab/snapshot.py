@@ -6,20 +6,18 @@ One is saved after its boot, and saved again once it has the build's payload.
 
 import fcntl
 import hashlib
-import json
 import socket
+import subprocess
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from .channel import Channel
 from .console import Console, checked
 from .errors import LabError
 from .machine import BOOT_TIMEOUT, Machine, blank_disk, hardware
-from .paths import BUILD, TOP
+from .paths import BUILD, SCRIPTS, TOP
 from .payload import unpack
 from .variant import Variant
 
@@ -100,20 +98,11 @@ def _prepare_and_save(
 
 
 def _save(monitor: socket.socket, path: Path) -> None:
-    monitor.settimeout(BOOT_TIMEOUT)
-    replies = map(json.loads, monitor.makefile())
-
-    def execute(command: str, arguments: dict[str, object]) -> Any:
-        monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
-        reply = next(reply for reply in replies if reply.keys() & {"return", "error"})
-        if "error" in reply:
-            raise LabError(f"QEMU refused {command}: {reply['error']}")
-        return reply["return"]
-
-    execute("qmp_capabilities", {})
-    execute("migrate-set-parameters", {"max-bandwidth": 1 << 40})
-    execute("migrate", {"uri": f"file:{path.relative_to(TOP)}"})
-    while (progress := execute("query-migrate", {}))["status"] != "completed":
-        if progress["status"] == "failed":
-            raise LabError(f"QEMU could not save the machine: {progress}")
-        time.sleep(0.05)
+    """The lab needs only Python's own library on the host, so QEMU's is used where QEMU is."""
+    fd = monitor.fileno()
+    command = [SCRIPTS / "enter", "scripts/save-machine", str(fd), path.relative_to(TOP)]
+    saved = subprocess.run(
+        list(map(str, command)), pass_fds=[fd], timeout=BOOT_TIMEOUT, capture_output=True, text=True
+    )
+    if saved.returncode:
+        raise LabError(f"QEMU could not save the machine: {saved.stderr}")

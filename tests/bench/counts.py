@@ -19,10 +19,10 @@ from testbed import Testbed, started
 
 TRACING = "/sys/kernel/tracing"
 PROGRAM = 'comm == "traffic"'
-# The module's functions are the C trampolines, so the counts hold for any device.
+# These are the copies and the module's C trampolines, so the counts hold for any device.
 PROBES = """
-p:copy_in rsk_copy_from_iter_full len=$arg2:u64
-p:copy_out rsk_copy_to_iter_full len=$arg2:u64
+p:copy_in _copy_from_iter len=$arg2:u64
+p:copy_out _copy_to_iter len=$arg2:u64
 p:send_bell rsk_ib_post_send
 p:receive_bell rsk_ib_post_recv
 r:polled rsk_ib_poll_cq found=$retval:u32
@@ -32,8 +32,8 @@ p:pages rsk_alloc_pages_node
 # For each count: the event, its histogram, and the column to add up.
 TALLY = "hist:keys=common_cpu"
 EVENTS = [
-    ("bytes copied", "kprobes/copy_in", f"{TALLY}:vals=len", "len"),
-    ("bytes copied", "kprobes/copy_out", f"{TALLY}:vals=len", "len"),
+    ("bytes copied", "kprobes/copy_in", f"{TALLY}:vals=len if {PROGRAM}", "len"),
+    ("bytes copied", "kprobes/copy_out", f"{TALLY}:vals=len if {PROGRAM}", "len"),
     ("send doorbells", "kprobes/send_bell", TALLY, "hitcount"),
     ("receive requests", "kprobes/receive_bell", TALLY, "hitcount"),
     ("completions", "kprobes/polled", f"{TALLY}:vals=found", "found"),
@@ -45,7 +45,7 @@ EVENTS = [
 NAMES = list(dict.fromkeys(["send requests", *(event[0] for event in EVENTS)]))
 # Rust's allocators, whether they were inlined into the module or not.
 OUR_CALL_SITE = re.compile(r"\[rdmasock\]|\b_R\w+|rust_helper")
-SENDS = "/sys/class/infiniband/rxe0/ports/1/hw_counters/rdma_sends"
+SENDS = "/sys/class/infiniband/{}/ports/1/hw_counters/rdma_sends"
 
 MIB = 1 << 20
 # For each unit: its size, the options of traffic.c, and the client's most copies.
@@ -67,7 +67,7 @@ def start_counting(node: Node) -> None:
 
 
 def counts(node: Node) -> Counter[str]:
-    totals = Counter({"send requests": int(node.read(SENDS))})
+    totals = Counter({"send requests": int(node.read(SENDS.format(node.device)))})
     for name, event, _, column in EVENTS:
         for line in node.read(f"{TRACING}/events/{event}/hist").splitlines():
             found = re.search(rf"}}.* {column}: +(\d+)", line)

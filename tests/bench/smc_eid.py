@@ -5,40 +5,30 @@ SMC-R crosses RoCEv2 only between nodes that share one. Debian has no smc-tools 
 """
 
 import errno
-import os
-import socket
-import struct
 import sys
 
-NETLINK_GENERIC, REQUEST_AND_ACK, ERROR = 16, 5, 2
-CONTROLLER, GET_FAMILY, FAMILY_ID, FAMILY_NAME = 16, 3, 1, 2
-COMMANDS, ENTRY, ENTRY_SIZE = {"add": 10, "remove": 11}, 1, 32
-HEADERS = struct.Struct("IHHIIBBxx")
+from pyroute2.netlink import NLM_F_ACK, NLM_F_REQUEST, genlmsg
+from pyroute2.netlink.exceptions import NetlinkError
+from pyroute2.netlink.generic import GenericNetlinkSocket
+
+COMMANDS = {"add": 10, "remove": 11}
+EID_LENGTH = 32
 
 
-def request(family: int, command: int, attribute: int, text: str) -> dict[int, bytes]:
-    """Sends a command with one attribute, and returns the attributes of its reply."""
-    value = text.encode() + b"\0"
-    body = struct.pack("HH", 4 + len(value), attribute) + value + bytes(-len(value) % 4)
-    header = HEADERS.pack(HEADERS.size + len(body), family, REQUEST_AND_ACK, 0, 0, command, 1)
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_GENERIC) as netlink:
-        netlink.send(header + body)
-        reply = netlink.recv(1 << 16)
-    kind, status = struct.unpack_from("4xH10xi", reply)
-    if kind == ERROR:
-        # A run that was killed leaves its id behind.
-        if -status not in (0, errno.EEXIST):
-            raise OSError(-status, os.strerror(-status))
-        return {}
-    attributes, rest = {}, reply[HEADERS.size :]
-    while rest:
-        size, number = struct.unpack_from("HH", rest)
-        attributes[number], rest = rest[4:size], rest[size + -size % 4 :]
-    return attributes
+class EidMessage(genlmsg):  # type: ignore[misc]  # pyroute2 has no annotations.
+    nla_map = (("SMC_NLA_EID_TABLE_UNSPEC", "none"), ("SMC_NLA_EID_TABLE_ENTRY", "asciiz"))
 
 
 if __name__ == "__main__":
     action, name = sys.argv[1:]
-    found = request(CONTROLLER, GET_FAMILY, FAMILY_NAME, "SMC_GEN_NETLINK")
-    smc = int.from_bytes(found[FAMILY_ID], sys.byteorder)
-    request(smc, COMMANDS[action], ENTRY, name.ljust(ENTRY_SIZE))
+    message = EidMessage()
+    message["cmd"], message["version"] = COMMANDS[action], 1
+    message["attrs"] = [("SMC_NLA_EID_TABLE_ENTRY", name.ljust(EID_LENGTH))]
+    with GenericNetlinkSocket() as smc:
+        smc.bind("SMC_GEN_NETLINK", EidMessage)
+        try:
+            list(smc.nlm_request(message, smc.prid, NLM_F_REQUEST | NLM_F_ACK))
+        except NetlinkError as error:
+            # A run that was killed leaves its id behind.
+            if error.code != errno.EEXIST:
+                raise

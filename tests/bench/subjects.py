@@ -105,8 +105,8 @@ class Smc(Sockets):
         super().prepare(bed)
         source = shlex.quote(Path(__file__).with_name("smc_eid.py").read_text())
         for node in bed.nodes:
-            node.run(f"python3 -Sc {source} add RDMASOCK-BENCH")
-            bed.callback(node.run, f"python3 -Sc {source} remove RDMASOCK-BENCH")
+            node.run(f"python3 -c {source} add RDMASOCK-BENCH")
+            bed.callback(node.run, f"python3 -c {source} remove RDMASOCK-BENCH")
 
 
 @dataclass(frozen=True)

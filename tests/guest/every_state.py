@@ -25,14 +25,14 @@ from held_states import (
 )
 from listing import sockets
 
-DELETE = "rdma link delete rxe0"
+INTERFACE, DEVICE = rsock.port_names()
+DELETE = f"rdma link delete {DEVICE}"
 # What a call gets when the device goes. The others sleep on.
 WITHOUT_DEVICE = {
     "backoff": "ENODEV",
     "resolving-addr": "ENODEV",
     "resolving-route": "ENODEV",
     "connecting": "ENODEV",
-    "tearing-down": "ENODEV",
     "established": "ENETDOWN",
     "closing": None,
 }
@@ -94,12 +94,12 @@ def recover(holder, callers):
     for caller in callers:
         if caller.state in WITHOUT_DEVICE:
             caller.expect(WITHOUT_DEVICE[caller.state])
-        elif caller.state in ("idle", "closed"):
+        elif caller.state in ("idle", "tearing-down", "closed"):
             caller.interrupt()
     with rsock.fails_with(errno.ENODEV):
         holder.connected()
 
-    shell("rdma link add rxe0 type rxe netdev eth0")
+    shell(f"rdma link add {DEVICE} type rxe netdev {INTERFACE}")
     ping = f"rdmasock ping {holder.server} --timeout 500ms 2>/dev/null || true"
     rsock.wait_until(lambda: shell(ping), "an RDMA path")
     served = [caller for caller in callers if caller.state != "closing"]

@@ -196,7 +196,12 @@ class Holder:
         ]
 
     def tearing_down(self):
-        """Needs `jammed`. The caller's connect waits for the socket's last link to go."""
+        """Needs `jammed`. The second caller connects again, and its last link does not delay it."""
+        stuck = self.caller("tearing-down", self._stuck(), pause)
+        return [stuck, self._connector("resolving-route", (self.server, DEAF), self._stuck())]
+
+    def _stuck(self):
+        """A socket whose link cannot be destroyed."""
         sock = rsock.new()
         sock.setblocking(False)
         assert sock.connect_ex((self.server, DEAF)) == errno.EINPROGRESS
@@ -204,14 +209,14 @@ class Holder:
         sock.shutdown(socket.SHUT_RDWR)
         assert sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == errno.ECONNRESET
         sock.setblocking(True)
-        return [self.caller("tearing-down", sock, lambda it: it.connect((self.server, DEAF)))]
+        return sock
 
     def resolving_route(self):
         """Needs `jammed`, and lasts for 4 s."""
         return [self._connector("resolving-route", (self.server, DEAF))]
 
-    def _connector(self, state, address):
-        return self.caller(state, rsock.new(), lambda sock: sock.connect(address))
+    def _connector(self, state, address, sock=None):
+        return self.caller(state, sock or rsock.new(), lambda sock: sock.connect(address))
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ import threading
 import unittest
 from socket import IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET
 
-from rsock import IPPROTO_RDMASOCK, PATIENCE
+from rsock import IPPROTO_RDMASOCK, PATIENCE, port_names
 
 ADDRESS = "192.0.2.10"
 OTHER_NETWORK = "198.51.100.1"
@@ -159,7 +159,7 @@ class Carried(Case):
             (SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 7)),
             (SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 3, 0)),
             (SOL_SOCKET, socket.SO_SNDBUF, 40000),
-            (SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0"),
+            (SOL_SOCKET, socket.SO_BINDTODEVICE, port_names()[0].encode()),
             (IPPROTO_TCP, socket.TCP_NODELAY, 1),
             (IPPROTO_TCP, socket.TCP_KEEPIDLE, 11),
             (IPPROTO_IP, socket.IP_TOS, 0x10),

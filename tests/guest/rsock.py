@@ -12,6 +12,12 @@ IPPROTO_RDMASOCK = 259
 PATIENCE = 60
 
 
+def port_names():
+    """The interface and the RDMA device that the lab gave this node."""
+    with open("/run/lab-port") as names:
+        return names.read().split()
+
+
 def new(address="0.0.0.0", protocol=IPPROTO_RDMASOCK):
     """A socket of the family that `address` has."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET

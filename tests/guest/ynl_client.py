@@ -9,10 +9,13 @@ import sys
 import time
 from pathlib import Path
 
+from rsock import port_names
+
 YNL = "/usr/share/ynl"
 SPEC = "/opt/rdmasock/Documentation/netlink/specs/rdmasock.yaml"
 HEADER = Path("/opt/rdmasock/include/uapi/linux/rdmasock.h")
 SERVER, SERVER6, SELF, PORT = "192.0.2.11", "2001:db8::11", "192.0.2.10", 7000
+_, DEVICE = port_names()
 
 
 def family(spec=SPEC):
@@ -168,7 +171,7 @@ def a_refusal_names_the_attribute(ynl):
         (ynl.do, "info-get", {"protocol": 1}, errno.EINVAL, ".protocol"),
         (ynl.do, "ping", {}, errno.EINVAL, "address"),
         (ynl.do, "ping", {"address": SERVER, "timeout-ms": 0}, errno.ERANGE, ".timeout-ms"),
-        (ynl.do, "ping", {"address": SERVER, "device": "rxe0"}, errno.EINVAL, ".device"),
+        (ynl.do, "ping", {"address": SERVER, "device": DEVICE}, errno.EINVAL, ".device"),
         (ynl.do, "socket-get", {}, errno.EOPNOTSUPP, None),
         (ynl.dump, "peer-get", {"name": "taken"}, errno.EINVAL, ".name"),
         (ynl.dump, "socket-get", {"id": 1}, errno.EINVAL, ".id"),
@@ -187,7 +190,7 @@ def a_refusal_names_the_attribute(ynl):
 def ping_reports_the_path(ynl):
     reply = ynl.do("ping", {"address": SERVER, "port": PORT, "timeout-ms": 5000})
     assert reply.keys() == set(ynl.ops["ping"]["do"]["reply"]["attributes"]), reply
-    path = {"source": SELF, "device": "rxe0", "device-port": 1, "gid": f"::ffff:{SELF}"}
+    path = {"source": SELF, "device": DEVICE, "device-port": 1, "gid": f"::ffff:{SELF}"}
     assert reply.items() >= path.items() and reply["round-trip-us"] > 0, reply
     assert "listening" not in ynl.do("ping", {"address": SERVER6, "timeout-ms": 5000})
 
@@ -237,7 +240,7 @@ def orders_show_in_sockets_and_events(ynl):
         "remote-address": SERVER,
         "remote-port": PORT,
         "peer": "oss",
-        "device": "rxe0",
+        "device": DEVICE,
         "dialect": "native",
         "uid": 0,
         "pid": os.getpid(),

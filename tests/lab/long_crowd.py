@@ -2,13 +2,12 @@
 """A thousand sockets lose one server, and make no storm."""
 
 import signal
-import time
 from collections import defaultdict
 from itertools import accumulate, pairwise
 from statistics import quantiles
 
-from helpers.administration import await_peer, has, peer
-from helpers.common import PORT, program, wait_until
+from helpers.administration import await_events, await_peer, has, peer
+from helpers.common import PORT, monitor, program, wait_until
 from helpers.links import established, queue_pairs, resources
 from helpers.tracing import attempts, start_trace, stop_trace
 
@@ -42,10 +41,15 @@ def scenario(lab):
     ports = {it["id"]: it["remote_port"] for it in established(client)}
 
     client.run("dmesg --clear")
+    watch = monitor(client)
     cut = lab.oss2.power_off()
     print(f"{sockets} links had failed {crowd.wait_for('failed').time - cut:.2f} s after the cut")
-    wait_until(lambda: not queue_pairs(client), "the teardown", PATIENCE)
-    print(f"they were gone after {time.monotonic() - cut:.1f} s")
+    down, torn_down = await_events(watch, lab.vip, ["down", "torn-down"])
+    took = (torn_down["time_ns"] - down["time_ns"]) / 1e9
+    print(f"they were freed {took:.1f} s after the server was given up")
+    assert not queue_pairs(client)
+    # Disconnect requests that wait for the dead neighbour would hold the rest up for 46 s.
+    assert lab.debug or took < 20
 
     start_trace(client)
     before = peer(client, lab.vip)["attempts"]

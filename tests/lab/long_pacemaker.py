@@ -30,7 +30,8 @@ class Member:
         self.pacemaker = node.start("exec pacemakerd")
 
     def load_cib(self):
-        self.node.put(CONFIGURATION / "cib.xml", "/run/cib.xml")
+        cib = (CONFIGURATION / "cib.xml").read_text()
+        self.node.write("/run/cib.xml", cib.replace("@INTERFACE@", self.node.interface))
         command = "cibadmin --replace --scope configuration --xml-file /run/cib.xml && echo loaded"
         wait_until(lambda: "loaded" in self.node.run(command, PATIENCE, False), "a CIB", PATIENCE)
 
@@ -52,7 +53,7 @@ class Client:
         self.monitor = monitor(lab.client)
         self.neighbours = lab.client.start("ip -4 monitor neigh")
         self.clock = lab.client.clock()
-        self.vip = lab.vip
+        self.vip, self.interface = lab.vip, lab.client.interface
         traffic.call(SOCKETS)
         traffic.call_roll()
         self.totals = traffic.await_all(lab.oss2, SOCKETS, PATIENCE)
@@ -69,7 +70,9 @@ class Client:
 
         down, cause = self.event("down", lost)
         up, _ = self.event("up", down)
-        learnt = self.neighbours.wait_for(f"{self.vip} dev eth0 lladdr {server.mac}").time
+        learnt = self.neighbours.wait_for(
+            f"{self.vip} dev {self.interface} lladdr {server.mac}"
+        ).time
         moments = moments() | {
             f"cluster    IPaddr2 adds the VIP on {server}": added,
             f"network    the client has the hardware address of {server}": learnt,
@@ -117,7 +120,7 @@ def the_traffic_returns_with_the_server(lab, client, standby, returned):
     client.follow(
         returned, removed, lambda: {"cluster    IPaddr2 takes the VIP from oss1": removed}
     )
-    assert lab.vip not in lab.oss1.run("ip address show dev eth0")
+    assert lab.vip not in lab.oss1.run(f"ip address show dev {lab.oss1.interface}")
 
 
 def scenario(lab):

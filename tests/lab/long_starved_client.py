@@ -20,7 +20,7 @@ WATCHDOG_THRESHOLD = "/proc/sys/kernel/watchdog_thresh"
 
 def scenario(lab):
     # rxe fails a queue pair whose packet meets a qdisc that is being swapped.
-    lab.oss2.run("tc qdisc add dev eth0 root netem limit 100000")
+    lab.oss2.run(f"tc qdisc add dev {lab.oss2.interface} root netem limit 100000")
     serve(lab.oss1, lab.oss2)
     checks = [
         a_short_freeze_marks_no_server_down,
@@ -105,11 +105,11 @@ def a_long_freeze_marks_no_server_down(lab):
     lab.client.write(STALL_TIMEOUT, str(int(lab.client.read(STALL_TIMEOUT)) + 2 * FROZEN))
     load = Load(lab)
     lab.client.freeze()
-    lab.oss2.run("tc qdisc change dev eth0 root netem limit 100000 loss 100%")
+    lab.oss2.run(f"tc qdisc change dev {lab.oss2.interface} root netem limit 100000 loss 100%")
     time.sleep(FROZEN)
     wait_until(
         lambda: not any(map(established, load.servers)), "the servers to give their links up"
     )
-    lab.oss2.run("tc qdisc change dev eth0 root netem limit 100000 loss 0%")
+    lab.oss2.run(f"tc qdisc change dev {lab.oss2.interface} root netem limit 100000 loss 0%")
     lab.client.thaw()
     assert load.recover() == 3

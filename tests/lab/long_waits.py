@@ -31,7 +31,8 @@ def scenario(lab):
     # Nobody answers for the VIP. The other address resolves, as if behind a router, so each
     # attempt at it makes a queue pair and sends a request.
     addresses = lab.vip, dead.address
-    client.run(f"ip neighbour replace {dead.address} lladdr {dead.mac} dev eth0 nud permanent")
+    entry = f"{dead.address} lladdr {dead.mac} dev {client.interface}"
+    client.run(f"ip neighbour replace {entry} nud permanent")
     for address in addresses:
         caller.reach(dead, address, address)
     cut = dead.power_off()

@@ -59,11 +59,11 @@ def close_during_a_loss(client, server, dialect, port):
         assert sock.recv(1) == b"?"
         if {dialect == "native"}:
             assert sock.recv(1) == b""
-        subprocess.check_call("tc qdisc add dev eth0 root netem loss 100%".split())
+        subprocess.check_call("tc qdisc add dev {client.interface} root netem loss 100%".split())
         sock.sendall(b"1" * {BLOCK})
         sock.close()
         time.sleep({DELAY})
-        subprocess.check_call("tc qdisc del dev eth0 root".split())
+        subprocess.check_call("tc qdisc del dev {client.interface} root".split())
         """)
     )
     reader.wait()
@@ -80,12 +80,12 @@ def the_user_timeout_is_not_restarted_by_writes_that_do_not_arrive(client, serve
         sock = rsock.connect("{server.address}", {PORT})
         sock.recv(100)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 3000)
-        subprocess.check_call("tc qdisc add dev eth0 root netem loss 100%".split())
+        subprocess.check_call("tc qdisc add dev {client.interface} root netem loss 100%".split())
         for writes in 1, 2, 3:
             sock.sendall(b"1")
             if failed := rsock.poll(sock, select.POLLERR, 2):
                 break
-        subprocess.check_call("tc qdisc del dev eth0 root".split())
+        subprocess.check_call("tc qdisc del dev {client.interface} root".split())
         assert failed, "each write gave the link more time"
         assert sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == errno.ETIMEDOUT
         assert ioctl(sock, SIOCOUTQ) == writes, "bytes that were lost count as arrived"
@@ -102,7 +102,8 @@ def the_next_use_of_a_buffer_does_not_change_what_is_sent(client, server):
 
         sock = rsock.connect("{server.address}", {PORT})
         sock.recv(100)
-        subprocess.check_call("tc qdisc add dev eth0 root netem delay {DELAY}s".split())
+        delay = "tc qdisc add dev {client.interface} root netem delay {DELAY}s"
+        subprocess.check_call(delay.split())
         first, second = b"1" * {BLOCK}, b"2" * {BLOCK}
 
         start = time.monotonic()

@@ -55,7 +55,9 @@ def the_views_follow_a_failover(lab, caller):
     ends = rf"{client.address}:\d+ {fallback}:{PORT}"
     owner = r"python3,pid=\d+,uid=0"
     shows(
-        client, "sockets", rf"established 0 \d+ {ends} oss rxe0 native \d+/\d+ \d+ 1005 {owner} -"
+        client,
+        "sockets",
+        rf"established 0 \d+ {ends} oss {client.device} native \d+/\d+ \d+ 1005 {owner} -",
     )
     shows(lab.oss1, "sockets", rf"listening 0 0 \[::\]:{PORT} .* {owner} -")
     for line in f"oss down at {vip}: {cause}", "oss torn-down", f"oss up at {fallback} after ":
@@ -137,14 +139,14 @@ def a_peers_dialect_applies_to_its_new_links(lab, caller):
     shows(client, "peer show bee", ".* dialect beegfs", "buffers 5 buffer-size 16384")
     caller.reach(server, "after", server.address)
     assert wires(client) == wires(server) == {("native", None, None), ("beegfs", 5, 16384)}
-    shows(client, "sockets", "established .* bee rxe0 beegfs,5x16384 .*")
+    shows(client, "sockets", f"established .* bee {client.device} beegfs,5x16384 .*")
     caller.close("before", "after")
     client.run("rdmasock peer del bee")
 
 
 def ping_reports_the_path(lab, _):
     client, server = lab.client, lab.oss1
-    path = f"device rxe0/1 gid ::ffff:{client.address} source {client.address}"
+    path = f"device {client.device}/1 gid ::ffff:{client.address} source {client.address}"
     listens = f"BeeGFS or rdmasock listens on port {PORT}"
     answer = rf"{server.address} answered in [\d.]+ ms: {path}; {listens}"
     shows(client, f"ping {server.address} --port {PORT} --timeout 5s", answer)
@@ -173,7 +175,7 @@ def diagnosis(node, address=""):
 
 def doctor_finds_each_fault(lab, caller):
     client, server = lab.client, lab.oss1
-    shows(client, "doctor", "ok port rxe0/1 is active", f"ok {lab.vip} answered .*")
+    shows(client, "doctor", f"ok port {client.device}/1 is active", f"ok {lab.vip} answered .*")
     with firewall(server, "drop"):
         found = diagnosis(client, server.address)
     assert found.keys() == {"route"} and "does not answer over RDMA" in found["route"], found
@@ -189,15 +191,16 @@ def doctor_finds_each_fault(lab, caller):
     await_path(client, server.address)
 
     for fault, check in [
-        ("ip address flush dev eth0; ip address add 198.51.100.10/32 dev lo", "gid"),
-        ("ip link set eth0 down", "port"),
-        ("rdma link delete rxe0", "device"),
+        (f"ip address flush dev {client.interface}; ip address add 198.51.100.10/32 dev lo", "gid"),
+        (f"ip link set {client.interface} down", "port"),
+        (f"rdma link delete {client.device}", "device"),
     ]:
         client.run(fault)
         found = diagnosis(client)
         assert found.keys() == {check}, found
         print(found[check])
-    client.run(f"ip link set eth0 up && ip address add {client.address}/24 dev eth0")
+    client.run(f"ip link set {client.interface} up")
+    client.run(f"ip address add {client.address}/24 dev {client.interface}")
     assert "no RDMA device serves" in diagnosis(client, server.address)["route"]
 
 

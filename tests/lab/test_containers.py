@@ -16,7 +16,7 @@ class Container:
         self.write = node.write
         node.run(f"""set -e
             ip netns add {name}
-            ip link add link eth0 name mv netns {name} type macvlan mode bridge
+            ip link add link {node.interface} name mv netns {name} type macvlan mode bridge
             ip -n {name} -batch - <<<'link set lo up
                 link set mv addrgenmode none
                 link set mv up
@@ -35,8 +35,9 @@ def doctor_sees_a_parent_device_in_the_way(lab, boxes, _):
     red = boxes[0]
     await_path(red, lab.vip)
     said = refused(red, f"rdmasock doctor {lab.vip}")
-    assert "leave by rxe0, but their data comes back to rxe_red" in said, said
-    lab.client.run("rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth0")
+    assert f"leave by {lab.client.device}, but their data comes back to rxe_red" in said, said
+    lab.client.delete_device()
+    lab.client.add_device()
 
 
 def each_container_uses_its_own_device(lab, boxes, callers):
@@ -89,7 +90,9 @@ def the_parent_finds_its_gid_behind_holes_and_others(lab, boxes, _):
     client, red = lab.client, boxes[0]
 
     def table():
-        gids = client.run("cd /sys/class/infiniband/rxe0/ports/1/gids; cat {0..15}").split()
+        gids = client.run(
+            f"cd /sys/class/infiniband/{client.device}/ports/1/gids; cat {{0..15}}"
+        ).split()
         return [gid.replace(":", "") for gid in gids]
 
     def gid(number):
@@ -99,11 +102,11 @@ def the_parent_finds_its_gid_behind_holes_and_others(lab, boxes, _):
         place.run(f"ip address {verb} 192.0.2.{number}/32 dev {interface}")
         wait_until(lambda: (gid(number) in table()) == (verb == "add"), "the GID table")
 
-    client.run(f"ip address del {client.address}/24 dev eth0")
+    client.run(f"ip address del {client.address}/24 dev {client.interface}")
     wait_until(lambda: gid(10) not in table(), "the GID to go")
     change(red, "add", 31, "mv")
     change(red, "add", 32, "mv")
-    client.run(f"ip address add {client.address}/24 dev eth0")
+    client.run(f"ip address add {client.address}/24 dev {client.interface}")
     wait_until(lambda: gid(10) in table(), "the GID to return")
     change(red, "del", 31, "mv")
     ahead = (gids := table())[: gids.index(gid(10))]
@@ -112,7 +115,7 @@ def the_parent_finds_its_gid_behind_holes_and_others(lab, boxes, _):
     caller = Puppet(client)
     caller.reach(lab.oss2, "out", lab.vip)
     caller.expect(True, "echo", "out", 200_000)
-    has(query(client, "sockets")[0], device="rxe0", local_address=client.address)
+    has(query(client, "sockets")[0], device=client.device, local_address=client.address)
     client.run(f"rdmasock doctor {lab.vip}")
     caller.exit()
 
@@ -135,7 +138,7 @@ def a_namespace_is_deleted_with_sockets_open(lab, boxes, callers):
     def devices():
         return [link["ifname"] for link in json.loads(client.run("rdma --json link"))]
 
-    wait_until(lambda: devices() == ["rxe0"], "the namespaces to end")
+    wait_until(lambda: devices() == [client.device], "the namespaces to end")
     client.run("rmmod rdmasock")
     assert client.run("rdma resource show cm_id").strip() == ""
 

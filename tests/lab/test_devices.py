@@ -20,7 +20,7 @@ def rename(lab, old, new):
 
 def a_renamed_device_carries_traffic(lab, caller):
     client = lab.client
-    rename(lab, "rxe0", "opap129s")
+    rename(lab, client.device, "opap129s")
     caller.reach(lab.oss1, "renamed", lab.oss1.address)
     has(link(client), device="opap129s")
     stream = caller.begin("stream", "renamed")
@@ -29,7 +29,7 @@ def a_renamed_device_carries_traffic(lab, caller):
         start = link(client)["bytes_received"]
         wait_until(lambda: link(client)["bytes_received"] > start + 100_000, "traffic")
 
-    for old, new in ("opap129s", "rxe0"), ("rxe0", "opap129s"):
+    for old, new in ("opap129s", client.device), (client.device, "opap129s"):
         await_traffic()
         rename(lab, old, new)
         has(link(client), device=new)
@@ -37,7 +37,7 @@ def a_renamed_device_carries_traffic(lab, caller):
     caller.stop()
     assert stream() is True
     caller.close("renamed")
-    rename(lab, "opap129s", "rxe0")
+    rename(lab, "opap129s", client.device)
 
 
 def a_deleted_device_fails_its_callers_and_can_return(lab, caller):
@@ -52,12 +52,12 @@ def a_deleted_device_fails_its_callers_and_can_return(lab, caller):
         reader = caller.begin("read", "out")
         waiter = caller.begin("connect", "waiting", silent.address, PORT)
         await_peer(client, "silent", waiters=1)
-        client.run("rdma link delete rxe0")
+        client.delete_device()
         assert (reader(), waiter()) == ("ENETDOWN", "ENODEV")
     caller.expect("ENODEV", "connect", "out", server.address, PORT)
     assert visitor.read("in") in ("ECONNRESET", "ETIMEDOUT")
 
-    client.run("rdma link add rxe0 type rxe netdev eth0")
+    client.add_device()
     await_path(client, server.address)
     caller.reach(server, "out", server.address)
     caller.reach(silent, "waiting", silent.address)
@@ -74,17 +74,17 @@ def a_first_device_that_is_down_is_passed_over(lab, caller):
     client, server = lab.client, lab.oss2
     jobs = [
         node.start(f"""set -e
-            rdma link delete rxe0
+            rdma link delete {node.device}
             ip link add idle type dummy
             ip address add 192.0.2.{number}/24 dev idle
-            rdma link add rxe0 type rxe netdev idle
-            rdma link add rxe1 type rxe netdev eth0
+            rdma link add {node.device} type rxe netdev idle
+            rdma link add rxe1 type rxe netdev {node.interface}
             rdma --json link""")
         for node, number in ((client, 40), (server, 42))
     ]
     for job in jobs:
         ports = [(port["ifname"], port["state"]) for port in json.loads(job.wait())]
-        assert ports == [("rxe0", "DOWN"), ("rxe1", "ACTIVE")], ports
+        assert ports == [(client.device, "DOWN"), ("rxe1", "ACTIVE")], ports
     await_path(client, lab.vip)
     caller.reach(server, "second", lab.vip)
     caller.expect(True, "echo", "second", 200_000)

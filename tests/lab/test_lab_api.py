@@ -61,7 +61,9 @@ def the_vip_moves_and_is_announced_on_request(lab):
     def believed_holder():
         return lab.client.run(f"ip neighbour show {lab.vip}")
 
-    lab.client.run("echo 3600 >/proc/sys/net/ipv4/neigh/eth0/delay_first_probe_time")
+    lab.client.run(
+        f"echo 3600 >/proc/sys/net/ipv4/neigh/{lab.client.interface}/delay_first_probe_time"
+    )
     lab.client.run(f"ping -c 1 {lab.vip} && ping -c 1 {lab.oss1.address6}")
     lab.move_vip(lab.oss1, announce=False)
     assert lab.vip not in lab.oss2.run("ip address")

@@ -113,14 +113,14 @@ def an_address_with_no_route_or_no_device_fails_at_the_first_attempt(lab, caller
 
 def a_removed_source_address_gives_way_to_another(lab, caller):
     client, server, address = lab.client, lab.oss1, "198.51.100.11"
-    server.run(f"ip address add {address}/24 dev eth0")
-    client.run("ip address add 198.51.100.10/24 dev eth0")
+    server.run(f"ip address add {address}/24 dev {server.interface}")
+    client.run(f"ip address add 198.51.100.10/24 dev {client.interface}")
     await_path(client, address)
     caller.reach(server, "source", address)
-    client.run("ip address del 198.51.100.10/24 dev eth0")
+    client.run(f"ip address del 198.51.100.10/24 dev {client.interface}")
     error = caller.read("source")
     has(torn_down(client), local_address="198.51.100.10")
-    client.run("ip address add 198.51.100.20/24 dev eth0")
+    client.run(f"ip address add 198.51.100.20/24 dev {client.interface}")
     await_path(client, address)
     caller.reach(server, "source", address)
     assert established(client, local_address="198.51.100.20", remote_address=address)
@@ -131,10 +131,10 @@ def a_removed_source_address_gives_way_to_another(lab, caller):
 def a_port_that_goes_down_and_up_gets_a_fresh_link(lab, caller):
     client, server = lab.client, lab.oss1
     caller.reach(server, "port", server.address)
-    client.run("ip link set eth0 down")
+    client.run(f"ip link set {client.interface} down")
     error = caller.read("port")
     torn_down(client)
-    client.run("ip link set eth0 up")
+    client.run(f"ip link set {client.interface} up")
     # A disconnect request that has no route leaves rxe's management queue pair failed for good.
     client.delete_device()
     client.add_device()
@@ -150,18 +150,18 @@ def a_bond_that_fails_over_gets_fresh_links(lab, caller):
     # Until it has seen that its slave is gone a bond refuses packets, which would break rxe.
     # Behind a queue they are lost silently, as an adapter's are.
     client.run(f"""set -e
-        ip address flush dev eth0
-        sysctl net.ipv4.conf.eth0.arp_ignore=8
+        ip address flush dev {client.interface}
+        sysctl net.ipv4.conf.{client.interface}.arp_ignore=8
         ip link add pair type bond mode active-backup fail_over_mac active miimon 100
         for slave in left right; do
-            ip link add $slave link eth0 type macvlan
+            ip link add $slave link {client.interface} type macvlan
             ip link set $slave master pair
         done
         tc qdisc add dev pair root pfifo limit 1000
         ip link set pair mtu 4200 up
         ip address add {client.address}/24 dev pair
         arping -U -c 1 -I pair {client.address}
-        rdma link add rxe0 type rxe netdev pair""")
+        rdma link add {client.device} type rxe netdev pair""")
     await_path(client, server.address)
     caller.expect(None, "serve", client.name, PORT, client.address)
     visitor = Puppet(server)

@@ -12,7 +12,7 @@ from helpers.puppets import Puppet, serve
 
 MIB = 1 << 20
 SHORT_CUT_MS = 1500
-NETEM = "dev eth0 root netem limit 100000"
+NETEM = "root netem limit 100000"
 
 
 def scenario(lab):
@@ -29,12 +29,12 @@ def scenario(lab):
 @contextlib.contextmanager
 def netem(nodes, faults):
     for node in nodes:
-        node.run(f"tc qdisc change {NETEM} {faults}")
+        node.run(f"tc qdisc change dev {node.interface} {NETEM} {faults}")
     try:
         yield
     finally:
         for node in nodes:
-            node.run(f"tc qdisc change {NETEM}")
+            node.run(f"tc qdisc change dev {node.interface} {NETEM}")
 
 
 def loss_reordering_and_delay_cause_no_failover(lab, caller):
@@ -45,7 +45,7 @@ def loss_reordering_and_delay_cause_no_failover(lab, caller):
 
     # rxe fails a queue pair that sends while a discipline is added or deleted, so this one stays.
     for node in ends:
-        node.run(f"tc qdisc add {NETEM}")
+        node.run(f"tc qdisc add dev {node.interface} {NETEM}")
     caller.reach(server, "lossy", server.address)
     # With no loss, only reordering can put a packet out of sequence.
     for faults in "delay 50ms reorder 1%", "loss 1% delay 50ms reorder 1%":

@@ -73,7 +73,7 @@ def changes_drop_no_link(lab, caller, watch):
 
 def source_and_tos_are_on_the_wire(lab, caller, _):
     client, server, source = lab.client, lab.oss1, "192.0.2.20"
-    client.run(f"ip address add {source}/24 dev eth0")
+    client.run(f"ip address add {source}/24 dev {client.interface}")
     await_path(client, source)
     client.run(f"""set -e
         rdmasock peer add marked4 {server.address} --source {source} --tos 96

@@ -143,9 +143,9 @@ def a_power_loss_leads_to_the_fallback(lab, caller, watch, _):
     client, preferred = lab.client, lab.oss2
     firsts = {"v4": preferred.address, "v6": "192.0.2.112"}
     fallbacks = {"v4": FALLBACK, "v6": lab.oss1.address6}
-    client.run("ip address add 198.51.100.10/24 dev eth0")
-    lab.oss1.run(f"ip address add {FALLBACK}/24 dev eth0")
-    preferred.run(f"ip address add {firsts['v6']}/24 dev eth0")
+    client.run(f"ip address add 198.51.100.10/24 dev {client.interface}")
+    lab.oss1.run(f"ip address add {FALLBACK}/24 dev {lab.oss1.interface}")
+    preferred.run(f"ip address add {firsts['v6']}/24 dev {preferred.interface}")
     await_path(client, FALLBACK)
     await_path(client, firsts["v6"])
     for name, first in firsts.items():
@@ -167,7 +167,7 @@ def failback_moves_only_new_connects(lab, caller, watch, _):
     client, preferred = lab.client, lab.oss2
     client.run("rdmasock peer set v4 --failback 1s")
     preferred.power_on()
-    preferred.run("ip address add 192.0.2.112/24 dev eth0")
+    preferred.run(f"ip address add 192.0.2.112/24 dev {preferred.interface}")
     server = Puppet(preferred)
     server.expect(0, "accepted")
     await_path(client, preferred.address)

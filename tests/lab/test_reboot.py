@@ -27,7 +27,7 @@ def scenario(lab):
         job.kill()
         job.wait(check=False)
     wait_until(lambda: states(orderly) == {"closing"}, "only links with unsent data to be left")
-    orderly.run("ip link set eth0 down")
+    orderly.run(f"ip link set {orderly.interface} down")
     reboot(orderly)
 
 

@@ -53,7 +53,7 @@ def fails(node, command, status, message=""):
 
 
 def the_library_replaces_sockets_faithfully(client):
-    client.run("ip address add 198.51.100.1/24 dev eth0")
+    client.run(f"ip address add 198.51.100.1/24 dev {client.interface}")
     selection = "--port 7000-7999 --net 192.0.2.0/24"
     client.run(f"{RUN} {selection} -- {program('preload_cases', 'Selected')}", timeout=300)
     client.run(f"{RUN} -- {program('preload_cases', 'Carried')}", timeout=300)
@@ -120,7 +120,7 @@ def nothing_falls_back_to_tcp(client, server):
         fails(client, f"{RUN} -- {CURL} {on_tcp}", CURL_CANNOT_CONNECT)
 
     # A device's counters go with it, but nginx would answer a connect on TCP.
-    client.run("rdma link delete rxe0")
+    client.delete_device()
     fails(client, f"{RUN} -- {CURL} --verbose {on_tcp}", CURL_CANNOT_CONNECT, "No such device")
     fails(client, f"{RUN} -- iperf3 --server --bind {client.address}", 1, "No such device")
 

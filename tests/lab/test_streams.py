@@ -25,5 +25,7 @@ def scenario(lab):
             assert meters[node].bytes()[0] >= sent > 0
             assert unready_receivers(node) == 0, node.name
         else:
-            assert int(node.read("/sys/class/net/eth0/statistics/tx_bytes")) >= sent > 0
+            assert (
+                int(node.read(f"/sys/class/net/{node.interface}/statistics/tx_bytes")) >= sent > 0
+            )
     has(peer(lab.client, lab.vip), state="up", losses=0)

@@ -8,7 +8,6 @@ from helpers.common import PORT, wait_until
 from helpers.links import established, load
 from helpers.puppets import Puppet, serve
 
-NEIGHBOURS = "net.ipv4.neigh.eth0"
 HOUR = 3600
 ROUTED_VIP = "198.51.100.100"
 LISTENER_DELAY = 10
@@ -39,13 +38,19 @@ def revive(server):
     serve(server)
 
 
+def claim(node, address, prefix):
+    """The command that adds an address and announces it."""
+    add = f"ip address add {address}/{prefix} dev {node.interface}"
+    return f"{add}; arping -U -c 1 -I {node.interface} {address}"
+
+
 def no_link_stays_with_a_live_server_that_lost_the_vip(lab, caller):
     old, new, names = lab.oss2, lab.oss1, ["first", "second", "third"]
     caller.expect([old.name] * 3, "connect_all", names, lab.vip, PORT)
     assert len(established(old)) == 3
     # As in a split brain, the old holder keeps the address too, and would answer every heartbeat.
-    old.run("sysctl net.ipv4.conf.eth0.arp_ignore=8")
-    new.run(f"ip address add {lab.vip}/24 dev eth0; arping -U -c 1 -I eth0 {lab.vip}")
+    old.run(f"sysctl net.ipv4.conf.{old.interface}.arp_ignore=8")
+    new.run(claim(new, lab.vip, 24))
     caller.expect([MOVED[lab.driver]] * 3, "read_all", names)
     failed = time.monotonic()
     caller.expect([new.name] * 3, "connect_all", names, lab.vip, PORT)
@@ -53,7 +58,7 @@ def no_link_stays_with_a_live_server_that_lost_the_vip(lab, caller):
     print(f"split brain: the old holder dropped its ends {time.monotonic() - failed:.1f} s later")
     caller.close(*names)
     lab.move_vip(new)
-    old.run("sysctl net.ipv4.conf.eth0.arp_ignore=0")
+    old.run(f"sysctl net.ipv4.conf.{old.interface}.arp_ignore=0")
 
 
 def a_vip_that_keeps_moving_between_live_servers_is_followed(lab, caller):
@@ -108,9 +113,9 @@ def the_heartbeat_notices_a_death_behind_a_router(lab, caller):
     """The standby is the router too, so the client's next hop is the same throughout."""
     client, active, router = lab.client, lab.oss2, lab.oss1
     router.run(f"""set -e
-        sysctl net.ipv4.ip_forward=1 net.ipv4.conf.{{all,eth0}}.send_redirects=0
-        ip route add {ROUTED_VIP} dev eth0""")
-    active.run(f"ip address add {ROUTED_VIP}/32 dev eth0")
+        sysctl net.ipv4.ip_forward=1 net.ipv4.conf.{{all,{router.interface}}}.send_redirects=0
+        ip route add {ROUTED_VIP} dev {router.interface}""")
+    active.run(f"ip address add {ROUTED_VIP}/32 dev {active.interface}")
     client.run(f"ip route add {ROUTED_VIP} via {router.address}")
     await_path(client, ROUTED_VIP)
     caller.reach(active, "routed", ROUTED_VIP)
@@ -121,7 +126,7 @@ def the_heartbeat_notices_a_death_behind_a_router(lab, caller):
     if lab.driver == "siw":
         # The standby's TCP would reset the link before the heartbeat's verdict.
         await_peer(client, ROUTED_VIP, state="down")
-    router.start(f"ip address add {ROUTED_VIP}/32 dev eth0; arping -U -c 1 -I eth0 {ROUTED_VIP}")
+    router.start(claim(router, ROUTED_VIP, 32))
     assert streaming() == "ETIMEDOUT"
     noticed = time.monotonic() - cut
     has(peer(client, ROUTED_VIP), state="down", cause="heartbeat")
@@ -136,8 +141,8 @@ def the_heartbeat_notices_a_death_behind_a_router(lab, caller):
 def an_unannounced_move_is_found(lab, caller):
     client = lab.client
     # Soft devices send through the IP stack, which would otherwise doubt the entry by itself.
-    client.run(f"sysctl {NEIGHBOURS}.base_reachable_time_ms={HOUR * 1000}")
-    client.run(f"sysctl {NEIGHBOURS}.delay_first_probe_time={HOUR}")
+    client.run(f"sysctl net.ipv4.neigh.{client.interface}.base_reachable_time_ms={HOUR * 1000}")
+    client.run(f"sysctl net.ipv4.neigh.{client.interface}.delay_first_probe_time={HOUR}")
     client.run(f"ip neighbour flush {lab.vip}")
     caller.reach(lab.oss2, "link", lab.vip)
     assert f"{lab.oss2.mac} REACHABLE" in client.run(f"ip neighbour show {lab.vip}")

@@ -75,7 +75,7 @@ def scenario(lab):
         boot(client, disk, "--add-mok", OWNER, "build/clean/signer.der")
         client.run(f"""set -e
             insmod /run/signed.ko
-            ip link set eth0 address {client.mac} mtu 4200 up
-            ip address add {client.address}/24 dev eth0""")
+            ip link set {client.interface} address {client.mac} mtu 4200 up
+            ip address add {client.address}/24 dev {client.interface}""")
         client.add_device()
         print(client.run(f"rdmasock ping {lab.vip} --timeout 5s"), end="")

@@ -14,7 +14,7 @@ from helpers.common import reload
 
 PEER = "oss"
 # A packet that the queue refused would fail its queue pair, so there is room for all.
-NETEM = "dev eth0 root netem limit 100000"
+NETEM = "root netem limit 100000"
 
 
 class Site:
@@ -29,7 +29,7 @@ class Site:
         self.repairs = 0
 
     def set_up(self, node):
-        node.run(f"tc qdisc add {NETEM}")
+        node.run(f"tc qdisc add dev {node.interface} {NETEM}")
         if node is not self.client:
             self.traffic.serve(node)
 
@@ -73,8 +73,12 @@ class Site:
 
 def impair(nodes, how, seconds):
     """Spoils what the nodes send."""
-    command = f"tc qdisc change {NETEM} {how} && sleep {seconds:.2f} && tc qdisc change {NETEM}"
-    for job in [node.start(command) for node in nodes]:
+
+    def command(node):
+        change = f"tc qdisc change dev {node.interface} {NETEM}"
+        return f"{change} {how} && sleep {seconds:.2f} && {change}"
+
+    for job in [node.start(command(node)) for node in nodes]:
         job.wait()
 
 

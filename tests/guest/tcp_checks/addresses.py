@@ -9,7 +9,7 @@ from select import POLLERR, POLLIN, POLLOUT
 from socket import IPPROTO_IPV6, IPV6_V6ONLY, SO_BINDTODEVICE, SO_REUSEADDR, SOL_SOCKET
 
 import raw_calls
-from rsock import fails_with, poll
+from rsock import fails_with, poll, port_names
 
 from .bench import Background, fork, same, talk, wait_for
 
@@ -131,10 +131,11 @@ def listen_picks_a_port_if_there_is_none(t):
 
 
 def a_listener_bound_to_a_device_hears_only_that_device(t):
-    for device, error in (b"eth0", 0), (b"other0", errno.ECONNREFUSED):
+    interface = port_names()[0].encode()
+    for device, error in (interface, 0), (b"other0", errno.ECONNREFUSED):
         listener, client = t.new(), t.new()
         listener.setsockopt(SOL_SOCKET, SO_BINDTODEVICE, device)
-        client.setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b"eth0")
+        client.setsockopt(SOL_SOCKET, SO_BINDTODEVICE, interface)
         same(listener.getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 16), device + b"\0")
         listener.listen()
         same(client.connect_ex((t.address, listener.getsockname()[1])), error)

@@ -41,7 +41,7 @@ def query(node, command):
 
 def rdma_counters(node, *names):
     """Counters of the node's RDMA device."""
-    folder = "/sys/class/infiniband/rxe0/ports/1/hw_counters"
+    folder = f"/sys/class/infiniband/{node.device}/ports/1/hw_counters"
     return [int(node.read(f"{folder}/{name}")) for name in names]
 
 

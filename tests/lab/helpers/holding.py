@@ -25,7 +25,8 @@ def start_check(lab, node, check, backoff="60s"):
     reload(node, "death_ms=600000 connect_ms=3600000")
     node.run(f"""set -e
         rdmasock peer add busy {lab.vip} --backoff-min {backoff} --backoff-max {backoff}
-        ip neighbour replace {server.address} lladdr {server.mac} dev eth0 nud permanent""")
+        ip neighbour replace {server.address} lladdr {server.mac} \
+            dev {node.interface} nud permanent""")
     return node.start(program("every_state", check, server.address, lab.vip, SPARE))
 
 

@@ -14,7 +14,7 @@
       <instance_attributes id="vip-parameters">
         <nvpair id="vip-ip" name="ip" value="192.0.2.100"/>
         <nvpair id="vip-netmask" name="cidr_netmask" value="24"/>
-        <nvpair id="vip-nic" name="nic" value="eth0"/>
+        <nvpair id="vip-nic" name="nic" value="@INTERFACE@"/>
       </instance_attributes>
       <meta_attributes id="vip-meta">
         <nvpair id="vip-fails-back" name="resource-stickiness" value="0"/>

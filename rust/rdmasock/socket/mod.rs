@@ -212,6 +212,10 @@ impl Socket {
             _ => {
                 let started = self.start_connect(&mut role, address, phase);
                 started.inspect_err(|_| self.publish(&role))?;
+                // As on TCP, the result is left for a poll, however soon it is known.
+                if nonblocking {
+                    return Err(EINPROGRESS);
+                }
                 EINPROGRESS
             }
         };

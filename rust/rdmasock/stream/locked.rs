@@ -177,6 +177,7 @@ impl<'a> Locked<'a> {
             membership.report(|peer, cx, id| peer.handle_ending(cx, id, ending, neighbour));
         }
         if let Some(link) = self.link.take() {
+            self.short_of_memory = ending == Ending::Retry(local(ENOMEM));
             self.retire(link);
         }
     }

@@ -46,8 +46,10 @@ pub(super) fn begin_attempt<'a>(
     ip: IpAddr,
 ) -> Locked<'a> {
     let (stream, Connector { target, membership }) = (locked.stream, connector);
-    // An old link keeps its port until it has been destroyed.
-    let most = if target.bound.is_some() { 1 } else { MAX_LINKS };
+    // An old link keeps its port until it has been destroyed. It keeps its memory too, and in a
+    // cgroup that it has filled the next small allocation would call the OOM killer.
+    let waits = target.bound.is_some() || locked.short_of_memory;
+    let most = if waits { 1 } else { MAX_LINKS };
     if stream.owner.links() >= most {
         locked.check(Err(EAGAIN));
         return locked;

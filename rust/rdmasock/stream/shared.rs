@@ -73,6 +73,8 @@ pub(super) struct StreamState {
     pub(super) retired: Ring<KBox<Link>>,
     /// How many links have been begun and not destroyed, wherever they are.
     pub(super) links: usize,
+    /// The last attempt that had a link failed for lack of memory.
+    pub(super) short_of_memory: bool,
     pub(super) local: Option<SocketAddr>,
     pub(super) numa_node: i32,
 
@@ -187,6 +189,7 @@ impl SharedStream {
             link,
             retired: Ring::new(MAX_LINKS)?,
             links,
+            short_of_memory: false,
             local,
             numa_node: -1,
             send_buffer: SendBuffer::NONE,

@@ -12,6 +12,7 @@ pub mod backoff;
 pub mod cause;
 pub mod connection;
 pub mod dialect;
+pub mod message_limit;
 pub mod peer;
 pub mod settings;
 pub mod time;

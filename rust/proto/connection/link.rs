@@ -4,6 +4,7 @@
 
 use super::SendOffsets;
 use crate::dialect::{AnyFlow, Backlog, Received, Side, Transmit};
+use crate::message_limit::MessageLimit;
 use crate::time::{earliest, Duration, Time};
 use crate::watchdog::{Limits, Watchdog, WatchdogAction};
 use crate::window::Window;
@@ -30,6 +31,8 @@ pub struct LinkProtocol {
     pub(super) flow: AnyFlow,
     /// There is none in a dialect whose receives keep their size.
     pub(super) window: Option<Window>,
+    /// There is none where the dialect fixes the size, or where TCP repairs losses.
+    message_limit: Option<MessageLimit>,
     receipts: Option<Receipts>,
     watchdog: Watchdog,
     /// How many seconds a heartbeat of this link alone may go unanswered.
@@ -66,6 +69,7 @@ impl LinkProtocol {
         }
         Some(Self {
             window: flow.is_resizable().then(Window::default),
+            message_limit: (flow.is_resizable() && !completes_early).then(MessageLimit::default),
             receipts: (completes_early && flow.gives_receipts()).then(Receipts::default),
             flow,
             watchdog: Watchdog::default(),
@@ -90,7 +94,7 @@ impl LinkProtocol {
 
     pub(super) fn poll_transmit(
         &mut self,
-        backlog: Backlog,
+        mut backlog: Backlog,
         receive_orders: RangeInclusive<u8>,
     ) -> Option<Transmit> {
         if self.reposting {
@@ -101,6 +105,9 @@ impl LinkProtocol {
             && (self.window.as_mut()).is_some_and(|window| window.solicit(largest))
         {
             self.ping();
+        }
+        if let Some(limit) = &self.message_limit {
+            backlog.gatherable = backlog.gatherable.min(limit.payload());
         }
         let transmit = self.flow.poll_transmit(backlog, smallest)?;
         self.in_flight += 1;
@@ -115,6 +122,9 @@ impl LinkProtocol {
         if payload > 0 {
             sent.completed += payload as u64;
             self.busy = Some(now);
+            if let Some(limit) = &mut self.message_limit {
+                limit.completed(now, payload, sent.posted > sent.completed);
+            }
             if self.receipts.is_none() {
                 (sent.delivered, self.advanced) = (sent.completed, now);
             }

@@ -11,10 +11,12 @@ use proto::connection::{
     WriteError,
 };
 use proto::dialect::{Side, Transmit};
+use proto::message_limit::{PROMPT_RUN, STALL, STALLED_ORDER};
 use proto::peer::PeerCommand;
 use proto::settings::PeerSettings;
 use proto::time::{Duration, Time};
-use proto::wire::{Dialect, Proposal, Terms, Violation, MIN_ORDER};
+use proto::window::BULK_ORDER;
+use proto::wire::{Dialect, Header, Proposal, Terms, Violation, MIN_ORDER};
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr};
@@ -266,6 +268,51 @@ fn carry(now: Time, from: &mut Connection, to: &mut Connection) -> usize {
         carried += payload;
     }
     carried
+}
+
+/// Sends two messages that are as large as may be, and completes the second `gap` after the
+/// first. Returns the size of the first.
+fn send_two(now: &mut Time, [near, far]: &mut [Connection; 2], gap: Duration) -> usize {
+    let large = BULK_ORDER..=BULK_ORDER;
+    far.handle_command(*now, &PeerSettings::default(), Some(PeerCommand::Ping));
+    let Some(Transmit::Send { header, .. }) = far.poll_transmit(0, large.clone()) else {
+        panic!("no heartbeat");
+    };
+    near.handle_message(*now, &header);
+    near.handle_reposted();
+    near.handle_write(*now, (2 << BULK_ORDER) - near.sent().unsent());
+    let payloads = [(); 2].map(|()| {
+        let transmit = near.poll_transmit(near.sent().unsent(), large.clone());
+        let Some(Transmit::Send {
+            header, payload, ..
+        }) = transmit
+        else {
+            panic!("no message");
+        };
+        far.handle_message(*now, &[&header[..], &vec![0; payload]].concat());
+        far.handle_read(payload);
+        far.handle_released();
+        payload
+    });
+    near.handle_completion(*now, payloads[0]);
+    *now = *now + gap;
+    near.handle_completion(*now, payloads[1]);
+    payloads[0] + Header::LEN
+}
+
+#[test]
+fn messages_shrink_when_a_send_stalls_and_grow_again_as_they_pass() {
+    let (mut now, mut ends) = (START, pair(Dialect::Native, false));
+    assert_eq!(send_two(&mut now, &mut ends, STALL / 2), 1 << BULK_ORDER);
+    // A pause with nothing posted is no stall.
+    now = now + STALL * 4;
+    assert_eq!(send_two(&mut now, &mut ends, STALL / 2), 1 << BULK_ORDER);
+    assert_eq!(send_two(&mut now, &mut ends, STALL), 1 << BULK_ORDER);
+    for order in STALLED_ORDER..=BULK_ORDER {
+        for _ in 0..PROMPT_RUN / 2 {
+            assert_eq!(send_two(&mut now, &mut ends, STALL / 2), 1 << order);
+        }
+    }
 }
 
 #[test]

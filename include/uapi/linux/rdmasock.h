@@ -24,6 +24,11 @@
 #define RDMASOCK_MAX_NAME_LEN		63
 #define RDMASOCK_MAX_ADDRESSES		8
 
+/* The named rules of a namespace; the ranges of ports, and the networks, of each kind of rule. */
+#define RDMASOCK_MAX_RULES		256
+#define RDMASOCK_MAX_SELECTORS		64
+#define RDMASOCK_MAX_RUN_SELECTORS	4096
+
 enum rdmasock_peer_state {
 	RDMASOCK_PEER_STATE_UNKNOWN,
 	RDMASOCK_PEER_STATE_UP,
@@ -76,6 +81,36 @@ enum rdmasock_event_kind {
 	RDMASOCK_EVENT_KIND_ABORTED,
 	RDMASOCK_EVENT_KIND_RESUMED,
 	RDMASOCK_EVENT_KIND_FAILBACK,	/* new connects use the first address */
+	RDMASOCK_EVENT_KIND_CARRIED,	/* TCP connections to it are carried */
+	RDMASOCK_EVENT_KIND_ON_TCP,	/* they stay on TCP; see the reason */
+};
+
+enum rdmasock_transport {
+	RDMASOCK_TRANSPORT_RDMA,
+	RDMASOCK_TRANSPORT_TCP,
+};
+
+/* Why a connection that a rule matches is on TCP. */
+enum rdmasock_reason {
+	RDMASOCK_REASON_CONNECTING,	/* TCP's handshake has not ended */
+	RDMASOCK_REASON_NEW,		/* it may end within moments */
+	RDMASOCK_REASON_LINKING,	/* its link is being made */
+	RDMASOCK_REASON_UNCLAIMED,	/* its client has not asked for a link */
+	RDMASOCK_REASON_LOCAL,		/* both ends are on this node */
+	RDMASOCK_REASON_SIGNED,		/* TCP-MD5 or TCP-AO */
+	RDMASOCK_REASON_IPSEC,
+	RDMASOCK_REASON_TRANSLATED,	/* by NAT */
+	RDMASOCK_REASON_TUNNELLED,	/* or routed past the RDMA interface */
+	RDMASOCK_REASON_IP_OPTIONS,	/* such as a security label */
+	RDMASOCK_REASON_NO_DEVICE,	/* no RDMA device here serves its route */
+	RDMASOCK_REASON_UNREACHABLE,	/* the server does not answer over RDMA */
+	RDMASOCK_REASON_REFUSED,	/* the server has no rdmasock, or no rule */
+	RDMASOCK_REASON_UNMATCHED,	/* the server will not carry this one */
+	RDMASOCK_REASON_NO_MEMORY,
+	RDMASOCK_REASON_RELEASED,	/* the other end went back to TCP */
+	RDMASOCK_REASON_LINK_FAILED,
+	RDMASOCK_REASON_ABORTED,	/* RDMASOCK_CMD_PEER_ABORT */
+	RDMASOCK_REASON_ENDED,		/* it has closed, or its rule has gone */
 };
 
 enum {
@@ -148,6 +183,10 @@ enum {
 	RDMASOCK_A_SOCKET_CAUSE,		/* nest, why it failed */
 	RDMASOCK_A_SOCKET_BUFFERS,		/* u32, in the BeeGFS dialect */
 	RDMASOCK_A_SOCKET_BUFFER_SIZE,		/* u32, in the BeeGFS dialect */
+	RDMASOCK_A_SOCKET_TRANSPORT,		/* u32, enum rdmasock_transport */
+	RDMASOCK_A_SOCKET_RULE,			/* string; only for a TCP connection */
+	RDMASOCK_A_SOCKET_REASON,		/* u32, enum rdmasock_reason */
+	RDMASOCK_A_SOCKET_REASON_TEXT,		/* string */
 
 	__RDMASOCK_A_SOCKET_MAX,
 	RDMASOCK_A_SOCKET_MAX = (__RDMASOCK_A_SOCKET_MAX - 1)
@@ -160,6 +199,8 @@ enum {
 	RDMASOCK_A_EVENT_TIME_NS,	/* uint, CLOCK_MONOTONIC */
 	RDMASOCK_A_EVENT_CAUSE,		/* nest; down and aborted */
 	RDMASOCK_A_EVENT_OUTAGE_MS,	/* uint; up, after an outage */
+	RDMASOCK_A_EVENT_REASON,	/* u32, enum rdmasock_reason; on-tcp */
+	RDMASOCK_A_EVENT_REASON_TEXT,	/* string */
 
 	__RDMASOCK_A_EVENT_MAX,
 	RDMASOCK_A_EVENT_MAX = (__RDMASOCK_A_EVENT_MAX - 1)
@@ -184,9 +225,26 @@ enum {
 enum {
 	RDMASOCK_A_INFO_PROTOCOL = 1,	/* u32 */
 	RDMASOCK_A_INFO_DEFAULTS,	/* nest of a peer's settings */
+	/* These count the TCP connections of the namespace that a rule matched. */
+	RDMASOCK_A_INFO_CARRIED,	/* uint, moves to RDMA */
+	RDMASOCK_A_INFO_FALLBACKS,	/* uint, stays on TCP and returns to it */
+	RDMASOCK_A_INFO_RESETS,		/* uint, resets by the module */
+	RDMASOCK_A_INFO_MISSED,		/* uint, not followed for lack of memory */
 
 	__RDMASOCK_A_INFO_MAX,
 	RDMASOCK_A_INFO_MAX = (__RDMASOCK_A_INFO_MAX - 1)
+};
+
+/* A connection matches if its server has one of the ports and is in one of the networks. */
+enum {
+	RDMASOCK_A_RULE_NAME = 1,	/* string, as a peer's */
+	RDMASOCK_A_RULE_PORTS,		/* two u16, first and last; repeated; none for all */
+	RDMASOCK_A_RULE_NETWORK,	/* address, u8 prefix length; repeated; none for all */
+	RDMASOCK_A_RULE_REQUIRE,	/* flag: reset what cannot be carried */
+	RDMASOCK_A_RULE_PID,		/* u32, reported only: the command of a run rule */
+
+	__RDMASOCK_A_RULE_MAX,
+	RDMASOCK_A_RULE_MAX = (__RDMASOCK_A_RULE_MAX - 1)
 };
 
 enum {
@@ -201,6 +259,11 @@ enum {
 	RDMASOCK_CMD_SOCKET_GET,	/* dump */
 	RDMASOCK_CMD_PING,		/* do, global CAP_NET_ADMIN */
 	RDMASOCK_CMD_EVENT,		/* multicast */
+	RDMASOCK_CMD_CARRY_ADD,		/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_CARRY_SET,		/* do, CAP_NET_ADMIN; replaces the whole rule */
+	RDMASOCK_CMD_CARRY_DEL,		/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_CARRY_GET,		/* dump */
+	RDMASOCK_CMD_CARRY_RUN,		/* do: a rule for the caller and its descendants */
 
 	__RDMASOCK_CMD_MAX,
 	RDMASOCK_CMD_MAX = (__RDMASOCK_CMD_MAX - 1)

@@ -5,9 +5,9 @@ protocol: genetlink
 uapi-header: linux/rdmasock.h
 
 doc: >-
-  Control of rdmasock, stream sockets over RDMA that fail over. Peers, sockets
-  and events belong to the caller's network namespace. An address is 4 or 16
-  bytes in network order, and an IPv4-mapped one is read as IPv4.
+  Control of rdmasock, stream sockets over RDMA that fail over. Peers, rules,
+  sockets and events belong to the caller's network namespace. An address is 4
+  or 16 bytes in network order, and an IPv4-mapped one is read as IPv4.
 
 definitions:
   -
@@ -20,6 +20,21 @@ definitions:
     type: const
     value: 8
     doc: The most addresses that a peer can have.
+  -
+    name: max-rules
+    type: const
+    value: 256
+    doc: The most named rules that a namespace can have.
+  -
+    name: max-selectors
+    type: const
+    value: 64
+    doc: The most ranges of ports, and the most networks, in a named rule.
+  -
+    name: max-run-selectors
+    type: const
+    value: 4096
+    doc: The same for a run rule.
   -
     name: peer-state
     type: enum
@@ -162,6 +177,85 @@ definitions:
       -
         name: failback
         doc: New connects use the first address again.
+      -
+        name: carried
+        doc: TCP connections to it are carried.
+      -
+        name: on-tcp
+        doc: TCP connections to it stay on TCP; see reason.
+  -
+    name: transport
+    type: enum
+    doc: What moves a socket's data.
+    entries:
+      -
+        name: rdma
+        doc: An RDMA link.
+      -
+        name: tcp
+        doc: TCP, although a rule matches the connection.
+  -
+    name: reason
+    type: enum
+    doc: Why a connection that a rule matches is on TCP.
+    entries:
+      -
+        name: connecting
+        doc: TCP's handshake has not ended. Transient.
+      -
+        name: new
+        doc: It may end within moments. Transient.
+      -
+        name: linking
+        doc: Its link is being made. Transient.
+      -
+        name: unclaimed
+        doc: Its client has not asked for a link.
+      -
+        name: local
+        doc: Both ends are on this node.
+      -
+        name: signed
+        doc: It uses TCP-MD5 or TCP-AO.
+      -
+        name: ipsec
+        doc: It is under an IPsec policy.
+      -
+        name: translated
+        doc: NAT translates it.
+      -
+        name: tunnelled
+        doc: It is tunnelled, or routed past the RDMA interface.
+      -
+        name: ip-options
+        doc: It has IP options, such as a security label.
+      -
+        name: no-device
+        doc: No RDMA device here serves its route.
+      -
+        name: unreachable
+        doc: The server does not answer over RDMA.
+      -
+        name: refused
+        doc: The server has no rdmasock, or no rule.
+      -
+        name: unmatched
+        doc: The server will not carry this connection.
+      -
+        name: no-memory
+        doc: There was no memory for its link.
+      -
+        name: released
+        doc: The other end went back to TCP.
+      -
+        name: link-failed
+        doc: Its link failed.
+      -
+        name: aborted
+        doc: Its peer is aborted.
+      -
+        name: ended
+        doc: It has closed, or its rule has gone.
 
 attribute-sets:
   -
@@ -368,7 +462,9 @@ attribute-sets:
         name: buffer-size
   -
     name: socket
-    doc: One socket. Every attribute is reported only.
+    doc: >-
+      One rdmasock socket, or one TCP connection that a rule matched. Every
+      attribute is reported only.
     attributes:
       -
         name: id
@@ -481,6 +577,24 @@ attribute-sets:
         name: buffer-size
         type: u32
         doc: The bytes, B, in each buffer; only in the BeeGFS dialect.
+      -
+        name: transport
+        type: u32
+        enum: transport
+        doc: What moves its data.
+      -
+        name: rule
+        type: string
+        doc: The rule that matched it; only for a TCP connection.
+      -
+        name: reason
+        type: u32
+        enum: reason
+        doc: Why the connection is on TCP.
+      -
+        name: reason-text
+        type: string
+        doc: The reason in words, for people.
   -
     name: event
     doc: A change in a peer's state.
@@ -512,6 +626,15 @@ attribute-sets:
         name: outage-ms
         type: uint
         doc: The length of the outage; for up, after one.
+      -
+        name: reason
+        type: u32
+        enum: reason
+        doc: Why connections stay on TCP; for on-tcp.
+      -
+        name: reason-text
+        type: string
+        doc: The reason in words, for people.
   -
     name: ping
     doc: >-
@@ -578,18 +701,78 @@ attribute-sets:
         type: nest
         nested-attributes: defaults
         doc: The settings of a peer that is given none.
+      -
+        name: carried
+        type: uint
+        doc: How often a TCP connection has moved to RDMA.
+      -
+        name: fallbacks
+        type: uint
+        doc: How often one that a rule matched stayed on TCP or returned to it.
+      -
+        name: resets
+        type: uint
+        doc: How many of them the module has reset.
+      -
+        name: missed
+        type: uint
+        doc: How many were not followed, for lack of memory.
+  -
+    name: rule
+    doc: >-
+      Which TCP connections to carry. A connection matches if its server has one
+      of the ports and is in one of the networks. The module sorts and merges
+      the ranges, and drops a network that another contains.
+    attributes:
+      -
+        name: name
+        type: string
+        doc: As a peer's name. That of a run rule is run-N.
+        checks:
+          max-len: max-name-len
+      -
+        name: ports
+        type: binary
+        multi-attr: true
+        doc: >-
+          A range, as two u16 in host order, the first port and the last. A rule
+          with none matches every port.
+        checks:
+          exact-len: 4
+      -
+        name: network
+        type: binary
+        multi-attr: true
+        doc: >-
+          An address, then one byte with the length of the prefix. A rule with
+          none matches every address.
+        checks:
+          min-len: 5
+          max-len: 17
+      -
+        name: require
+        type: flag
+        doc: Reset a connection that cannot be carried.
+      -
+        name: pid
+        type: u32
+        doc: The process that made a run rule. Reported only.
 
 operations:
   list:
     -
       name: info-get
-      doc: Get the protocol number and the defaults.
+      doc: Get the protocol number, the defaults and the counters.
       attribute-set: info
       do:
         reply:
           attributes:
             - protocol
             - defaults
+            - carried
+            - fallbacks
+            - resets
+            - missed
     -
       name: peer-add
       doc: >-
@@ -693,7 +876,7 @@ operations:
         request: *name
     -
       name: socket-get
-      doc: Dump the sockets.
+      doc: Dump the sockets, and the TCP connections that a rule matched.
       attribute-set: socket
       dump:
         reply:
@@ -724,6 +907,10 @@ operations:
             - cause
             - buffers
             - buffer-size
+            - transport
+            - rule
+            - reason
+            - reason-text
     -
       name: ping
       doc: >-
@@ -761,7 +948,69 @@ operations:
           - time-ns
           - cause
           - outage-ms
+          - reason
+          - reason-text
       mcgrp: events
+    -
+      name: carry-add
+      doc: >-
+        Add a named rule. EEXIST if the name is taken; ENOSPC beyond max-rules;
+        E2BIG beyond max-selectors; EINVAL for a bad name, range or prefix, or
+        with neither ports nor networks.
+      attribute-set: rule
+      flags: [uns-admin-perm]
+      do:
+        request: &rule
+          attributes:
+            - name
+            - ports
+            - network
+            - require
+    -
+      name: carry-set
+      doc: >-
+        Replace the whole of a named rule, without disturbing its connections.
+        ENOENT for an unknown name.
+      attribute-set: rule
+      flags: [uns-admin-perm]
+      do:
+        request: *rule
+    -
+      name: carry-del
+      doc: Delete a named rule or a run rule. ENOENT for an unknown name.
+      attribute-set: rule
+      flags: [uns-admin-perm]
+      do:
+        request:
+          attributes:
+            - name
+    -
+      name: carry-get
+      doc: >-
+        Dump the named rules, then the run rules. The ports and networks of a
+        run rule are left out if it has more than max-selectors of either.
+      attribute-set: rule
+      dump:
+        reply:
+          attributes:
+            - name
+            - ports
+            - network
+            - require
+            - pid
+    -
+      name: carry-run
+      doc: >-
+        Make a run rule, which is for the calling process and all its later
+        descendants. It replaces any that the caller has. E2BIG beyond
+        max-run-selectors.
+      attribute-set: rule
+      do:
+        request:
+          attributes:
+            - ports
+            - network
+            - require
 
 mcast-groups:
   list:

@@ -24,11 +24,11 @@ install: modules
 tools:
 	cargo build --release --locked --target-dir "$(CARGO_TARGET_DIR)"
 
-# The command finds the library by this layout, and mount(8) looks only in /sbin.
+# mount(8) looks only in /sbin, and drops only the last part of a type such as rdmasock.fuse.ceph.
 install-tools:
 	install -Dt "$(prefix)/bin" "$(built)/rdmasock"
-	install -m 644 -Dt "$(prefix)/lib/rdmasock" "$(built)/librdmasock_preload.so"
 	install -Dt "$(DESTDIR)/usr/sbin" system/mount.rdmasock
+	ln -sf mount.rdmasock "$(DESTDIR)/usr/sbin/mount.rdmasock.fuse"
 	install -m 644 -Dt "$(prefix)/lib/systemd/system" system/rdmasock.service
 	test -e "$(DESTDIR)/etc/rdmasock.toml" || install -m 644 -Dt "$(DESTDIR)/etc" system/rdmasock.toml
 	install -m 644 -Dt "$(prefix)/include/linux" include/uapi/linux/rdmasock.h

@@ -27,9 +27,9 @@ Recommends:     rdmasock-dkms = %{version}-%{release}
 
 %description tools %{about}
 
-This package has the rdmasock command, the library that puts unmodified
-programs on the socket, a mount helper, the headers, and a service that
-defines the peers before remote filesystems mount.
+This package has the rdmasock command, which also has TCP connections carried
+on RDMA, a mount helper, the headers, and a service that defines the peers and
+rules before remote filesystems mount.
 
 %package dkms
 Summary:        Stream sockets over RDMA that fail over - DKMS source
@@ -95,7 +95,7 @@ dkms remove %{name}/%{version} --all || :
 %config(noreplace) /etc/rdmasock.toml
 %{_bindir}/rdmasock
 /usr/sbin/mount.rdmasock
-%{_prefix}/lib/rdmasock/
+/usr/sbin/mount.rdmasock.fuse
 %{_prefix}/lib/systemd/system/%{unit}
 %{_includedir}/linux/rdmasock.h
 %{_includedir}/rdmasock/

@@ -14,10 +14,6 @@ from .paths import BUILD, SCRIPTS, TOP
 from .variant import Variant
 
 HOME = "opt/rdmasock"
-PROGRAMS = {
-    "rdmasock": "usr/local/bin",
-    "librdmasock_preload.so": "usr/local/lib/rdmasock",
-}
 FOLDERS = ("tests/guest", "include", "Documentation/netlink")
 
 # The root must stay as the image has it.
@@ -53,8 +49,7 @@ def pack(variant: Variant) -> bytes:
             entry = tarfile.TarInfo(f"{HOME}/{module.name}")
             entry.size = len(stripped)
             archive.addfile(entry, io.BytesIO(stripped))
-        for name, folder in PROGRAMS.items():
-            archive.add(BUILD / "target/release" / name, f"{folder}/{name}")
+        archive.add(BUILD / "target/release/rdmasock", "usr/local/bin/rdmasock")
         archive.add(BUILD / "peer/wire-peer", "usr/local/bin/wire-peer")
         for folder in FOLDERS:
             if (TOP / folder).exists():

@@ -2,13 +2,14 @@
 
 //! The command line.
 
+use std::ffi::OsString;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::error::{ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 
-use crate::command::{apply, peer, ping};
+use crate::command::{apply, carry, peer, ping};
 use crate::excerpt::{excerpt, printable};
 use crate::model::parse_address;
 use crate::run;
@@ -79,7 +80,14 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<peer::PeerAction>,
     },
-    /// List the sockets
+    /// Choose the TCP connections that are carried on RDMA
+    ///
+    /// A connection is carried when both its ends have a rule for it. Otherwise it is plain TCP.
+    Carry {
+        #[command(subcommand)]
+        action: Option<carry::CarryAction>,
+    },
+    /// List the sockets, and the TCP connections that a rule matched
     Sockets {
         /// Accepted for those used to `ip`
         #[arg(hide = true, value_parser = ["show", "list", "ls"])]
@@ -87,7 +95,7 @@ pub enum Command {
     },
     /// Print each change of a peer's state as it happens
     Monitor,
-    /// Make the named peers match a TOML file
+    /// Make the named peers and rules match a TOML file
     Apply(apply::ApplyArguments),
     /// Print metrics in Prometheus's text format
     Metrics,
@@ -99,11 +107,14 @@ pub enum Command {
         #[arg(value_parser = parse_address)]
         address: Option<IpAddr>,
     },
-    /// Run an unmodified program with its TCP traffic on rdmasock
+    /// Run a program with a rule for its TCP connections and those of its descendants
     ///
-    /// With no --port or --net, all but loopback is selected. With both, an address must match
-    /// one of each. The rest stays on TCP. What is selected never falls back to TCP.
+    /// With no --port or --net, every connection matches. With both, the server must match one of
+    /// each. A connection is carried if its other end has a rule too.
     Run(run::RunArguments),
+    /// Do the work of mount.rdmasock
+    #[command(hide = true)]
+    WrapMount { arguments: Vec<OsString> },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the manual page

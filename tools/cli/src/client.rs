@@ -4,9 +4,9 @@
 
 use std::net::IpAddr;
 
-use crate::model::{self, Definition, Event, Peer, Ping, Settings};
-use crate::netlink::{Attributes, Family, Message, NetlinkError, NetlinkSocket, Request};
-use crate::uapi::{self, command, info, peer, ping};
+use crate::model::{self, Definition, Event, Peer, Ping, Rule, RuleEntry, Selection, Settings};
+use crate::netlink::{Attributes, Family, Message, NetlinkError, NetlinkSocket, Refusal, Request};
+use crate::uapi::{self, command, info, peer, ping, rule};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -19,6 +19,30 @@ pub enum OpenError {
 pub struct Info {
     pub protocol: u32,
     pub defaults: Settings,
+    /// Absent if the module is too old to carry connections.
+    pub counters: Option<CarryCounters>,
+}
+
+#[derive(Debug)]
+pub struct CarryCounters {
+    pub carried: u64,
+    pub fallbacks: u64,
+    pub resets: u64,
+    pub missed: u64,
+}
+
+impl CarryCounters {
+    fn decode(attributes: &Attributes) -> Result<Option<Self>, NetlinkError> {
+        let Some(carried) = attributes.get(info::CARRIED)? else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            carried,
+            fallbacks: attributes.get(info::FALLBACKS)?.unwrap_or(0),
+            resets: attributes.get(info::RESETS)?.unwrap_or(0),
+            missed: attributes.get(info::MISSED)?.unwrap_or(0),
+        }))
+    }
 }
 
 pub enum Notice {
@@ -48,6 +72,7 @@ impl Client {
             Ok(Info {
                 protocol: attributes.require(info::PROTOCOL)?,
                 defaults: Settings::decode(&defaults)?,
+                counters: CarryCounters::decode(attributes)?,
             })
         })
     }
@@ -90,6 +115,38 @@ impl Client {
                 &Request::new(command).string(peer::NAME, name),
             )
             .map(drop)
+    }
+
+    /// Named rules, then run rules.
+    pub fn rules(&mut self) -> Result<Vec<RuleEntry>, NetlinkError> {
+        self.dump(command::CARRY_GET, RuleEntry::decode)
+            .map_err(detect_old_module)
+    }
+
+    pub fn named_rules(&mut self) -> Result<Vec<Rule>, NetlinkError> {
+        let named = self.rules()?.into_iter().filter(RuleEntry::is_named);
+        Ok(named.map(|entry| entry.rule).collect())
+    }
+
+    /// Adds or sets a named rule.
+    pub fn define_rule(&mut self, command: u8, rule: &Rule) -> Result<(), NetlinkError> {
+        self.send_rule(rule.request(command))
+    }
+
+    pub fn delete_rule(&mut self, name: &str) -> Result<(), NetlinkError> {
+        self.send_rule(Request::new(command::CARRY_DEL).string(rule::NAME, name))
+    }
+
+    /// Makes a run rule for this process and its later descendants.
+    pub fn carry_descendants(&mut self, selection: &Selection) -> Result<(), NetlinkError> {
+        self.send_rule(selection.encode(Request::new(command::CARRY_RUN)))
+    }
+
+    fn send_rule(&mut self, request: Request) -> Result<(), NetlinkError> {
+        self.socket
+            .call(self.family.id, &request)
+            .map(drop)
+            .map_err(detect_old_module)
     }
 
     pub fn ping(
@@ -137,6 +194,18 @@ impl Client {
             .iter()
             .map(|reply: &Message| decode(&reply.attributes()?))
             .collect()
+    }
+}
+
+/// Generic netlink refuses a command that the family lacks, and gives no message.
+fn detect_old_module(error: NetlinkError) -> NetlinkError {
+    match error {
+        NetlinkError::Refused(Refusal {
+            errno: libc::EOPNOTSUPP,
+            message: None,
+            ..
+        }) => NetlinkError::UnknownCommand,
+        other => other,
     }
 }
 

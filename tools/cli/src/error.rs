@@ -10,6 +10,7 @@ use crate::apply::ApplyError;
 use crate::client::OpenError;
 use crate::excerpt::excerpt;
 use crate::model;
+use crate::mount::MountError;
 use crate::netlink::NetlinkError;
 use crate::run::RunError;
 
@@ -25,6 +26,12 @@ pub enum Error {
     Peer(String, NetlinkError),
     #[error("no peer is named {:?}", excerpt(.0))]
     NoPeer(String),
+    #[error("rule {name}: {1}", name = excerpt(.0))]
+    Rule(String, NetlinkError),
+    #[error("no rule is named {:?}", excerpt(.0))]
+    NoRule(String),
+    #[error("rule {0} already exists; `rdmasock carry set` replaces it")]
+    RuleExists(String),
     #[error(transparent)]
     Invalid(#[from] model::Invalid),
     #[error("nothing to change: give addresses or a setting")]
@@ -37,6 +44,8 @@ pub enum Error {
     Apply(#[from] ApplyError),
     #[error(transparent)]
     Run(#[from] RunError),
+    #[error(transparent)]
+    Mount(#[from] MountError),
     #[error("RDMA will not work as it should here")]
     Unhealthy,
     #[error("cannot write the output: {0}")]

@@ -12,6 +12,7 @@ mod doctor;
 mod error;
 mod excerpt;
 mod model;
+mod mount;
 mod netlink;
 mod output;
 mod run;
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
     output::note(&error);
     match error {
         Error::Run(error) => error.exit_status().into(),
+        Error::Mount(error) => error.exit_status().into(),
         _ => ExitCode::FAILURE,
     }
 }
@@ -52,6 +54,7 @@ fn dispatch(command: Option<Command>, format: Format, out: &mut dyn Write) -> Re
     match command {
         None => command::overview::show(format, out),
         Some(Command::Peer { action }) => command::peer::execute(action, format, out),
+        Some(Command::Carry { action }) => command::carry::execute(action, format, out),
         Some(Command::Sockets { .. }) => command::sockets::show(format, out),
         Some(Command::Monitor) => command::monitor::follow(format, out),
         Some(Command::Apply(arguments)) => command::apply::execute(arguments, format, out),
@@ -59,6 +62,7 @@ fn dispatch(command: Option<Command>, format: Format, out: &mut dyn Write) -> Re
         Some(Command::Ping(arguments)) => command::ping::execute(arguments, format, out),
         Some(Command::Doctor { address }) => doctor::execute(address, format, out),
         Some(Command::Run(arguments)) => match run::execute(arguments)? {},
+        Some(Command::WrapMount { arguments }) => Ok(mount::execute(arguments)?),
         Some(Command::Completions { shell }) => {
             command::manual::completions(Arguments::command(), shell, out)
         }

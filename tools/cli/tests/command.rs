@@ -46,6 +46,17 @@ fn wrong_arguments_are_explained() {
         ),
         ("peer set oss", "nothing to change"),
         ("ping 127.0.0.1", "loopback"),
+        (
+            "carry add db",
+            "nfs, smb, ceph, beegfs, gluster, moosefs, nvme",
+        ),
+        ("carry set db --require", "give ports or networks"),
+        ("carry add db --port 80,http", "expected a port"),
+        ("carry add db --net 127.0.0.1", "loopback"),
+        (
+            "carry add run-7 --port 80",
+            "kept for the rules of `rdmasock run`",
+        ),
         ("run --port 9-1 true", "starts with the lower one"),
     ] {
         let (status, message) = failure(&mut rdmasock(&line.split(' ').collect::<Vec<_>>()));
@@ -69,13 +80,18 @@ fn a_wrong_file_is_named_with_its_line() {
 }
 
 #[test]
-fn run_starts_nothing_without_its_library() {
-    let (status, message) =
-        failure(rdmasock(&["run", "true"]).env("RDMASOCK_PRELOAD", "/no/such.so"));
-    assert!(
-        status == 125 && message.contains("/no/such.so"),
-        "{message}"
-    );
+fn a_wrong_call_of_the_mount_helper_exits_as_mount_does() {
+    for (line, expected) in [
+        ("-t rdmasock source /mnt", "name the filesystem too"),
+        (
+            "-t rdmasock source /mnt -t rdmasock.",
+            "name the filesystem too",
+        ),
+        ("-t rdmasock.nfs source", "usage: mount.rdmasock"),
+    ] {
+        let (status, message) = failure(rdmasock(&["wrap-mount", "--"]).args(line.split(' ')));
+        assert!(status == 1 && message.contains(expected), "{message}");
+    }
 }
 
 #[test]

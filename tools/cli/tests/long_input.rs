@@ -3,9 +3,7 @@
 //! With 256 MiB of address space, long input gets a short refusal, and a big file is still read.
 
 use std::fmt::Write;
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::fs;
 use std::process::Command;
 
 use rustix::fs::{mkfifoat, Mode, CWD};
@@ -45,10 +43,11 @@ fn a_long_file_of_any_shape_is_refused() {
         ("", "Dec 29 13:00:00 oss1 kernel: a log\n"),
         ("[[peer]]\nname = '", "a"),
         ("[[peer]]\naddresses = [", "'192.0.2.11',"),
+        ("[[carry]]\nports = [", "80,"),
         ("", "a."),
     ] {
         let rest = repeated.repeat((10 << 20) / repeated.len());
-        assert_file_refused(format!("{start}{rest}"), ":1: no peer ends within");
+        assert_file_refused(format!("{start}{rest}"), ":1: no peer or rule ends within");
     }
     assert_file_refused(vec![0xff; 30 << 20], "limit of 64 MiB");
     assert_refused(capped().args(["apply", "/dev/zero"]), 1, "limit of 64 MiB");
@@ -114,25 +113,33 @@ fn a_message_repeats_little_of_an_argument_and_no_control_character() {
         ("run --port @ true", 2, "expected a port"),
         ("apply @", 1, "too long"),
         ("man @", 1, "too long"),
-        ("run true", 125, "too long"),
+        ("carry add @", 2, "a name is"),
+        ("carry add a --net @", 2, "expected an address"),
+        ("wrap-mount -- @", 1, "usage"),
     ] {
         let words = line.split(' ').map(|word| word.replace('@', &long));
-        assert_refused(
-            capped().args(words).env("RDMASOCK_PRELOAD", &long),
-            status,
-            expected,
-        );
+        assert_refused(capped().args(words), status, expected);
     }
 }
 
 #[test]
 fn too_many_selectors_are_refused() {
-    let list = format!("--port={}1", "1,".repeat(60_000));
-    for options in [vec!["-p1"; 100_000], vec![list.as_str(); 15]] {
+    let odd = |count| (0..count).map(|index| (index % 30_000 * 2 + 1).to_string());
+    let separate = odd(100_000).map(|port| format!("-p{port}")).collect();
+    let lists = vec![format!("--port={}", Vec::from_iter(odd(20_000)).join(",")); 15];
+    let networks = (0..4097)
+        .map(|host| format!("--net=2001:db8::{host}"))
+        .collect();
+    for options in [separate, lists, networks] {
         assert_refused(
-            capped().arg("run").args(options).arg("true"),
+            capped().arg("run").args(&options).arg("true"),
             125,
-            "limit of 128 KiB",
+            "limit of 4096",
+        );
+        assert_refused(
+            capped().args(["carry", "add", "a"]).args(&options),
+            1,
+            "limit of 64",
         );
     }
 }
@@ -143,45 +150,4 @@ fn a_fifo_with_no_writer_is_not_waited_for() {
     let fifo = folder.path().join("fifo");
     mkfifoat(CWD, &fifo, Mode::RWXU).unwrap();
     assert_refused(capped().arg("apply").arg(&fifo), 1, "no [[peer]]");
-    assert_refused(
-        capped()
-            .args(["run", "true"])
-            .env("RDMASOCK_PRELOAD", &fifo),
-        125,
-        "not a shared library",
-    );
-}
-
-/// A sparse 64-bit ELF file of 8 GiB, with two section headers that each claim a huge size.
-fn write_huge_program(path: &Path, section_count: u16) {
-    let file = File::create(path).unwrap();
-    let write = |offset, bytes: &[u8]| file.write_all_at(bytes, offset).unwrap();
-    let mut header = [0; 64];
-    File::open(PROGRAM)
-        .unwrap()
-        .read_exact_at(&mut header, 0)
-        .unwrap();
-    write(0, &header);
-    write(40, &4096u64.to_ne_bytes()); // e_shoff
-    write(60, &section_count.to_ne_bytes()); // e_shnum
-    write(62, &1u16.to_ne_bytes()); // e_shstrndx
-    write(4096 + 32, &(1u64 << 26).to_ne_bytes()); // sh_size, the count if e_shnum is 0
-    write(4096 + 64 + 32, &(1u64 << 32).to_ne_bytes()); // sh_size of the names
-    file.set_len(8 << 30).unwrap();
-}
-
-#[test]
-fn a_program_that_claims_huge_tables_is_refused() {
-    let program = NamedTempFile::new().unwrap();
-    for section_count in [0, 2] {
-        write_huge_program(program.path(), section_count);
-        let mut command = capped();
-        // Any position-independent program passes for a library.
-        command.env("RDMASOCK_PRELOAD", PROGRAM);
-        assert_refused(
-            command.arg("run").arg(program.path()),
-            126,
-            "cannot be preloaded",
-        );
-    }
 }

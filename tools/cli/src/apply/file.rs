@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::str::FromStr;
 
 use serde::Deserialize;
 use toml::{Spanned, Value};
@@ -11,9 +12,10 @@ use toml::{Spanned, Value};
 use super::sections::{self, Section, MAX_DEPTH, MAX_SECTION_KIB};
 use crate::excerpt::{excerpt, shorten};
 use crate::model::{
-    check_addresses, parse_address, parse_buffer_size, parse_buffers, parse_name, Definition,
-    Invalid, Settings, Timer,
+    check_addresses, parse_address, parse_buffer_size, parse_buffers, parse_name, parse_rule_name,
+    Definition, Invalid, List, Rule, Selection, Settings, Timer,
 };
+use crate::uapi::MAX_RULES;
 
 /// The module takes no more.
 const MAX_PEERS: usize = 65536;
@@ -35,12 +37,12 @@ pub enum MistakeKind {
     Character(String, char),
     #[error("the file has NUL bytes; if it is UTF-16, save it as UTF-8")]
     Encoding,
-    #[error("the file has no [[peer]]; to delete every named peer, write `peer = []`")]
+    #[error("the file has no [[peer]] or [[carry]]; to delete every named peer and rule, write `peer = []`")]
     Empty,
     #[error(
-        "no peer ends within the limit of {MAX_SECTION_KIB} KiB from here; is this the right file?"
+        "no peer or rule ends within the limit of {MAX_SECTION_KIB} KiB from here; is this the right file?"
     )]
-    LongPeer,
+    LongTable,
     #[error("brackets are nested deeper than the limit of {MAX_DEPTH}")]
     Deep,
     #[error("the file has more than the limit of {MAX_PEERS} peers")]
@@ -57,12 +59,19 @@ pub enum MistakeKind {
     SameName(String, usize),
     #[error("{0} is already the first address of the peer on line {1}")]
     SameAddress(IpAddr, usize),
+    #[error("the file has more than the limit of {MAX_RULES} rules")]
+    TooManyRules,
+    #[error("rule {0}: {1}")]
+    Rule(String, Box<Invalid>),
+    #[error("rule {0} is already defined on line {1}")]
+    SameRule(String, usize),
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
-    peer: Option<Vec<Table>>,
+    peer: Option<Vec<PeerTable>>,
+    carry: Option<Vec<CarryTable>>,
 }
 
 /// Settings are read as any value, so that `heartbeat = 500` is told what it lacks.
@@ -72,7 +81,7 @@ struct Document {
     rename_all = "kebab-case",
     expecting = "a [[peer]] table"
 )]
-struct Table {
+struct PeerTable {
     name: Spanned<String>,
     addresses: Spanned<Vec<Spanned<String>>>,
     heartbeat: Option<Spanned<Value>>,
@@ -88,9 +97,24 @@ struct Table {
     buffer_size: Option<Spanned<Value>>,
 }
 
-/// The peers of a file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[carry]] table")]
+struct CarryTable {
+    name: Spanned<String>,
+    ports: Option<Spanned<Value>>,
+    nets: Option<Spanned<Value>>,
+    require: Option<Spanned<Value>>,
+}
+
 #[derive(Debug)]
-pub struct Config(Vec<Entry>);
+pub struct Config {
+    pub peers: Peers,
+    pub rules: Vec<Rule>,
+}
+
+/// The peers of a file, which still lack the module's defaults.
+#[derive(Debug)]
+pub struct Peers(Vec<Entry>);
 
 #[derive(Debug)]
 struct Entry {
@@ -111,8 +135,20 @@ impl Config {
         }
         let (mut names, mut first_addresses, mut entries) =
             (HashMap::new(), HashMap::new(), Vec::new());
+        let (mut rule_lines, mut rules) = (HashMap::new(), Vec::new());
         sections::for_each(text, |section| {
-            for table in section.tables()? {
+            let Document { peer, carry } = section.document()?;
+            for table in carry.into_iter().flatten() {
+                let (rule, name_at) = (section.rule(&table)?, table.name.span().start);
+                if let Some(line) = rule_lines.insert(rule.name.clone(), section.line_at(name_at)) {
+                    return Err(section.mistake(name_at, MistakeKind::SameRule(rule.name, line)));
+                }
+                if rules.len() == MAX_RULES {
+                    return Err(section.mistake(name_at, MistakeKind::TooManyRules));
+                }
+                rules.push(rule);
+            }
+            for table in peer.into_iter().flatten() {
                 let entry = section.entry(&table)?;
                 let (name, first) = (&entry.definition.name, entry.definition.addresses[0]);
                 let (name_at, addresses_at) =
@@ -132,9 +168,14 @@ impl Config {
             }
             Ok(())
         })?;
-        Ok(Self(entries))
+        Ok(Self {
+            peers: Peers(entries),
+            rules,
+        })
     }
+}
 
+impl Peers {
     pub fn with_defaults(self, defaults: Settings) -> Result<Vec<Definition>, Mistake> {
         let complete = |Entry {
                             mut definition,
@@ -158,7 +199,7 @@ impl Config {
 }
 
 impl Section {
-    fn tables(&self) -> Result<Vec<Table>, Mistake> {
+    fn document(&self) -> Result<Document, Mistake> {
         let document: Document = toml::from_str(&self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let message = shorten(error.message(), PARSER_MESSAGE_BYTES);
@@ -170,10 +211,47 @@ impl Section {
             self.mistake(offset, cause)
         })?;
         // An empty file is more likely an accident than an order to delete everything.
-        document.peer.ok_or(self.mistake(0, MistakeKind::Empty))
+        if document.peer.is_none() && document.carry.is_none() {
+            return Err(self.mistake(0, MistakeKind::Empty));
+        }
+        Ok(document)
     }
 
-    fn entry(&self, table: &Table) -> Result<Entry, Mistake> {
+    fn rule(&self, table: &CarryTable) -> Result<Rule, Mistake> {
+        let name = self.string("name", &table.name, parse_rule_name)?;
+        let require = self.setting("require", &table.require, parse_boolean)?;
+        let selection = Selection::new(
+            self.list("ports", &table.ports)?,
+            self.list("nets", &table.nets)?,
+            require.unwrap_or(false),
+        );
+        Rule::new(name.clone(), selection).map_err(|why| {
+            self.mistake(table.name.span().start, MistakeKind::Rule(name, why.into()))
+        })
+    }
+
+    /// An array or a single value. As on the command line, a string may hold several with commas.
+    fn list<T: FromStr<Err = Invalid>>(
+        &self,
+        key: &'static str,
+        value: &Option<Spanned<Value>>,
+    ) -> Result<Vec<T>, Mistake> {
+        let Some(value) = value else {
+            return Ok(Vec::new());
+        };
+        let items = match value.get_ref() {
+            Value::Array(items) => items.as_slice(),
+            single => std::slice::from_ref(single),
+        };
+        let mut all = Vec::new();
+        for item in items {
+            let text = Spanned::new(value.span(), as_text(item));
+            all.extend(self.string(key, &text, List::from_str)?.0);
+        }
+        Ok(all)
+    }
+
+    fn entry(&self, table: &PeerTable) -> Result<Entry, Mistake> {
         let name = self.string("name", &table.name, parse_name)?;
         let addresses = table
             .addresses
@@ -244,12 +322,24 @@ impl Section {
         let Some(value) = value else {
             return Ok(None);
         };
-        let text = match value.get_ref() {
-            Value::String(text) => text.clone(),
-            Value::Integer(number) => number.to_string(),
-            other => format!("<{}>", other.type_str()),
-        };
-        self.string(key, &Spanned::new(value.span(), text), parse)
-            .map(Some)
+        let text = Spanned::new(value.span(), as_text(value.get_ref()));
+        self.string(key, &text, parse).map(Some)
+    }
+}
+
+fn as_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Integer(number) => number.to_string(),
+        Value::Boolean(value) => value.to_string(),
+        other => format!("<{}>", other.type_str()),
+    }
+}
+
+fn parse_boolean(text: &str) -> Result<bool, Invalid> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(Invalid::Boolean),
     }
 }

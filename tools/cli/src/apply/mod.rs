@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Makes the named peers match a file.
+//! Makes the named peers and rules match a file.
 
 mod error;
 mod file;
@@ -16,6 +16,7 @@ mod transaction;
 use std::path::Path;
 
 use crate::client::Client;
+use crate::netlink::NetlinkError;
 use plan::Step;
 
 pub use error::ApplyError;
@@ -25,18 +26,25 @@ pub use service::{Service, ServiceAction};
 pub fn apply(file: &Path, dry_run: bool) -> Result<(String, Vec<Step>), ApplyError> {
     let text = input::read(file).map_err(|error| ApplyError::File(file.to_owned(), error))?;
     let in_file = |mistake| ApplyError::Config(file.to_owned(), mistake);
-    let config = file::Config::parse(&text).map_err(in_file)?;
+    let file::Config { peers, rules } = file::Config::parse(&text).map_err(in_file)?;
 
     let mut client = Client::open()?;
     let defaults = client.info()?.defaults;
-    let wanted = config.with_defaults(defaults).map_err(in_file)?;
+    let wanted = peers.with_defaults(defaults).map_err(in_file)?;
     // The lock is out of reach for a user whose changes the module will refuse with a better
     // message, and in a container whose /proc/sys is read-only.
     let _lock = lock::acquire().ok();
     let named = client.peers()?.into_iter().filter(|peer| !peer.implicit);
     let present: Vec<_> = named.map(|peer| peer.definition).collect();
 
-    let plan = plan::make(&present, &wanted, defaults);
+    let present_rules = match client.named_rules() {
+        // After an upgrade of the packages, the old module runs until the next boot.
+        Err(NetlinkError::UnknownCommand) if rules.is_empty() => Vec::new(),
+        result => result?,
+    };
+
+    let mut plan = plan::make(&present, &wanted, defaults);
+    plan.extend(plan::for_rules(&present_rules, &rules));
     if !dry_run {
         transaction::commit(&plan, |change| change.send(&mut client))?;
     }

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Works out the changes that lead from one set of peers to another.
+//! Works out the changes that lead from one set of peers and rules to another.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use crate::client::Client;
-use crate::model::{Definition, Settings};
+use crate::model::{Definition, Rule, Settings};
 use crate::netlink::NetlinkError;
-use crate::uapi::command;
+use crate::uapi::{command, MAX_RULES};
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
@@ -16,6 +16,9 @@ pub enum Change {
     Add(Definition),
     Set(Definition),
     Del { name: String },
+    CarryAdd(Rule),
+    CarrySet(Rule),
+    CarryDel { name: String },
 }
 
 impl Change {
@@ -24,6 +27,9 @@ impl Change {
             Self::Add(definition) => client.define(command::PEER_ADD, definition),
             Self::Set(definition) => client.define(command::PEER_SET, definition),
             Self::Del { name } => client.order(command::PEER_DEL, name),
+            Self::CarryAdd(rule) => client.define_rule(command::CARRY_ADD, rule),
+            Self::CarrySet(rule) => client.define_rule(command::CARRY_SET, rule),
+            Self::CarryDel { name } => client.delete_rule(name),
         }
     }
 }
@@ -35,6 +41,9 @@ impl fmt::Display for Change {
             Self::Add(definition) => write!(f, "peer add {definition}"),
             Self::Set(definition) => write!(f, "peer set {definition}"),
             Self::Del { name } => write!(f, "peer del {name}"),
+            Self::CarryAdd(rule) => write!(f, "carry add {rule}"),
+            Self::CarrySet(rule) => write!(f, "carry set {rule}"),
+            Self::CarryDel { name } => write!(f, "carry del {name}"),
         }
     }
 }
@@ -106,4 +115,42 @@ fn set(from: &Definition, to: &Definition) -> Change {
         },
         settings: to.settings.unlike(from.settings),
     })
+}
+
+/// Rules are added first and deleted last, so that one which is only renamed leaves no moment
+/// without a rule. Only those whose room is needed are deleted sooner.
+pub fn for_rules(present: &[Rule], wanted: &[Rule]) -> Vec<Step> {
+    let namesake =
+        |rules: &[Rule], rule: &Rule| rules.iter().position(|other| other.name == rule.name);
+    let add = |rule: &Rule| Change::CarryAdd(rule.clone());
+    let set = |rule: &Rule| Change::CarrySet(rule.clone());
+    let del = |rule: &Rule| Change::CarryDel {
+        name: rule.name.clone(),
+    };
+
+    let (mut adds, mut sets) = (Vec::new(), Vec::new());
+    for new in wanted {
+        match namesake(present, new).map(|index| &present[index]) {
+            None => adds.push(Step {
+                change: add(new),
+                undo: del(new),
+            }),
+            Some(old) if old != new => sets.push(Step {
+                change: set(new),
+                undo: set(old),
+            }),
+            Some(_) => {}
+        }
+    }
+    let mut dels = present
+        .iter()
+        .filter(|old| namesake(wanted, old).is_none())
+        .map(|old| Step {
+            change: del(old),
+            undo: add(old),
+        });
+    let excess = (present.len() + adds.len()).saturating_sub(MAX_RULES);
+    let mut steps: Vec<_> = dels.by_ref().take(excess).collect();
+    steps.extend(adds.into_iter().chain(sets).chain(dels));
+    steps
 }

@@ -8,10 +8,12 @@ use super::input;
 use super::plan::{self, Change};
 use super::service::{Service, ServiceAction};
 use super::transaction::commit;
-use crate::model::{Definition, Settings};
+use crate::model::{Definition, Rule, Settings};
 use crate::netlink::{NetlinkError, Refusal};
+use crate::uapi::MAX_RULES;
 
 const EXAMPLE: &str = include_str!("../../examples/peers.toml");
+const CARRY_EXAMPLE: &str = include_str!("../../examples/carry.toml");
 
 fn defaults() -> Settings {
     Settings {
@@ -31,7 +33,7 @@ fn defaults() -> Settings {
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Definition>, String> {
     let text = input::decode(bytes.as_ref()).unwrap();
-    let peers = Config::parse(&text).and_then(|config| config.with_defaults(defaults()));
+    let peers = Config::parse(&text).and_then(|config| config.peers.with_defaults(defaults()));
     peers.map_err(|mistake| mistake.to_string())
 }
 
@@ -74,6 +76,7 @@ fn send(peers: &mut Vec<Definition>, change: &Change) -> Result<(), NetlinkError
                 peer.addresses = new.addresses.clone();
             }
         }
+        other => panic!("`{other}` is not about a peer"),
     }
     peers.sort_by(|a, b| a.name.cmp(&b.name));
     for (index, peer) in peers.iter().enumerate() {
@@ -308,5 +311,168 @@ fn an_undo_that_fails_is_reported() {
     assert!(
         message.contains("partly applied") && message.ends_with("`peer add a 192.0.2.1`: refused"),
         "{message}"
+    );
+}
+
+fn rules(text: &str) -> Vec<Rule> {
+    Config::parse(text).unwrap().rules
+}
+
+fn rule_changes(present: &str, wanted: &str) -> Vec<String> {
+    let plan = plan::for_rules(&rules(present), &rules(wanted));
+    plan.iter().map(|step| step.change.to_string()).collect()
+}
+
+fn numbered_rules(numbers: std::ops::Range<usize>) -> String {
+    let tables = numbers.map(|number| format!("[[carry]]\nname = 'r{number}'\nports = 80\n"));
+    Vec::from_iter(tables).concat()
+}
+
+#[test]
+fn the_example_of_rules_is_read_alone_and_beside_peers() {
+    assert_eq!(
+        rule_changes("carry = []", CARRY_EXAMPLE),
+        [
+            "carry add nfs --port 2049",
+            "carry add db --port 5432 --port 6432-6439 --net 192.0.2.0/24 --net 2001:db8::/32 --require",
+        ]
+    );
+    for both in [
+        [EXAMPLE, CARRY_EXAMPLE].concat(),
+        [CARRY_EXAMPLE, EXAMPLE].concat(),
+    ] {
+        assert_eq!(read(&both), read(EXAMPLE));
+        assert_eq!(rules(&both), rules(CARRY_EXAMPLE));
+    }
+}
+
+#[test]
+fn the_shipped_file_is_read_with_its_rules_commented_in() {
+    let shipped = include_str!("../../../../system/rdmasock.toml");
+    assert_eq!(rules(shipped), []);
+    let (start, end) = shipped.split_at(shipped.find("# [[carry]]").unwrap());
+    assert_eq!(rules(&format!("{start}{}", end.replace('#', ""))).len(), 2);
+}
+
+#[test]
+fn another_way_to_write_a_rule_is_no_change() {
+    let rule = |rest: &str| format!("[[carry]]\nname = 'db'\n{rest}");
+    let present = rule("ports = ['80-82']\nnets = ['192.0.2.0/24']\nrequire = true");
+    for rest in [
+        "ports = [82, 81, '80', 80]\nnets = '192.0.2.7/24'\nrequire = 'Yes'",
+        "ports = ' 80 - 81, 82'\nnets = ['192.0.2.9 ', '192.0.2.0/24']\nrequire = 1",
+    ] {
+        assert_eq!(rule_changes(&present, &rule(rest)), [""; 0], "{rest}");
+    }
+    assert_eq!(
+        rule_changes(&present, &rule("ports = 80")),
+        ["carry set db --port 80"]
+    );
+}
+
+#[test]
+fn rules_and_peers_may_each_be_one_array() {
+    let peer = "peer = [{name = 'a', addresses = ['192.0.2.1']},\n{name = 'b', addresses = ['192.0.2.2']}]\n";
+    let carry = "'carry'=[{name = 'nfs'}, {name = 'db', ports = [1, 3]},]\n";
+    for text in [
+        [peer, carry].concat(),
+        [carry, peer].concat(),
+        [peer, CARRY_EXAMPLE].concat(),
+    ] {
+        assert_eq!(read(&text), Ok(peers(&[("a", 1, ""), ("b", 2, "")])));
+        assert_eq!(rules(&text).len(), 2);
+    }
+    for parts in [
+        [peer, carry, "peer = []"],
+        ["peer = []\n", CARRY_EXAMPLE, EXAMPLE],
+    ] {
+        assert!(read(parts.concat()).unwrap_err().contains("duplicate key"));
+    }
+}
+
+#[test]
+fn a_mistake_in_a_rule_has_its_line_and_cause() {
+    let odd_ports = Vec::from_iter((1..130).step_by(2));
+    for (rest, expected) in [
+        (
+            "name = 'db'",
+            "5: rule db: give ports or networks, or name a known service: nfs, smb",
+        ),
+        ("name = 'nfs'", "5: rule nfs is already defined on line 3"),
+        (
+            "name = 'run-1'",
+            "5: name: \"run-1\": names of the form run-N",
+        ),
+        (
+            "name = 'db'\nports = [80, 0]",
+            "6: ports: \"0\": expected a port",
+        ),
+        (
+            "name = 'db'\nports = 80.443",
+            "6: ports: \"<float>\": expected a port",
+        ),
+        (
+            "name = 'db'\nnets = ''",
+            "6: nets: \"\": expected an address",
+        ),
+        ("name = 'db'\nport = 80", "6: unknown field `port`"),
+        (
+            "name = 'smb'\nrequire = 'maybe'",
+            "6: require: \"maybe\": expected true or false",
+        ),
+        (
+            &format!("name = 'db'\nports = {odd_ports:?}"),
+            "5: rule db: there are more than the limit of 64 ranges",
+        ),
+    ] {
+        let message = read(format!(
+            "peer = []\n[[carry]]\nname = 'nfs'\n[[carry]]\n{rest}"
+        ))
+        .unwrap_err();
+        assert!(message.starts_with(expected), "{rest}: {message}");
+    }
+    assert!(read(numbered_rules(0..MAX_RULES + 1))
+        .unwrap_err()
+        .contains("limit of 256 rules"));
+}
+
+#[test]
+fn a_rule_is_deleted_last_unless_its_room_is_needed() {
+    assert_eq!(
+        rule_changes(&numbered_rules(0..1), &numbered_rules(1..2)),
+        ["carry add r1 --port 80", "carry del r0"]
+    );
+    assert_eq!(
+        rule_changes(
+            &numbered_rules(0..MAX_RULES),
+            &numbered_rules(2..MAX_RULES + 1)
+        ),
+        ["carry del r0", "carry add r256 --port 80", "carry del r1"]
+    );
+}
+
+#[test]
+fn a_refused_rule_undoes_the_peers_and_rules_before_it() {
+    let mut plan = plan::make(&[], &peers(&[("a", 1, "")]), defaults());
+    plan.extend(plan::for_rules(
+        &rules("carry = [{name = 'nfs'}, {name = 'smb'}]"),
+        &rules("carry = [{name = 'nfs', require = true}, {name = 'db', ports = 1}]"),
+    ));
+    let mut sent = Vec::new();
+    let result = commit(&plan, |change| {
+        sent.push(change.to_string());
+        match change {
+            Change::CarryDel { name } if name == "smb" => Err(refusal(libc::ENOMEM)),
+            _ => Ok(()),
+        }
+    });
+    assert!(result.is_err());
+    assert_eq!(
+        sent[4..],
+        ["carry set nfs --port 2049", "carry del db", "peer del a"]
+    );
+    assert_eq!(
+        serde_json::to_string(&plan[1].change).unwrap(),
+        r#"{"action":"carry-add","name":"db","ports":["1"],"nets":[],"require":false}"#
     );
 }

@@ -20,7 +20,7 @@ impl fmt::Display for Failure {
         let (change, error) = &*self.refused;
         write!(f, "`{change}`: {error}; ")?;
         let Some((undo, error)) = self.not_undone.first() else {
-            return write!(f, "the peers are as they were");
+            return write!(f, "the peers and rules are as they were");
         };
         let count = self.not_undone.len();
         write!(

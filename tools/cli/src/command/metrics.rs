@@ -2,6 +2,7 @@
 
 //! `rdmasock metrics`, in Prometheus's text format.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::{self, Write};
 
@@ -10,10 +11,10 @@ use prometheus_client::encoding::{text, DescriptorEncoder, MetricEncoder};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::client::Client;
+use crate::client::{CarryCounters, Client};
 use crate::error::Error;
 use crate::model::{Peer, Socket};
-use crate::uapi::{PeerState, SocketState};
+use crate::uapi::{PeerState, Reason, SocketState, Transport};
 
 type Measure<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
 
@@ -90,10 +91,37 @@ const OF_ALL_SOCKETS: [Measure<Socket>; 5] = [
     ),
 ];
 
+const OF_CARRYING: [Measure<CarryCounters>; 4] = [
+    (
+        "carry_carried_total",
+        "Times that a TCP connection moved to RDMA.",
+        |counters| Some(counters.carried),
+    ),
+    (
+        "carry_fallbacks_total",
+        "Times that a matched connection stayed on TCP or returned to it.",
+        |counters| Some(counters.fallbacks),
+    ),
+    (
+        "carry_resets_total",
+        "Matched connections that the module reset.",
+        |counters| Some(counters.resets),
+    ),
+    (
+        "carry_missed_total",
+        "Matched connections that were not followed, for lack of memory.",
+        |counters| Some(counters.missed),
+    ),
+];
+
 pub fn show(out: &mut dyn Write) -> Result<(), Error> {
     let mut client = Client::open()?;
-    let (peers, sockets) = (client.peers()?, client.sockets()?);
-    Ok(out.write_all(encode(Snapshot { peers, sockets })?.as_bytes())?)
+    let snapshot = Snapshot {
+        peers: client.peers()?,
+        sockets: client.sockets()?,
+        counters: client.info()?.counters,
+    };
+    Ok(out.write_all(encode(snapshot)?.as_bytes())?)
 }
 
 fn encode(snapshot: Snapshot) -> io::Result<String> {
@@ -107,12 +135,17 @@ fn encode(snapshot: Snapshot) -> io::Result<String> {
 struct Snapshot {
     peers: Vec<Peer>,
     sockets: Vec<Socket>,
+    counters: Option<CarryCounters>,
 }
 
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         encode_peers(&self.peers, &mut encoder)?;
-        encode_sockets(&self.sockets, &mut encoder)
+        encode_sockets(&self.sockets, &mut encoder)?;
+        match &self.counters {
+            Some(counters) => encode_carrying(counters, &self.sockets, &mut encoder),
+            None => Ok(()),
+        }
     }
 }
 
@@ -189,10 +222,41 @@ fn encode_sockets(sockets: &[Socket], encoder: &mut DescriptorEncoder) -> fmt::R
     Ok(())
 }
 
-fn with_newer<T: Copy + Ord>(
-    known: &[T],
-    seen: impl IntoIterator<Item = T>,
-) -> std::collections::BTreeSet<T> {
+fn encode_carrying(
+    counters: &CarryCounters,
+    sockets: &[Socket],
+    encoder: &mut DescriptorEncoder,
+) -> fmt::Result {
+    for (name, help, measure) in OF_CARRYING {
+        describe(encoder, name, help)?.encode_gauge(&measure(counters).unwrap_or(0))?;
+    }
+    let on_tcp = Reason::KNOWN
+        .iter()
+        .map(|&reason| (Transport::Tcp, Some(reason)));
+    let mut counts: BTreeMap<_, u64> = on_tcp
+        .chain([(Transport::Rdma, None)])
+        .map(|key| (key, 0))
+        .collect();
+    for socket in sockets.iter().filter(|socket| socket.rule.is_some()) {
+        if let Some(transport) = socket.transport {
+            let reason = socket.fallback.as_ref().map(|fallback| fallback.reason);
+            *counts.entry((transport, reason)).or_default() += 1;
+        }
+    }
+    let mut metric = describe(
+        encoder,
+        "carry_connections",
+        "TCP connections that a rule matches.",
+    )?;
+    for ((transport, reason), count) in counts {
+        let reason = reason.map_or("none".to_owned(), |reason| reason.to_string());
+        let labels = [("transport", transport.to_string()), ("reason", reason)];
+        metric.encode_family(&labels)?.encode_gauge(&count)?;
+    }
+    Ok(())
+}
+
+fn with_newer<T: Copy + Ord>(known: &[T], seen: impl IntoIterator<Item = T>) -> BTreeSet<T> {
     known.iter().copied().chain(seen).collect()
 }
 
@@ -220,11 +284,15 @@ mod tests {
             cause: None,
         };
         let (peers, sockets) = (vec![peer], Vec::new());
-        encode(Snapshot { peers, sockets })
-            .unwrap()
-            .lines()
-            .map(str::to_owned)
-            .collect()
+        encode(Snapshot {
+            peers,
+            sockets,
+            counters: None,
+        })
+        .unwrap()
+        .lines()
+        .map(str::to_owned)
+        .collect()
     }
 
     #[test]
@@ -239,6 +307,37 @@ mod tests {
             r#"rdmasock_peer_losses_total{peer="oss"} 3"#,
         ] {
             assert!(lines.iter().any(|line| line == expected), "{expected}");
+        }
+    }
+
+    #[test]
+    fn matched_connections_are_counted_if_the_module_carries_any() {
+        assert!(!lines("oss", PeerState::Up).concat().contains("carry"));
+        let reasons = [None, None, Some(Reason::Refused)];
+        let text = encode(Snapshot {
+            peers: Vec::new(),
+            sockets: reasons
+                .map(|reason| Socket::matched(1, "nfs", 2049, reason))
+                .into(),
+            counters: Some(CarryCounters {
+                carried: 1,
+                fallbacks: 2,
+                resets: 3,
+                missed: 4,
+            }),
+        })
+        .unwrap();
+        for expected in [
+            "# TYPE rdmasock_carry_carried_total counter",
+            "rdmasock_carry_carried_total 1",
+            "rdmasock_carry_fallbacks_total 2",
+            "rdmasock_carry_resets_total 3",
+            "rdmasock_carry_missed_total 4",
+            r#"rdmasock_carry_connections{transport="rdma",reason="none"} 2"#,
+            r#"rdmasock_carry_connections{transport="tcp",reason="refused"} 1"#,
+            r#"rdmasock_carry_connections{transport="tcp",reason="local"} 0"#,
+        ] {
+            assert!(text.lines().any(|line| line == expected), "{expected}");
         }
     }
 

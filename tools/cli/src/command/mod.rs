@@ -3,6 +3,7 @@
 //! The commands that fit in one file.
 
 pub mod apply;
+pub mod carry;
 pub mod manual;
 pub mod metrics;
 pub mod monitor;

@@ -10,9 +10,21 @@ use crate::error::Error;
 use crate::model::Socket;
 use crate::output::{self, cell, Format};
 
-const HEADINGS: [&str; 13] = [
-    "STATE", "RECV-Q", "SEND-Q", "LOCAL", "REMOTE", "PEER", "DEVICE", "DIALECT", "CREDITS", "SENT",
-    "RECEIVED", "OWNER", "CAUSE",
+const HEADINGS: [&str; 14] = [
+    "STATE",
+    "RECV-Q",
+    "SEND-Q",
+    "LOCAL",
+    "REMOTE",
+    "PEER",
+    "DEVICE",
+    "DIALECT",
+    "CREDITS",
+    "SENT",
+    "RECEIVED",
+    "OWNER",
+    "TRANSPORT",
+    "CAUSE",
 ];
 
 pub fn show(format: Format, out: &mut dyn Write) -> Result<(), Error> {
@@ -23,7 +35,7 @@ pub fn show(format: Format, out: &mut dyn Write) -> Result<(), Error> {
     }?)
 }
 
-fn row(socket: &Socket) -> [String; 13] {
+fn row(socket: &Socket) -> [String; 14] {
     let credits = socket.send_credits.zip(socket.receive_credits);
     [
         socket.state.to_string(),
@@ -38,7 +50,8 @@ fn row(socket: &Socket) -> [String; 13] {
         cell(socket.bytes_sent),
         cell(socket.bytes_received),
         owner(socket),
-        cell(socket.cause.as_ref()),
+        transport(socket),
+        cause(socket),
     ]
 }
 
@@ -54,6 +67,21 @@ fn dialect(socket: &Socket) -> String {
     }
 }
 
+fn transport(socket: &Socket) -> String {
+    let name = cell(socket.transport);
+    match &socket.fallback {
+        Some(fallback) => format!("{name},{}", fallback.reason),
+        None => name,
+    }
+}
+
+fn cause(socket: &Socket) -> String {
+    match (&socket.cause, &socket.fallback) {
+        (None, Some(fallback)) => cell(fallback.reason_text.as_ref()),
+        (cause, _) => cell(cause.as_ref()),
+    }
+}
+
 fn owner(socket: &Socket) -> String {
     if socket.kernel {
         return "kernel".to_owned();
@@ -64,4 +92,17 @@ fn owner(socket: &Socket) -> String {
         cell(socket.pid),
         cell(socket.uid)
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::uapi::Reason;
+
+    #[test]
+    fn a_connection_on_tcp_shows_its_reason() {
+        let end = |reason| row(&Socket::matched(1, "nfs", 2049, reason))[12..].join("|");
+        assert_eq!(end(None), "rdma|-");
+        assert_eq!(end(Some(Reason::NoDevice)), "tcp,no-device|in words");
+    }
 }

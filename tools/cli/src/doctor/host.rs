@@ -84,6 +84,33 @@ pub fn ports(sysfs: &Path) -> io::Result<Vec<Port>> {
     Ok(ports)
 }
 
+/// Why carrying connections may gain nothing on this node, if there is a reason.
+pub fn device_warning(sysfs: &Path) -> Option<String> {
+    let devices = entries(&sysfs.join("class/infiniband")).ok()?;
+    if devices.is_empty() {
+        return Some(
+            "there is no RDMA device here, so no connection can be carried; see `rdmasock doctor`"
+                .to_owned(),
+        );
+    }
+    let software: Vec<_> = devices
+        .into_iter()
+        .filter(|(_, path)| is_software(path))
+        .map(|(name, _)| name)
+        .collect();
+    let (names, what) = match software.as_slice() {
+        [] => return None,
+        [name] => (name.clone(), "is a software RDMA device, which is"),
+        names => (names.join(", "), "are software RDMA devices, which are"),
+    };
+    Some(format!("{names} {what} slower than TCP"))
+}
+
+/// A device can have any name. rxe has the file `parent`, and siw describes itself.
+fn is_software(device: &Path) -> bool {
+    device.join("parent").is_file() || text(device.join("node_desc")).starts_with("Software iWARP")
+}
+
 /// The soft-RoCE device that takes in `interface`'s packets, if that is not `used`, another such.
 ///
 /// A device is matched by its GUID, which is made from its interface's hardware address. Names

@@ -17,6 +17,8 @@ use crate::error::Error;
 use crate::output::{self, Format};
 use host::Host;
 
+pub use host::device_warning;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 enum Status {

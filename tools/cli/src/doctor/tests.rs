@@ -5,15 +5,20 @@ use std::fs;
 use super::host::{self, Address, Host};
 use super::{checks, Status};
 
-/// The problems of a namespace that has 192.0.2.1 on eth0, and these files under
-/// `/sys/class/infiniband`.
-fn problems(files: &[(&str, &str)]) -> Vec<(&'static str, Status)> {
+/// A sysfs with these files under `class/infiniband`.
+fn sysfs(files: &[(&str, &str)]) -> tempfile::TempDir {
     let sysfs = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = sysfs.path().join("class/infiniband").join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, format!("{text}\n")).unwrap();
     }
+    sysfs
+}
+
+/// The problems of a namespace that has 192.0.2.1 on eth0, and such a sysfs.
+fn problems(files: &[(&str, &str)]) -> Vec<(&'static str, Status)> {
+    let sysfs = sysfs(files);
     let address = Address {
         interface: "eth0".to_owned(),
         ip: [192, 0, 2, 1].into(),
@@ -78,4 +83,20 @@ fn infiniband_needs_an_ipoib_address() {
         ("a/ports/1/link_layer", "InfiniBand"),
     ];
     assert_eq!(problems(&files), [("gid", Status::Failed)]);
+}
+
+#[test]
+fn a_software_device_is_known_by_its_driver_and_not_its_name() {
+    let warning = |files: &[_]| host::device_warning(sysfs(files).path());
+    assert!(warning(&[]).unwrap().contains("no RDMA device"));
+    assert_eq!(warning(&[("rxe0/node_desc", "oss1 mlx5_0")]), None);
+    for file in [
+        ("mlx5_0/parent", "eth0"),
+        ("mlx5_0/node_desc", "Software iWARP stack"),
+    ] {
+        assert_eq!(
+            warning(&[file]).unwrap(),
+            "mlx5_0 is a software RDMA device, which is slower than TCP"
+        );
+    }
 }

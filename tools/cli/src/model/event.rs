@@ -6,7 +6,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::{Cause, Milliseconds};
+use super::{Cause, Fallback, Milliseconds};
 use crate::netlink::{Attributes, NetlinkError};
 use crate::uapi::{event, EventKind};
 
@@ -19,6 +19,8 @@ pub struct Event {
     #[serde(flatten)]
     pub cause: Option<Cause>,
     pub outage_ms: Option<u64>,
+    #[serde(flatten)]
+    pub fallback: Option<Fallback>,
 }
 
 impl Event {
@@ -30,6 +32,7 @@ impl Event {
             time_ns: attributes.require(event::TIME_NS)?,
             cause: Cause::decode(attributes, event::CAUSE)?,
             outage_ms: attributes.get(event::OUTAGE_MS)?,
+            fallback: Fallback::decode(attributes, event::REASON, event::REASON_TEXT)?,
         })
     }
 }
@@ -48,6 +51,9 @@ impl fmt::Display for Event {
         }
         if let Some(outage) = self.outage_ms {
             write!(f, " after {}", Milliseconds(outage))?;
+        }
+        if let Some(fallback) = &self.fallback {
+            write!(f, ": {fallback}")?;
         }
         self.cause
             .as_ref()

@@ -6,8 +6,12 @@ mod address;
 mod cause;
 mod dialect;
 mod event;
+mod fallback;
 mod peer;
 mod ping;
+mod rule;
+mod selection;
+mod selector;
 mod settings;
 mod socket;
 #[cfg(test)]
@@ -18,8 +22,12 @@ pub use address::{check_addresses, parse_address, parse_name};
 pub use cause::Cause;
 pub use dialect::{parse_buffer_size, parse_buffers};
 pub use event::Event;
+pub use fallback::Fallback;
 pub use peer::{Definition, Peer};
 pub use ping::Ping;
+pub use rule::{parse_rule_name, run_number, service_ports, Rule, RuleEntry};
+pub use selection::{Selection, SelectionArguments};
+pub use selector::{List, Network, Ports};
 pub use settings::Settings;
 pub use socket::Socket;
 pub use timer::{Milliseconds, Timer};
@@ -56,4 +64,25 @@ pub enum Invalid {
     BufferSize,
     #[error("buffers ({0}) times buffer-size ({1}) is more than {limit} MiB", limit = dialect::MAX_BUFFERS_MIB)]
     BufferTotal(u32, u32),
+    #[error("expected a port from 1 to 65535, or a range such as 9419-9422")]
+    Ports,
+    #[error("a range of ports starts with the lower one")]
+    Backwards,
+    #[error("expected an address, or a network such as 192.0.2.0/24")]
+    Network,
+    #[error("loopback always stays on TCP: RDMA cannot serve it")]
+    Loopback,
+    #[error("write an IPv4 network in IPv4 form; it matches mapped addresses too")]
+    Mapped,
+    #[error("there are more than the limit of {1} {0}; use wider ones")]
+    TooMany(&'static str, usize),
+    #[error(
+        "give ports or networks, or name a known service: {}",
+        rule::service_names()
+    )]
+    NoSelector,
+    #[error("names of the form run-N are kept for the rules of `rdmasock run`")]
+    RunName,
+    #[error("expected true or false")]
+    Boolean,
 }

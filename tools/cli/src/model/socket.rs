@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One socket.
+//! One rdmasock socket, or one TCP connection that a rule matched.
 
 use std::net::IpAddr;
 
-use super::Cause;
+use super::{Cause, Fallback};
 use crate::netlink::{Attributes, NetlinkError};
-use crate::uapi::{socket, Dialect, SocketState};
+use crate::uapi::{socket, Dialect, SocketState, Transport};
 
 #[derive(Debug, serde::Serialize)]
 pub struct Socket {
@@ -35,8 +35,12 @@ pub struct Socket {
     pub messages_sent: Option<u64>,
     pub messages_received: Option<u64>,
     pub memory: Option<u64>,
+    pub transport: Option<Transport>,
+    pub rule: Option<String>,
     #[serde(flatten)]
     pub cause: Option<Cause>,
+    #[serde(flatten)]
+    pub fallback: Option<Fallback>,
 }
 
 impl Socket {
@@ -68,6 +72,28 @@ impl Socket {
             messages_received: attributes.get(socket::MESSAGES_RECEIVED)?,
             memory: attributes.get(socket::MEMORY)?,
             cause: Cause::decode(attributes, socket::CAUSE)?,
+            transport: attributes.get(socket::TRANSPORT)?,
+            rule: attributes.get(socket::RULE)?,
+            fallback: Fallback::decode(attributes, socket::REASON, socket::REASON_TEXT)?,
         })
+    }
+}
+
+#[cfg(test)]
+impl Socket {
+    /// A client's connection to 192.0.2.1, as the module would list it.
+    pub fn matched(id: u32, rule: &str, port: u16, reason: Option<crate::uapi::Reason>) -> Self {
+        let number = |value: u32| value.to_ne_bytes();
+        let transport = reason.map_or(Transport::Rdma, |_| Transport::Tcp);
+        let message = crate::netlink::Request::new(0)
+            .bytes(socket::ID, number(id))
+            .bytes(socket::STATE, number(SocketState::Established.into()))
+            .address(socket::REMOTE_ADDRESS, [192, 0, 2, 1].into())
+            .bytes(socket::REMOTE_PORT, port.to_ne_bytes())
+            .bytes(socket::TRANSPORT, number(transport.into()))
+            .string(socket::RULE, rule)
+            .optional(socket::REASON, reason.map(u32::from).map(number))
+            .optional(socket::REASON_TEXT, reason.map(|_| "in words\0"));
+        Self::decode(&Attributes::parse(&message.payload().unwrap()[4..]).unwrap()).unwrap()
     }
 }

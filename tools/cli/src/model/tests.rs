@@ -8,7 +8,7 @@ use super::settings::Source;
 use super::*;
 use crate::netlink::{Attributes, NetlinkError, Request};
 use crate::output;
-use crate::uapi::{cause, command, event, peer, socket, Attribute, Dialect};
+use crate::uapi::{cause, command, event, peer, rule, socket, Attribute, Dialect, Reason};
 
 const FROM_A_NEWER_MODULE: Attribute = Attribute::new(999, "newer");
 
@@ -234,4 +234,104 @@ fn names_and_addresses_follow_the_modules_rules() {
             "{text}"
         );
     }
+}
+
+fn selection(ports: &str, nets: &str) -> Selection {
+    Selection::new(
+        ports
+            .split_whitespace()
+            .map(|text| text.parse().unwrap())
+            .collect(),
+        nets.split_whitespace()
+            .map(|text| text.parse().unwrap())
+            .collect(),
+        false,
+    )
+}
+
+#[test]
+fn ranges_are_merged_and_contained_networks_dropped() {
+    let given = selection(
+        "65535 9 1-5 2-3 6 65000-65535",
+        "2001:db8::1 192.0.2.128/25 10.1.0.0/16 10.0.0.0/9 10.0.0.0/8 192.0.2.0/25 ::/0",
+    );
+    assert_eq!(
+        given.to_string(),
+        " --port 1-6 --port 9 --port 65000-65535 --net 10.0.0.0/8 --net 192.0.2.0/25 --net 192.0.2.128/25 --net ::/0"
+    );
+}
+
+#[test]
+fn a_known_service_gets_its_ports_unless_it_is_given_some() {
+    let rule = |name: &str, ports, nets| {
+        Rule::new(name.to_owned(), selection(ports, nets)).map(|rule| rule.to_string())
+    };
+    assert_eq!(
+        rule("BeeGFS", "", "").unwrap(),
+        "BeeGFS --port 8003-8005 --port 8008"
+    );
+    assert_eq!(
+        rule("nfs", "", "::/0").unwrap(),
+        "nfs --port 2049 --net ::/0"
+    );
+    assert_eq!(rule("nfs", "20490", "").unwrap(), "nfs --port 20490");
+    assert_eq!(rule("db", "", "::/0").unwrap(), "db --net ::/0");
+    assert_eq!(rule("db", "", ""), Err(Invalid::NoSelector));
+}
+
+#[test]
+fn a_rule_is_read_back_as_it_was_sent() {
+    let mut sent = Rule::new(
+        "db".to_owned(),
+        selection("1 80-90", "192.0.2.0/24 2001:db8::/32"),
+    )
+    .unwrap();
+    sent.selection.require = true;
+    let named = decode(sent.request(0), RuleEntry::decode).unwrap();
+    assert!(named.is_named() && named.rule == sent);
+    let with_pid = sent.request(0).bytes(rule::PID, 7u32.to_ne_bytes());
+    assert!(!decode(with_pid, RuleEntry::decode).unwrap().is_named());
+}
+
+#[test]
+#[cfg(target_endian = "little")]
+fn selectors_are_encoded_as_the_header_says() {
+    assert_eq!(
+        attributes(selection("1-258", "192.0.2.0/24").encode(message())),
+        b"\x08\0\x02\0\x01\0\x02\x01\x09\0\x03\0\xc0\0\x02\0\x18\0\0\0"
+    );
+}
+
+#[test]
+fn the_reason_for_tcp_keeps_its_key_beside_a_cause() {
+    let mut connection = Socket::matched(4, "nfs", 2049, Some(Reason::LinkFailed));
+    let why = message()
+        .bytes(cause::KIND, 3u32.to_ne_bytes())
+        .string(cause::TEXT, "silent");
+    let outer = message().bytes(nested(socket::CAUSE), attributes(why));
+    connection.cause = decode(outer, |outer| Cause::decode(outer, socket::CAUSE)).unwrap();
+    assert_eq!(
+        as_json(&connection),
+        json!({
+            "id": 4, "state": "established", "kernel": false, "remote_address": "192.0.2.1",
+            "remote_port": 2049, "transport": "tcp", "rule": "nfs", "cause": "heartbeat",
+            "reason": "link-failed", "reason_text": "in words",
+        })
+    );
+}
+
+#[test]
+fn an_on_tcp_event_gives_its_reason() {
+    let on_tcp = message()
+        .bytes(event::KIND, 7u32.to_ne_bytes())
+        .string(event::PEER, "oss")
+        .address(event::ADDRESS, ip("192.0.2.1"))
+        .bytes(event::TIME_NS, 0u64.to_ne_bytes())
+        .bytes(event::REASON, 12u32.to_ne_bytes())
+        .string(event::REASON_TEXT, "no rule");
+    let event = decode(on_tcp, Event::decode).unwrap();
+    assert!(event
+        .to_string()
+        .ends_with("] oss on-tcp at 192.0.2.1: no rule (refused)"));
+    assert_eq!(as_json(&event)["reason"], "refused");
 }

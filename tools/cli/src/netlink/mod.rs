@@ -32,6 +32,10 @@ pub enum NetlinkError {
     Attribute(&'static str),
     #[error("the list kept changing while it was read; try again")]
     Unsteady,
+    #[error(
+        "the loaded rdmasock module is too old for this; reboot, or unload it and load the new one"
+    )]
+    UnknownCommand,
 }
 
 impl NetlinkError {

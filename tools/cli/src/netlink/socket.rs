@@ -48,6 +48,8 @@ impl NetlinkSocket {
         // A socket that is connected to the kernel takes no answer from another process.
         socket.connect(&SocketAddr::new(0, 0))?;
         socket.set_ext_ack(true)?;
+        // An error would otherwise repeat the request, which can be longer than `DATAGRAM`.
+        socket.set_cap_ack(true)?;
         Ok(Self {
             socket,
             sequence: 0,

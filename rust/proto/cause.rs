@@ -180,6 +180,15 @@ impl Cause {
         }
     }
 
+    /// Whether the server that a link led to has died, has moved or has been given up.
+    pub fn loses_server(self) -> bool {
+        self.suspects_server()
+            || matches!(
+                self,
+                Self::Heartbeat | Self::Neighbour | Self::Replaced | Self::Failover | Self::Abort
+            )
+    }
+
     /// Whether a dead server could be behind this failure of one link.
     pub fn suspects_server(self) -> bool {
         matches!(

@@ -8,7 +8,9 @@
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]
 
+mod awaited;
 pub mod backoff;
+pub mod carry;
 pub mod cause;
 pub mod connection;
 pub mod dialect;

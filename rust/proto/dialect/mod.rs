@@ -20,7 +20,7 @@ use core::ops::{Deref, DerefMut};
 use native::NativeFlow;
 
 /// Which end of a link this is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     /// It sent the request.
     Connector,

@@ -83,9 +83,9 @@ impl<R: MemberList> PeerMachine<R> {
 
     fn start(&mut self, cx: &mut Cx<'_, R>, index: usize) {
         let member = &mut self.member_list.all_mut()[index];
-        let ip = (self.addresses.rotation(self.current))
-            .find(|ip| member.tried & self.addresses.bit(*ip) == 0)
-            .unwrap_or(self.current);
+        let untried = (self.addresses.rotation(self.current))
+            .find(|ip| member.tried & self.addresses.bit(*ip) == 0);
+        let ip = member.only.or(untried).unwrap_or(self.current);
         member.state = MemberState::Trying(Trying {
             ip,
             since: cx.now,
@@ -121,7 +121,10 @@ impl<R: MemberList> PeerMachine<R> {
         if cause == Cause::Declined && !core::mem::replace(&mut member.declined, true) {
             return self.pause(cx.now, index);
         }
-        let bit = self.addresses.bit(trying.ip);
+        let bit = match member.only {
+            Some(_) => self.addresses.all(),
+            None => self.addresses.bit(trying.ip),
+        };
         match cause.outcome() {
             // Heartbeats judge a server that has links; this may be one lost packet.
             Outcome::Silence if !self.has_link(trying.ip) => {

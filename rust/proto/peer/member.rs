@@ -114,6 +114,8 @@ pub struct Member<H> {
     pub(super) id: MemberId,
     pub(super) handle: H,
     pub(super) port: u16,
+    /// The one address that it may use, if no fallback will do.
+    pub(super) only: Option<IpAddr>,
     pub(super) state: MemberState,
     pub(super) command: Option<PeerCommand>,
     /// Its port is awaited, so it waits refusals out.

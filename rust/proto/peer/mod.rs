@@ -10,7 +10,6 @@
 mod address_states;
 mod addresses;
 mod attempts;
-mod awaited;
 mod failback;
 mod liveness;
 mod member;
@@ -21,12 +20,12 @@ pub use addresses::{AddressError, Addresses};
 pub use member::{Handle, Mac, Member, MemberId, MemberList, Path, PeerCommand};
 pub use name::Name;
 
+use crate::awaited::Awaited;
 use crate::backoff::{Backoff, Jitter};
 use crate::cause::{Cause, Ending};
 use crate::settings::{PeerSettings, Setting};
 use crate::time::{earliest, Duration, Time};
 use address_states::AddressStates;
-use awaited::Awaited;
 use core::net::IpAddr;
 use failback::Failback;
 use member::MemberState;
@@ -201,6 +200,7 @@ impl<R: MemberList> PeerMachine<R> {
             id,
             handle,
             port,
+            only: None,
             state: MemberState::Waiting(now),
             command: None,
             awaits_listener: self.awaited.contains(port),
@@ -210,6 +210,13 @@ impl<R: MemberList> PeerMachine<R> {
             backoff: Backoff::default(),
         };
         (self.member_list.push(member).then_some(id)).ok_or(JoinError::NoMemory)
+    }
+
+    /// Keeps a member that has just joined to `only` one address, if one is given.
+    pub fn confine(&mut self, id: MemberId, only: Option<IpAddr>) {
+        if let Some(member) = self.member(id) {
+            member.only = only;
+        }
     }
 
     /// Lets a member go, once it has no link left.

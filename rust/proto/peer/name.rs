@@ -39,6 +39,11 @@ impl Name {
         Self::format(address).unwrap_or(Self::EMPTY)
     }
 
+    /// The name `PREFIX-NUMBER`, for a short prefix.
+    pub fn numbered(prefix: &str, number: u64) -> Self {
+        Self::format(format_args!("{prefix}-{number}")).unwrap_or(Self::EMPTY)
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         let bytes = self.bytes.get(..self.len.into()).unwrap_or_default();

@@ -65,7 +65,7 @@ impl Violation {
     }
 }
 
-fn concatenate<const LEN: usize>(fields: &[&[u8]]) -> [u8; LEN] {
+pub(crate) fn concatenate<const LEN: usize>(fields: &[&[u8]]) -> [u8; LEN] {
     let mut bytes = [0; LEN];
     for (slot, byte) in bytes.iter_mut().zip(fields.iter().copied().flatten()) {
         *slot = *byte;

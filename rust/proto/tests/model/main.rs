@@ -6,6 +6,7 @@
 //! world around them: the callers, the device and the network.
 
 mod beegfs;
+mod carry;
 mod explore;
 mod native;
 mod peer;

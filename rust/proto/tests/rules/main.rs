@@ -2,6 +2,7 @@
 
 //! Property tests and examples for the rules that the module runs.
 
+mod carry;
 mod connection;
 mod flow;
 mod negotiation;

@@ -11,45 +11,45 @@ use crate::time::{Duration, Time};
 const MAX_PORTS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Awaited {
+pub(crate) struct Awaited {
     ports: [Option<u16>; MAX_PORTS],
     /// Since when the server has been there and refusing.
     refusing: Option<Time>,
 }
 
 impl Awaited {
-    pub(super) const NONE: Self = Self {
+    pub(crate) const NONE: Self = Self {
         ports: [None; MAX_PORTS],
         refusing: None,
     };
 
-    pub(super) fn contains(&self, port: u16) -> bool {
+    pub(crate) fn contains(&self, port: u16) -> bool {
         self.ports.contains(&Some(port))
     }
 
-    pub(super) fn insert(&mut self, port: u16) {
+    pub(crate) fn insert(&mut self, port: u16) {
         self.refusing = None;
         if !self.contains(port) {
             self.replace(None, Some(port));
         }
     }
 
-    pub(super) fn remove(&mut self, port: u16) {
+    pub(crate) fn remove(&mut self, port: u16) {
         self.replace(Some(port), None);
     }
 
     /// Notes that the server refuses an awaited port.
-    pub(super) fn refused(&mut self, now: Time) {
+    pub(crate) fn refused(&mut self, now: Time) {
         self.refusing.get_or_insert(now);
     }
 
     /// Notes that the server does not answer at all.
-    pub(super) fn silent(&mut self) {
+    pub(crate) fn silent(&mut self) {
         self.refusing = None;
     }
 
     /// Stops waiting for a service that has stayed away for `limit`.
-    pub(super) fn expire(&mut self, now: Time, limit: Duration) {
+    pub(crate) fn expire(&mut self, now: Time, limit: Duration) {
         if self.refusing.is_some_and(|since| now >= since + limit) {
             *self = Self::NONE;
         }

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rules of carrying: moving a TCP connection's segments from the wire to a link.
+//!
+//! TCP keeps the connection, and numbers and acknowledges every byte. So a segment may take either
+//! way at any moment, and one that a link loses is sent again. Nothing here can make a byte wrong.
+//! What it decides is which way is taken, and when a connection must be reset.
+//!
+//! - A [`Selection`] says which connections a rule is about.
+//! - Each of those has a [`Switch`] at each end.
+//! - A client keeps a [`ServerRecord`] of what each server can do.
+//! - A link starts with a [`Claim`] and its answer. [`Frame`]s follow.
+
+mod claim;
+mod firewall;
+mod frame;
+mod packet;
+mod reason;
+mod selection;
+mod server;
+mod switch;
+
+pub use claim::{Claim, Verdict};
+pub use firewall::{FirewallWatch, Passage};
+pub use frame::{Frame, FrameReader, Piece, SegmentHead};
+pub use packet::{Endpoints, Incoming, SegmentKind, TcpHeader};
+pub use reason::Reason;
+pub use selection::{Network, Ports, Selection};
+pub use server::{Advice, Search, ServerRecord};
+pub use switch::{LinkEnd, LinkOrder, Switch};
+
+/// The RDMA port at which a server takes claims. Only a privileged program could take its place.
+pub const SERVICE_PORT: u16 = 259;

@@ -1,0 +1,388 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which way the segments of one end of a connection go.
+//!
+//! ```text
+//! on TCP ─► Claiming ─► Carrying ─► Draining ─► on TCP
+//! ```
+//!
+//! Only a client is ever `Claiming`. An end that leaves ends its direction of the link's stream,
+//! and takes segments from the link until the other end has done the same.
+
+use super::{Incoming, Reason, SegmentKind};
+use crate::dialect::Side;
+use crate::time::{earliest, Duration, Time};
+
+/// A connection that ends sooner than this, and moves little, would not repay its link.
+const NEW_FOR: Duration = Duration::from_millis(250);
+/// How long a link may take to be made and claimed, and to drain.
+const LINK_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a connection that must be carried may wait for that. The server waits longer, so that
+/// the client, which knows the reason, is the one to give up.
+const CLIENT_GRACE: Duration = Duration::from_secs(3);
+const SERVER_GRACE: Duration = Duration::from_secs(5);
+/// The pauses between one connection's links.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LAST_PAUSE: Duration = Duration::from_secs(60);
+/// A link that has carried for this long was no part of a series of failures.
+const PROVEN_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum LinkUse {
+    /// With a deadline.
+    Claiming(Time),
+    /// Since this time.
+    Carrying(Time),
+    /// With a deadline.
+    Draining(Time),
+}
+
+/// Whether the connection is to be reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Doom {
+    Spared,
+    Due,
+    Taken,
+}
+
+/// What whoever drives a link is to do with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LinkOrder {
+    /// Send the claim, and wait for the answer.
+    Claim,
+    /// Move segments both ways.
+    Carry,
+    /// The same, but end our direction once [`Switch::feeds`] gives it no more.
+    Drain,
+    /// Close it at once.
+    Drop,
+}
+
+/// Why a link is no longer of use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LinkEnd {
+    /// TCP goes on.
+    Fallback(Reason),
+    /// The server has died or moved. Only a client judges that.
+    ServerLost,
+    /// A firewall at either end blocks the connection.
+    Blocked,
+}
+
+/// One end of a connection that a rule matches. See [the module](self).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Switch {
+    side: Side,
+    /// Whether the rule forbids TCP. There is no value once no rule matches.
+    required: Option<bool>,
+    /// The link, with the number that its driver gave it.
+    link: Option<(u64, LinkUse)>,
+    reason: Reason,
+    /// What this node knows that keeps the connection on TCP.
+    obstacle: Option<Reason>,
+    /// Since when it has been established and not carried.
+    since: Time,
+    /// No link is to be begun before this.
+    not_before: Time,
+    pause: Duration,
+    closed: bool,
+    doom: Doom,
+}
+
+/// What TCP, the rules and the network say.
+impl Switch {
+    /// An end whose TCP handshake has yet to end.
+    pub fn new(side: Side, required: bool) -> Self {
+        Self {
+            side,
+            required: Some(required),
+            link: None,
+            reason: Reason::Connecting,
+            obstacle: None,
+            since: Time::default(),
+            not_before: Time::default(),
+            pause: Duration::ZERO,
+            closed: false,
+            doom: Doom::Spared,
+        }
+    }
+
+    /// TCP's handshake has ended.
+    pub fn handle_established(&mut self, now: Time) {
+        if self.reason == Reason::Connecting {
+            self.reason = match self.side {
+                Side::Connector => Reason::New,
+                Side::Acceptor => Reason::Unclaimed,
+            };
+            self.since = now;
+            self.not_before = now
+                + if self.is_required() {
+                    Duration::ZERO
+                } else {
+                    NEW_FOR
+                };
+        }
+    }
+
+    /// The connection is worth a link, however new. Returns whether that is news.
+    pub fn handle_worthy(&mut self) -> bool {
+        self.reason == Reason::New && core::mem::take(&mut self.not_before) != Time::default()
+    }
+
+    /// This node has found what must keep the connection on TCP for good. Returns whether it is the
+    /// first such thing.
+    pub fn handle_obstacle(&mut self, now: Time, obstacle: Reason) -> bool {
+        self.leave(now, obstacle);
+        let first = self.obstacle.is_none();
+        self.obstacle.get_or_insert(obstacle);
+        first
+    }
+
+    /// The rules have changed. Those that match require a link or do not, or there are none.
+    pub fn handle_rules(&mut self, now: Time, required: Option<bool>) {
+        if self.required.is_some() && core::mem::replace(&mut self.required, required) != required {
+            (self.since, self.not_before) = (now, now);
+        }
+        if required.is_none() {
+            self.leave(now, Reason::Ended);
+        }
+    }
+
+    /// TCP has closed the connection. Its reset may still follow, and must not overtake the data.
+    pub fn handle_closed(&mut self) {
+        self.closed = true;
+        self.link
+            .take_if(|(_, usage)| matches!(usage, LinkUse::Claiming(_)));
+    }
+
+    /// Goes back to TCP in good order, if there is a link.
+    pub fn leave(&mut self, now: Time, reason: Reason) {
+        match &mut self.link {
+            Some((id, LinkUse::Claiming(_))) => {
+                let id = *id;
+                self.handle_link_end(now, id, LinkEnd::Fallback(reason));
+            }
+            Some((_, usage @ LinkUse::Carrying(_))) => {
+                let carried = core::mem::replace(usage, LinkUse::Draining(now + LINK_TIMEOUT));
+                self.fall_back(now, carried, reason);
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether a segment that is being sent is to be queued for the link, and kept off the wire.
+    pub fn diverts(&self, kind: SegmentKind) -> bool {
+        match kind {
+            SegmentKind::Syn => false,
+            SegmentKind::Reset => self.is_carried(),
+            _ if self.closed => false,
+            SegmentKind::Ack => self.is_carried(),
+            SegmentKind::Data => self.is_carried() || self.is_required(),
+        }
+    }
+
+    /// Whether the link `id` may take queued segments. One that is being left takes only those of a
+    /// closed connection, which TCP would not send again.
+    pub fn feeds(&self, id: u64) -> bool {
+        match self.link {
+            Some((ours, LinkUse::Carrying(_))) => ours == id,
+            Some((ours, LinkUse::Draining(_))) => ours == id && self.closed,
+            _ => false,
+        }
+    }
+
+    /// Whether queued segments still have a use. If not they must be freed at once, since TCP does not
+    /// send again what it finds still queued.
+    pub fn keeps_queue(&self) -> bool {
+        self.link.is_some_and(|(id, _)| self.feeds(id)) || self.guards_input()
+    }
+
+    /// Whether a packet that arrives is to be dropped, because its data may have come by TCP.
+    pub fn refuses(&self, incoming: Incoming) -> bool {
+        incoming == Incoming::Segment(SegmentKind::Data) && self.guards_input()
+    }
+
+    /// Whether [`Self::refuses`] can say yes.
+    pub fn guards_input(&self) -> bool {
+        self.is_required() && !self.closed && !self.is_carried()
+    }
+
+    /// Gives the connection up, if it must be carried and has waited too long for that.
+    pub fn handle_timeout(&mut self, now: Time) {
+        if self
+            .reset_deadline()
+            .is_some_and(|deadline| deadline <= now)
+        {
+            self.doom = Doom::Due;
+        }
+    }
+
+    /// Says once that the connection must be reset.
+    pub fn take_doom(&mut self) -> bool {
+        let due = self.doom == Doom::Due;
+        if due {
+            self.doom = Doom::Taken;
+        }
+        due && !self.closed
+    }
+
+    /// When [`Self::handle_timeout`] is due, or [`Self::wants_link`] will come true.
+    pub fn poll_timeout(&self, now: Time) -> Option<Time> {
+        let link = Some(self.not_before).filter(|at| now < *at && self.wants_link(*at));
+        earliest([link, self.reset_deadline()])
+    }
+
+    fn reset_deadline(&self) -> Option<Time> {
+        let grace = match (self.link, self.side) {
+            _ if !self.guards_input() || self.is_connecting() || self.doom != Doom::Spared => {
+                return None
+            }
+            _ if self.obstacle.is_some() => Duration::ZERO,
+            // The link has a deadline of its own.
+            (Some((_, LinkUse::Claiming(_))), _) => return None,
+            (_, Side::Connector) => CLIENT_GRACE,
+            (_, Side::Acceptor) => SERVER_GRACE,
+        };
+        Some(self.since + grace)
+    }
+}
+
+/// The link.
+impl Switch {
+    /// Whether a client is to begin a link now.
+    pub fn wants_link(&self, now: Time) -> bool {
+        self.side == Side::Connector
+            && self.link.is_none()
+            && self.is_eligible()
+            && self.not_before <= now
+    }
+
+    /// The link that is wanted cannot be begun yet.
+    pub fn defer(&mut self, reason: Reason) {
+        self.reason = reason;
+    }
+
+    /// A client has begun the link `id`. What kept the last from being made stands until then.
+    pub fn handle_link_begun(&mut self, now: Time, id: u64) {
+        if !self.is_eligible() {
+            return;
+        }
+        self.link = Some((id, LinkUse::Claiming(now + LINK_TIMEOUT)));
+        if !self.reason.is_fallback() {
+            self.reason = Reason::Linking;
+        }
+    }
+
+    /// The other end has proved itself on the link `id`. Returns whether that is now to carry the
+    /// connection. At a server it takes the place of any other, which its client must have lost.
+    pub fn handle_proven(&mut self, now: Time, id: u64) -> bool {
+        let expected = matches!(self.link, Some((ours, LinkUse::Claiming(_))) if ours == id);
+        let carries = self.is_eligible() && (expected || self.side == Side::Acceptor);
+        if carries {
+            self.link = Some((id, LinkUse::Carrying(now)));
+        }
+        carries
+    }
+
+    /// What to do with the link `id`.
+    pub fn order(&self, now: Time, id: u64) -> LinkOrder {
+        match self.link.filter(|(ours, _)| *ours == id) {
+            Some((_, LinkUse::Claiming(deadline))) if now < deadline => LinkOrder::Claim,
+            Some((_, LinkUse::Carrying(_))) => LinkOrder::Carry,
+            Some((_, LinkUse::Draining(deadline))) if now < deadline => LinkOrder::Drain,
+            _ => LinkOrder::Drop,
+        }
+    }
+
+    /// When [`Self::order`] becomes [`LinkOrder::Drop`].
+    pub fn link_deadline(&self) -> Option<Time> {
+        match self.link?.1 {
+            LinkUse::Claiming(deadline) | LinkUse::Draining(deadline) => Some(deadline),
+            LinkUse::Carrying(_) => None,
+        }
+    }
+
+    /// The link `id` has ended, or has been dropped.
+    pub fn handle_link_end(&mut self, now: Time, id: u64, end: LinkEnd) {
+        match (self.link.take_if(|(ours, _)| *ours == id), end) {
+            // After we have left, the connection no longer depends on the link.
+            (None | Some((_, LinkUse::Draining(_))), _) => {}
+            (Some((_, usage)), LinkEnd::Fallback(reason)) => self.fall_back(now, usage, reason),
+            (Some((_, LinkUse::Carrying(_))), _) => {
+                (self.doom, self.reason) = (Doom::Due, Reason::LinkFailed);
+            }
+            (Some((_, usage)), _) => self.fall_back(now, usage, Reason::LinkFailed),
+        }
+    }
+
+    fn fall_back(&mut self, now: Time, usage: LinkUse, reason: Reason) {
+        if let LinkUse::Carrying(since) = usage {
+            self.since = now;
+            if now - since >= PROVEN_AFTER {
+                self.pause = Duration::ZERO;
+            }
+        }
+        // A server that is given a rule must be found soon.
+        let longest = match reason {
+            Reason::Refused | Reason::Linking => LAST_PAUSE / 16,
+            _ => LAST_PAUSE,
+        };
+        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, longest);
+        self.not_before = now + self.pause;
+        self.reason = reason;
+    }
+
+    fn is_eligible(&self) -> bool {
+        !self.is_over()
+            && self.doom == Doom::Spared
+            && self.obstacle.is_none()
+            && self.reason != Reason::Connecting
+    }
+}
+
+/// Questions.
+impl Switch {
+    /// Which end this is.
+    pub fn side(&self) -> Side {
+        self.side
+    }
+
+    /// Whether segments go to a link.
+    pub fn is_carried(&self) -> bool {
+        matches!(self.link, Some((_, LinkUse::Carrying(_))))
+    }
+
+    /// Why they do not, if they do not.
+    pub fn reason(&self) -> Option<Reason> {
+        match self.is_over() {
+            _ if self.is_carried() => None,
+            true => Some(Reason::Ended),
+            false => Some(self.tcp_reason()),
+        }
+    }
+
+    /// Why it was last on TCP, whatever has happened since.
+    pub fn tcp_reason(&self) -> Reason {
+        self.obstacle.unwrap_or(self.reason)
+    }
+
+    /// Whether TCP's handshake is under way.
+    pub fn is_connecting(&self) -> bool {
+        self.reason == Reason::Connecting && !self.is_over()
+    }
+
+    /// Whether TCP has closed the connection.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Whether it will never have another link.
+    pub fn is_over(&self) -> bool {
+        self.closed || self.required.is_none()
+    }
+
+    /// Whether its data must not go by TCP. A loopback connection has nothing to fall back from.
+    pub fn is_required(&self) -> bool {
+        self.required == Some(true) && self.obstacle != Some(Reason::Local)
+    }
+}

@@ -66,6 +66,34 @@ enum { RSK_MSG_SPLICE_PAGES = 0 };
 #define iov_iter_extract_pages(...) (-EOPNOTSUPP)
 #endif
 
+#ifdef HAVE_NETNS_TCP_HASHINFO
+#define rsk_tcp_hashinfo(net) ((net)->ipv4.tcp_death_row.hashinfo)
+#else
+#define rsk_tcp_hashinfo(net) (&tcp_hashinfo)
+#endif
+
+#ifdef CONFIG_TCP_MD5SIG
+#define rsk_tcp_md5sig(sk) rcu_access_pointer(tcp_sk(sk)->md5sig_info)
+#else
+#define rsk_tcp_md5sig(sk) NULL
+#endif
+
+#ifdef CONFIG_TCP_AO
+#define rsk_tcp_ao(sk) rcu_access_pointer(tcp_sk(sk)->ao_info)
+#else
+#define rsk_tcp_ao(sk) NULL
+#endif
+
+#ifdef CONFIG_SOCK_VALIDATE_XMIT
+#define rsk_sk_validator(sk) READ_ONCE((sk)->sk_validate_xmit_skb)
+#else
+#define rsk_sk_validator(sk) NULL
+#endif
+
+#if !defined(CONFIG_NETFILTER) || !defined(CONFIG_TRACEPOINTS)
+#error "rdmasock needs a kernel with CONFIG_NETFILTER and CONFIG_TRACEPOINTS"
+#endif
+
 #ifdef HAVE_TRACE_MISC
 #define RSK_RDMA_TRACE_HEADER <trace/misc/rdma.h>
 #else

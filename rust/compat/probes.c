@@ -89,6 +89,12 @@ void *call = timer_shutdown_sync;
 struct netlink_ext_ack ack = { .miss_type = 1 };
 #endif
 
+/* 6.1 */
+#ifdef PROBE_NETNS_TCP_HASHINFO
+#include <net/tcp.h>
+int offset = offsetof(struct netns_ipv4, tcp_death_row.hashinfo);
+#endif
+
 /* 6.0 */
 #ifdef PROBE_USER_BACKED_ITER
 #include <linux/uio.h>

@@ -8,7 +8,10 @@
 
 #include <linux/kthread.h>
 #include <linux/memcontrol.h>
+#include <linux/netfilter.h>
 #include <linux/sched/mm.h>
+#include <linux/siphash.h>
+#include <linux/tracepoint.h>
 #include <net/arp.h>
 #include <net/genetlink.h>
 #include <net/ipv6.h>
@@ -17,6 +20,7 @@
 #include <net/route.h>
 #include <net/sch_generic.h>
 #include <net/sock.h>
+#include <net/tcp.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
 #include <rdma/rdma_cm.h>
@@ -35,6 +39,7 @@
 #endif
 
 #include "net.h"
+#include "tcp.h"
 #include "rdma.h"
 
 void rsk_trace_transition(u64 socket, u64 epoch, u32 from, u32 to);

@@ -53,12 +53,20 @@ RSK_NET(pid_t rsk_pid_vnr(struct pid *pid), return pid_vnr(pid))
 RSK_NET(uid_t rsk_uid_in_current_ns(uid_t uid),
 	return from_kuid_munged(current_user_ns(), KUIDT_INIT(uid)))
 RSK_NET(uid_t rsk_current_uid(void), return __kuid_val(current_uid()))
+RSK_NET(struct pid *rsk_task_tgid(struct task_struct *task), return task_tgid(task))
+RSK_NET(struct pid *rsk_current_tgid(void), return task_tgid(current))
+RSK_NET(void rsk_get_pid(struct pid *pid), get_pid(pid))
+RSK_NET(bool rsk_pid_has_process(struct pid *pid), return pid_has_task(pid, PIDTYPE_TGID))
+RSK_NET(bool rsk_in_task(void), return in_task())
+RSK_NET(void rsk_cond_resched(void), cond_resched())
 RSK_NET(bool rsk_irqs_disabled(void), return irqs_disabled())
 RSK_NET(void rsk_local_bh_disable(void), local_bh_disable())
 RSK_NET(void rsk_local_bh_enable(void), local_bh_enable())
 
 /* Modules */
 RSK_NET(void rsk_module_get(struct module *module), __module_get(module))
+RSK_NET(bool rsk_try_get_this_module(void), return try_module_get(THIS_MODULE))
+RSK_NET(void rsk_put_this_module(void), module_put(THIS_MODULE))
 /* A module that is being loaded holds one reference of its own. */
 RSK_NET(bool rsk_module_has_users(struct module *module),
 	return module_refcount(module) > (module->state == MODULE_STATE_COMING))
@@ -66,6 +74,13 @@ RSK_NET(bool rsk_module_has_users(struct module *module),
 /* Security */
 RSK_NET(void rsk_security_sk_clone(const struct sock *sk, struct sock *newsk),
 	security_sk_clone(sk, newsk))
+
+RSK_NET(u64 rsk_siphash_1u64(u64 value, u64 key0, u64 key1),
+	return siphash_1u64(value, &(siphash_key_t){ { key0, key1 } }))
+
+/* Tracepoints */
+RSK_NET(const char *rsk_tracepoint_name(const struct tracepoint *point), return point->name)
+RSK_NET(void rsk_tracepoint_synchronize_unregister(void), tracepoint_synchronize_unregister())
 
 /* Copies */
 RSK_NET(bool rsk_user_backed_iter(const struct iov_iter *iter), return user_backed_iter(iter))
@@ -85,6 +100,7 @@ RSK_NET(void rsk_put_page(struct page *page), put_page(page))
 /* Sockets */
 RSK_NET(struct net *rsk_sock_net(const struct sock *sk), return sock_net(sk))
 RSK_NET(void rsk_sock_hold(struct sock *sk), sock_hold(sk))
+RSK_NET(bool rsk_sock_try_hold(struct sock *sk), return refcount_inc_not_zero(&sk->sk_refcnt))
 RSK_NET(void rsk_sock_put(struct sock *sk), sock_put(sk))
 RSK_NET(void rsk_bh_lock_sock(struct sock *sk), bh_lock_sock(sk))
 RSK_NET(void rsk_bh_unlock_sock(struct sock *sk), bh_unlock_sock(sk))

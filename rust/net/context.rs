@@ -22,6 +22,24 @@ pub fn random() -> u64 {
     unsafe { sys::get_random_u64() }
 }
 
+/// SipHash-2-4 of `value`, as eight little-endian bytes.
+pub fn siphash(value: u64, key: [u64; 2]) -> u64 {
+    // SAFETY: It takes no pointer, and any context may call it.
+    unsafe { sys::rsk_siphash_1u64(value, key[0], key[1]) }
+}
+
+/// Whether this is the current task's own doing, and not that of an interrupt.
+pub fn in_task() -> bool {
+    // SAFETY: It only reads this CPU's preemption count.
+    unsafe { sys::rsk_in_task() }
+}
+
+/// A user of the kernel's numbering, as the caller numbers users.
+pub fn visible_uid(kernel_uid: u32) -> u32 {
+    // SAFETY: Any value is accepted.
+    unsafe { sys::rsk_uid_in_current_ns(kernel_uid) }
+}
+
 /// Whether a message that a user can provoke may be logged now.
 pub fn may_log() -> bool {
     // SAFETY: It takes no pointer, and any context may call it.
@@ -95,8 +113,7 @@ impl Process {
 
     /// Its user, as the caller numbers users.
     pub fn uid(&self) -> u32 {
-        // SAFETY: Any value is accepted.
-        unsafe { sys::rsk_uid_in_current_ns(self.uid) }
+        visible_uid(self.uid)
     }
 
     /// Its number as the caller sees it, or zero if the caller cannot see it.

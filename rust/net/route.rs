@@ -9,9 +9,48 @@ use core::ptr::{null, null_mut};
 use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 
+/// What a route does with its packets.
+#[derive(Clone, Copy)]
+pub struct Egress {
+    /// The index of the interface by which they leave.
+    pub interface: u32,
+    /// IPsec transforms them.
+    pub ipsec: bool,
+    /// The route itself puts them in a tunnel.
+    pub encapsulated: bool,
+}
+
+impl Egress {
+    /// # Safety
+    ///
+    /// `route` is null, or is valid in the caller's RCU section.
+    pub(crate) unsafe fn of(route: *const sys::dst_entry) -> Option<Self> {
+        // SAFETY: The caller guarantees the route, and RCU keeps its device.
+        (!route.is_null()).then(|| unsafe {
+            Self {
+                interface: sys::rsk_dst_ifindex(route).unsigned_abs(),
+                ipsec: sys::rsk_dst_has_xfrm(route),
+                encapsulated: sys::rsk_dst_has_lwtstate(route),
+            }
+        })
+    }
+}
+
 /// The address that packets to `destination` would come from. A non-zero
 /// `interface` is the one that they must leave by.
 pub fn source(net: &Net, destination: IpAddr, interface: u32) -> Result<IpAddr> {
+    let (route, source) = look_up(net, destination, interface)?;
+    // SAFETY: The lookup gave us this reference.
+    unsafe { sys::dst_release(route) };
+    Ok(source)
+}
+
+/// A reference to the route for `destination`, and the address that packets would come from.
+pub(crate) fn look_up(
+    net: &Net,
+    destination: IpAddr,
+    interface: u32,
+) -> Result<(*mut sys::dst_entry, IpAddr)> {
     check_family(destination)?;
     let common = sys::flowi_common {
         flowic_oif: interface as i32,
@@ -44,9 +83,8 @@ pub fn source(net: &Net, destination: IpAddr, interface: u32) -> Result<IpAddr> 
             (route, from_in6(&flow.saddr))
         }
     };
-    // SAFETY: Both lookups return a reference to a route that starts with a `dst_entry`.
-    unsafe { sys::dst_release(from_err_ptr(route)?) };
-    Ok(source)
+    // A route of either family starts with a `dst_entry`.
+    Ok((from_err_ptr(route)?, source))
 }
 
 /// Whether `ip` is one of the namespace's own addresses.

@@ -20,6 +20,8 @@ use kernel::prelude::*;
 /// What an attribute of a request must be. The core enforces it, strictly.
 #[derive(Clone, Copy)]
 pub enum Rule {
+    /// Present or absent, with no value.
+    Flag,
     /// One byte.
     U8,
     /// Two bytes.

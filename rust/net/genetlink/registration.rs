@@ -30,6 +30,7 @@ impl Policy {
             }
             let raw = &mut rules[*id as usize];
             raw.type_ = match *rule {
+                Rule::Flag => sys::NLA_FLAG,
                 Rule::U8 => sys::NLA_U8,
                 Rule::U16 => sys::NLA_U16,
                 Rule::U32(min, max) => {

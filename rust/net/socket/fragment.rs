@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Bytes that stay in a sender's own page, with `MSG_SPLICE_PAGES`.
+//! Bytes that are passed on in their own page, with no copy.
 
 use core::ptr::NonNull;
 
-/// Part of one page. Its owner may still write to it, so it is never a slice.
+/// Part of one page, which may be a compound one. Its owner may still write to it, so it is never a slice.
 ///
 /// # Examples
 ///
@@ -30,7 +30,7 @@ impl Fragment {
     /// # Safety
     ///
     /// `page` is alive, and has `size` bytes at `offset`, at least one.
-    pub(crate) unsafe fn hold(page: *mut sys::page, offset: usize, size: usize) -> Option<Self> {
+    pub unsafe fn hold(page: *mut sys::page, offset: usize, size: usize) -> Option<Self> {
         // SAFETY: The caller guarantees that the page is alive and holds these bytes.
         // INVARIANT: This takes the reference.
         unsafe {
@@ -40,6 +40,14 @@ impl Fragment {
             let start = start.add(offset);
             Some(Self { page, start, size })
         }
+    }
+
+    /// The page, with this value's reference, and the offset in it.
+    pub(crate) fn into_raw(self) -> (*mut sys::page, usize) {
+        let this = core::mem::ManuallyDrop::new(self);
+        // SAFETY: Our reference keeps the page.
+        let base = unsafe { sys::rsk_page_address(this.page.as_ptr()) };
+        (this.page.as_ptr(), this.start.addr().get() - base.addr())
     }
 
     /// The first byte.

@@ -81,7 +81,7 @@ impl Sock {
     /// # Safety
     ///
     /// `sk` is initialised, and the caller holds a reference for `'a`.
-    pub(super) unsafe fn from_raw<'a>(sk: *mut sys::sock) -> &'a Self {
+    pub(crate) unsafe fn from_raw<'a>(sk: *mut sys::sock) -> &'a Self {
         // SAFETY: The type is transparent, and the caller guarantees its invariant.
         unsafe { &*sk.cast() }
     }

@@ -124,6 +124,12 @@ impl<K: Ord, V> RBTree<K, V> {
         unsafe { self.node(self.find(key)?.as_ptr()) }.map(|node| &node.value)
     }
 
+    /// The same, to change.
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        // SAFETY: `find` gives a node of this tree, which is borrowed exclusively.
+        Some(unsafe { &mut (*self.find(key)?.cast::<Node<K, V>>().as_ptr()).value })
+    }
+
     /// Takes the value for `key`.
     pub fn remove(&mut self, key: &K) -> Option<V> {
         let links = self.find(key)?;

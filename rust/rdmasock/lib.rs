@@ -8,7 +8,7 @@
 //! # Order of reading
 //!
 //! Each of these modules uses only those before it: `link`, `probe`, `peer`, `stream`, `socket`,
-//! `netlink`.
+//! `carry`, `netlink`. `carry` has locks of its own, which its first page gives.
 //!
 //! # Locks
 //!
@@ -30,6 +30,7 @@
 #![forbid(unsafe_code)]
 
 pub mod api;
+mod carry;
 mod clock;
 mod dialect;
 mod event;
@@ -99,11 +100,12 @@ struct Rdmasock {
     _protocol: knet::socket::ProtocolRegistration,
     _reboot: notifier::RebootRegistration,
     _netlink: genetlink::FamilyRegistration,
+    _carry: carry::CarryRegistration,
     _notifier: notifier::NotifierRegistration,
     _sockets: PerNetRegistration,
     _peers: PerNetRegistration,
     _completion_queues: rdma::CqPoolRegistration,
-    _queues: [work::OpenWorkQueue; 2],
+    _queues: [work::OpenWorkQueue; 3],
 }
 
 impl Drop for Rdmasock {
@@ -121,6 +123,7 @@ impl kernel::Module for Rdmasock {
         let _peers = Registry::<peer::Peers>::register()?;
         let _sockets = Registry::<socket::SocketList>::register()?;
         let _notifier = notifier::NotifierRegistration::new::<peer::NetNotifier>()?;
+        let _carry = carry::CarryRegistration::new()?;
         let _netlink = netlink::register(module)?;
         let _reboot = notifier::RebootRegistration::new::<orphans::DrainAtReboot>()?;
         let protocol = params::protocol();
@@ -132,6 +135,7 @@ impl kernel::Module for Rdmasock {
             )?,
             _reboot,
             _netlink,
+            _carry,
             _notifier,
             _sockets,
             _peers,

@@ -83,6 +83,15 @@ pub(crate) fn memory_limit(client: SocketAddr, port: u16, limit: &str) {
     }
 }
 
+/// A server cannot listen for the links that would carry its connections.
+pub(crate) fn no_service(error: Error) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        let port = proto::carry::SERVICE_PORT;
+        pr_warn!("no connection to this node can be carried: listening at RDMA port {port} gives {error:?}\n");
+    }
+}
+
 /// The link of a closed socket has failed before `bytes` were acknowledged. No caller is
 /// left to get the error.
 pub(crate) fn data_dropped(bytes: usize, remote: SocketAddr, cause: Cause) {

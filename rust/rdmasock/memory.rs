@@ -9,6 +9,7 @@
 
 use crate::params;
 use core::ops::RangeInclusive;
+use kernel::alloc::Flags;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
@@ -31,7 +32,7 @@ static LISTENERS: Atomic<usize> = Atomic::new(0);
 enum Account {
     /// That of one unprivileged user.
     User(&'static Atomic<usize>),
-    /// That of all the connections which privileged listeners have taken.
+    /// That of all the connections which privileged listeners have taken, or rules carry.
     Listeners,
     Unlimited,
 }
@@ -63,7 +64,7 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
-    pub(crate) fn current(kernel: bool) -> Result<Arc<Self>> {
+    pub(crate) fn current(kernel: bool, flags: Flags) -> Result<Arc<Self>> {
         let process = Process::current();
         let limited = !kernel && !context::may_pin_memory();
         let owner = Self {
@@ -74,7 +75,7 @@ impl Owner {
             process,
             kernel,
         };
-        Ok(Arc::new(owner, GFP_KERNEL_ACCOUNT)?)
+        Ok(Arc::new(owner, flags)?)
     }
 
     /// Runs `f` on this owner's account. It may be needed to write pages back,
@@ -100,7 +101,7 @@ impl SocketMemory {
         Self::with_account(owner.account, owner)
     }
 
-    /// For a connection that a listener of `owner` has taken.
+    /// For a connection that a listener of `owner` has taken, or that is carried for it.
     pub(crate) fn accepted(owner: Arc<Owner>) -> Result<Arc<Self>> {
         match owner.account {
             Account::Unlimited => Self::with_account(Account::Listeners, owner),

@@ -213,7 +213,7 @@ definitions:
         doc: Its client has not asked for a link.
       -
         name: local
-        doc: Both ends are on this node.
+        doc: The address is a loopback one.
       -
         name: signed
         doc: It uses TCP-MD5 or TCP-AO.
@@ -229,6 +229,9 @@ definitions:
       -
         name: ip-options
         doc: It has IP options, such as a security label.
+      -
+        name: offloaded
+        doc: The network adapter encrypts it.
       -
         name: no-device
         doc: No RDMA device here serves its route.

@@ -96,12 +96,13 @@ enum rdmasock_reason {
 	RDMASOCK_REASON_NEW,		/* it may end within moments */
 	RDMASOCK_REASON_LINKING,	/* its link is being made */
 	RDMASOCK_REASON_UNCLAIMED,	/* its client has not asked for a link */
-	RDMASOCK_REASON_LOCAL,		/* both ends are on this node */
+	RDMASOCK_REASON_LOCAL,		/* a loopback address */
 	RDMASOCK_REASON_SIGNED,		/* TCP-MD5 or TCP-AO */
 	RDMASOCK_REASON_IPSEC,
 	RDMASOCK_REASON_TRANSLATED,	/* by NAT */
 	RDMASOCK_REASON_TUNNELLED,	/* or routed past the RDMA interface */
 	RDMASOCK_REASON_IP_OPTIONS,	/* such as a security label */
+	RDMASOCK_REASON_OFFLOADED,	/* the adapter encrypts it */
 	RDMASOCK_REASON_NO_DEVICE,	/* no RDMA device here serves its route */
 	RDMASOCK_REASON_UNREACHABLE,	/* the server does not answer over RDMA */
 	RDMASOCK_REASON_REFUSED,	/* the server has no rdmasock, or no rule */
@@ -260,10 +261,10 @@ enum {
 	RDMASOCK_CMD_PING,		/* do, global CAP_NET_ADMIN */
 	RDMASOCK_CMD_EVENT,		/* multicast */
 	RDMASOCK_CMD_CARRY_ADD,		/* do, CAP_NET_ADMIN */
-	RDMASOCK_CMD_CARRY_SET,		/* do, CAP_NET_ADMIN; replaces the whole rule */
+	RDMASOCK_CMD_CARRY_SET,		/* do, CAP_NET_ADMIN */
 	RDMASOCK_CMD_CARRY_DEL,		/* do, CAP_NET_ADMIN */
 	RDMASOCK_CMD_CARRY_GET,		/* dump */
-	RDMASOCK_CMD_CARRY_RUN,		/* do: a rule for the caller and its descendants */
+	RDMASOCK_CMD_CARRY_RUN,		/* do */
 
 	__RDMASOCK_CMD_MAX,
 	RDMASOCK_CMD_MAX = (__RDMASOCK_CMD_MAX - 1)

@@ -2,12 +2,14 @@
 
 //! A link: one CM id, its queue pair and its receives. It is never repaired.
 
+mod binding;
 mod handshake;
 mod owner;
 mod route;
 
+pub(crate) use binding::{Binding, REBIND_INTERVAL};
 pub(crate) use handshake::{parameters, Handshake};
-pub(crate) use owner::{CountedLink, LinkOwner};
+pub(crate) use owner::{new_socket_id, CountedLink, LinkOwner};
 pub(crate) use route::Route;
 
 use crate::memory::{ChargedBuffer, MemoryCharge};
@@ -65,7 +67,14 @@ impl Link {
         let mut chain = qp.begin_chain();
         while chain.queue().can_post() {
             let offset = connection.sent().posted;
-            let gatherable = chain.queue().gatherable(bytes, offset);
+            // Finding the bytes takes long, so it is done only if they may be sent.
+            let may_send = connection.sent().unsent() > 0
+                && connection.credits().is_some_and(|(ours, _)| ours > 0);
+            let gatherable = if may_send {
+                chain.queue().gatherable(bytes, offset)
+            } else {
+                0
+            };
             match connection.poll_transmit(gatherable, orders.clone()) {
                 Some(Transmit::Send {
                     header,

@@ -8,6 +8,12 @@ use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed};
 use kernel::sync::Arc;
 use knet::work::DelayedWork;
 
+/// An id that is greater than any before it.
+pub(crate) fn new_socket_id() -> u64 {
+    static LAST_ID: Atomic<u64> = Atomic::new(0);
+    LAST_ID.fetch_add(1, Relaxed) + 1
+}
+
 pub(crate) struct LinkOwner {
     /// The socket's id, in netlink and in tracepoints.
     pub(crate) id: u64,
@@ -20,10 +26,8 @@ pub(crate) struct LinkOwner {
 
 impl LinkOwner {
     pub(crate) fn new(memory: Arc<SocketMemory>, work: Arc<DelayedWork>) -> Result<Arc<Self>> {
-        static LAST_ID: Atomic<u64> = Atomic::new(0);
-
         let owner = Self {
-            id: LAST_ID.fetch_add(1, Relaxed) + 1,
+            id: new_socket_id(),
             memory,
             work,
             links: Atomic::new(0),

@@ -5,14 +5,17 @@
 
 mod peers;
 mod ping;
+mod rules;
 mod sockets;
 
+use crate::carry::{Carry, Counter};
 use crate::event::CHANNEL;
 use crate::params;
 use core::net::IpAddr;
 use kernel::prelude::*;
-use knet::genetlink::{Access, Attribute, Command, Failure, Family};
+use knet::genetlink::{Access, Attribute, Command, Dump, Failure, Family};
 use knet::genetlink::{FamilyRegistration, Handler, Request, Rule};
+use proto::peer::Name;
 
 const ADDRESS: Rule = Rule::Binary(4, 16);
 
@@ -30,6 +33,16 @@ const fn change(id: u32, policy: &'static [(u32, Rule)], run: Handler) -> Comman
     Command {
         access: Access::NamespaceAdmin,
         ..query(id, policy, run)
+    }
+}
+
+const fn listing(id: u32, dump: fn(&mut Dump<'_>) -> Result) -> Command {
+    Command {
+        id,
+        access: Access::Anyone,
+        policy: &[],
+        run: None,
+        dump: Some(dump),
     }
 }
 
@@ -55,18 +68,17 @@ impl Family for NetlinkFamily {
         ),
         change(sys::RDMASOCK_CMD_PEER_ABORT, peers::NAME, peers::abort),
         change(sys::RDMASOCK_CMD_PEER_RESUME, peers::NAME, peers::resume),
-        Command {
-            id: sys::RDMASOCK_CMD_SOCKET_GET,
-            access: Access::Anyone,
-            policy: &[],
-            run: None,
-            dump: Some(sockets::dump),
-        },
+        listing(sys::RDMASOCK_CMD_SOCKET_GET, sockets::dump),
         // It sleeps, and so holds up whoever adds or removes a netlink family.
         Command {
             access: Access::Admin,
             ..query(sys::RDMASOCK_CMD_PING, ping::POLICY, ping::run)
         },
+        change(sys::RDMASOCK_CMD_CARRY_ADD, rules::DEFINITION, rules::add),
+        change(sys::RDMASOCK_CMD_CARRY_SET, rules::DEFINITION, rules::set),
+        change(sys::RDMASOCK_CMD_CARRY_DEL, rules::NAME, rules::delete),
+        listing(sys::RDMASOCK_CMD_CARRY_GET, rules::dump),
+        query(sys::RDMASOCK_CMD_CARRY_RUN, rules::SELECTORS, rules::run),
     ];
 }
 
@@ -77,6 +89,12 @@ pub(crate) fn register(module: &'static ThisModule) -> Result<FamilyRegistration
 fn info(request: &Request<'_>) -> Result<(), Failure> {
     Ok(request.reply(|message| {
         message.u32(sys::RDMASOCK_A_INFO_PROTOCOL, params::protocol().into())?;
+        for (counter, id) in Counter::ALL {
+            message.uint(
+                id,
+                Carry::get(&request.net).map_or(0, |carry| carry.counted(counter)),
+            )?;
+        }
         message.nest(sys::RDMASOCK_A_INFO_DEFAULTS, |nest| {
             peers::put_settings(nest, &params::default_settings())
         })
@@ -84,10 +102,21 @@ fn info(request: &Request<'_>) -> Result<(), Failure> {
 }
 
 fn address(attribute: &Attribute<'_>) -> Result<IpAddr, Failure> {
-    let v4 = <[u8; 4]>::try_from(attribute.bytes).map(IpAddr::from);
-    let ip = v4.or_else(|_| <[u8; 16]>::try_from(attribute.bytes).map(IpAddr::from));
-    let ip = ip.map_err(|_| attribute.blame(EINVAL, c"an address has 4 or 16 bytes"))?;
+    let ip = parse_address(attribute.bytes)
+        .ok_or(attribute.blame(EINVAL, c"an address has 4 or 16 bytes"))?;
     Ok(ip.to_canonical())
+}
+
+fn parse_address(bytes: &[u8]) -> Option<IpAddr> {
+    let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+    v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+        .ok()
+}
+
+fn chosen_name(attribute: &Attribute<'_>) -> Result<Name, Failure> {
+    const RULE: &CStr = c"a name is letters, digits and . _ -, starts with a letter or digit, \
+        and is not an address";
+    Name::chosen(attribute.text()).ok_or(attribute.blame(EINVAL, RULE))
 }
 
 /// Shows a name that someone else chose, up to its first zero, as printable ASCII.

@@ -2,7 +2,7 @@
 
 //! The commands on peers.
 
-use super::{address, ADDRESS};
+use super::{address, chosen_name, ADDRESS};
 use crate::explain::put_cause;
 use crate::peer::{Peer, Peers, TableError};
 use crate::{clock, dialect, params};
@@ -157,10 +157,7 @@ fn sizes(request: &Request<'_>, base: Sizes) -> Result<Sizes, Failure> {
 }
 
 pub(super) fn add(request: &Request<'_>) -> Result<(), Failure> {
-    const RULE: &CStr = c"a name is letters, digits and . _ -, starts with a letter or digit, \
-        and is not an address";
-    let attribute = request.require(sys::RDMASOCK_A_PEER_NAME)?;
-    let name = Name::chosen(attribute.text()).ok_or(attribute.blame(EINVAL, RULE))?;
+    let name = chosen_name(&request.require(sys::RDMASOCK_A_PEER_NAME)?)?;
     request.require(sys::RDMASOCK_A_PEER_ADDRESS)?;
     let addresses = addresses(request)?.ok_or(EINVAL)?;
     let settings = settings(request, params::default_settings())?;

@@ -3,27 +3,115 @@
 //! The dump of sockets.
 
 use super::Printable;
+use crate::carry::{put_reason, Carry, TcpEnd};
 use crate::dialect;
 use crate::explain::put_cause;
 use crate::socket::{Socket, SocketList};
+use crate::stream::StreamSummary;
 use core::net::SocketAddr;
 use kernel::prelude::*;
+use knet::context::{visible_uid, Process};
 use knet::genetlink::{Dump, Message};
+
+/// Marks the position of a TCP connection in a dump, which has the module's own sockets first.
+const TCP_POSITION: u64 = 1 << 63;
 
 pub(super) fn dump(dump: &mut Dump<'_>) -> Result {
     for socket in SocketList::of(&dump.net)?.starting_at(dump.cursor) {
         dump.cursor = socket.owner.id;
         dump.entry(|message| put_socket(message, &socket))?;
     }
+    let Some(carry) = Carry::get(&dump.net) else {
+        return Ok(());
+    };
+    for (position, end) in carry.ends_from(dump.cursor.saturating_sub(TCP_POSITION)) {
+        dump.cursor = TCP_POSITION + position;
+        dump.entry(|message| put_tcp_end(message, &end))?;
+    }
     Ok(())
 }
 
 fn put_socket(message: &mut Message<'_>, socket: &Socket) -> Result {
     let (summary, inode) = socket.summary();
-    message.uint(sys::RDMASOCK_A_SOCKET_ID, socket.owner.id)?;
+    let (memory, owner) = (&socket.owner.memory, &socket.owner.memory.owner);
+    put_identity(
+        message,
+        socket.owner.id,
+        inode,
+        (owner.kernel, owner.process.uid()),
+    )?;
+    put_process(message, &owner.process)?;
+    message.u32(
+        sys::RDMASOCK_A_SOCKET_TRANSPORT,
+        sys::RDMASOCK_TRANSPORT_RDMA,
+    )?;
+    put_stream(message, &summary, memory.used())
+}
+
+/// A carried connection has the figures of its link, which count its segments' headers too.
+fn put_tcp_end(message: &mut Message<'_>, end: &TcpEnd) -> Result {
+    let (sock, summary) = (&end.sock, end.summary());
+    let inode = Some(sock.inode()).filter(|inode| *inode != 0);
+    put_identity(
+        message,
+        end.id,
+        inode,
+        (sock.is_kernel(), visible_uid(sock.kernel_uid())),
+    )?;
+    end.owner()
+        .map_or(Ok(()), |owner| put_process(message, &owner.process))?;
+    message.text(sys::RDMASOCK_A_SOCKET_RULE, summary.rule.name.as_str())?;
+    let transport = summary.reason.map_or(sys::RDMASOCK_TRANSPORT_RDMA, |_| {
+        sys::RDMASOCK_TRANSPORT_TCP
+    });
+    message.u32(sys::RDMASOCK_A_SOCKET_TRANSPORT, transport)?;
+    put_reason(
+        message,
+        (
+            sys::RDMASOCK_A_SOCKET_REASON,
+            sys::RDMASOCK_A_SOCKET_REASON_TEXT,
+        ),
+        summary.reason,
+    )?;
+    let link = summary.link.as_ref();
+    let stream = StreamSummary {
+        state: match sock.state() {
+            sys::TCP_SYN_SENT | sys::TCP_SYN_RECV => sys::RDMASOCK_SOCKET_STATE_CONNECTING,
+            sys::TCP_CLOSE => sys::RDMASOCK_SOCKET_STATE_CLOSED,
+            sys::TCP_ESTABLISHED | sys::TCP_CLOSE_WAIT => sys::RDMASOCK_SOCKET_STATE_ESTABLISHED,
+            _ => sys::RDMASOCK_SOCKET_STATE_CLOSING,
+        },
+        local: Some(end.ends.local),
+        remote: Some(end.ends.remote),
+        ..link.map(|link| link.stream.summary()).unwrap_or_default()
+    };
+    put_stream(
+        message,
+        &stream,
+        link.map_or(0, |link| link.owner.memory.used()),
+    )
+}
+
+fn put_identity(
+    message: &mut Message<'_>,
+    id: u64,
+    inode: Option<usize>,
+    (kernel, uid): (bool, u32),
+) -> Result {
+    message.uint(sys::RDMASOCK_A_SOCKET_ID, id)?;
     if let Some(inode) = inode {
         message.uint(sys::RDMASOCK_A_SOCKET_INODE, inode as u64)?;
     }
+    message.flag(sys::RDMASOCK_A_SOCKET_KERNEL, kernel)?;
+    message.u32(sys::RDMASOCK_A_SOCKET_UID, uid)
+}
+
+fn put_process(message: &mut Message<'_>, process: &Process) -> Result {
+    message.u32(sys::RDMASOCK_A_SOCKET_PID, process.pid())?;
+    message.text(sys::RDMASOCK_A_SOCKET_COMMAND, Printable(process.command()))
+}
+
+fn put_stream(message: &mut Message<'_>, summary: &StreamSummary, memory: usize) -> Result {
     message.u32(sys::RDMASOCK_A_SOCKET_STATE, summary.state)?;
     let local = (
         sys::RDMASOCK_A_SOCKET_LOCAL_ADDRESS,
@@ -42,18 +130,7 @@ fn put_socket(message: &mut Message<'_>, socket: &Socket) -> Result {
         message.text(sys::RDMASOCK_A_SOCKET_DEVICE, Printable(&device))?;
     }
 
-    let owner = &socket.owner.memory.owner;
-    message.flag(sys::RDMASOCK_A_SOCKET_KERNEL, owner.kernel)?;
-    message.u32(sys::RDMASOCK_A_SOCKET_UID, owner.process.uid())?;
-    message.u32(sys::RDMASOCK_A_SOCKET_PID, owner.process.pid())?;
-    message.text(
-        sys::RDMASOCK_A_SOCKET_COMMAND,
-        Printable(owner.process.command()),
-    )?;
-    message.uint(
-        sys::RDMASOCK_A_SOCKET_MEMORY,
-        socket.owner.memory.used() as u64,
-    )?;
+    message.uint(sys::RDMASOCK_A_SOCKET_MEMORY, memory as u64)?;
 
     if let Some((profile, (ours, theirs))) = summary.link {
         message.u32(

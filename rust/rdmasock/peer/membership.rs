@@ -3,6 +3,7 @@
 //! A stream's membership of its peer.
 
 use super::{Peer, PeerContext, Rules};
+use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
 use kernel::sync::Arc;
@@ -95,8 +96,13 @@ pub(crate) struct Membership {
 }
 
 impl Membership {
-    /// For a stream that connects to `port`. The peer's commands wake `work`.
-    pub(super) fn new(peer: Arc<Peer>, work: Arc<DelayedWork>, port: u16) -> Result<Self> {
+    /// For a stream that connects to `port`, perhaps at `only` one address. The peer's commands wake `work`.
+    pub(super) fn new(
+        peer: Arc<Peer>,
+        work: Arc<DelayedWork>,
+        port: u16,
+        only: Option<IpAddr>,
+    ) -> Result<Self> {
         let shared = MemberShared {
             work,
             heard: Atomic::new(0),
@@ -106,7 +112,11 @@ impl Membership {
         loop {
             let joined = peer.drive(|rules, cx| {
                 let room = rules.member_list().make_room(&mut larger);
-                room.map(|()| rules.join(cx.now, MemberHandle(shared.clone()), port))
+                room.map(|()| {
+                    rules
+                        .join(cx.now, MemberHandle(shared.clone()), port)
+                        .inspect(|id| rules.confine(*id, only))
+                })
             });
             match joined {
                 Ok(Ok(id)) => return Ok(Self { peer, id, shared }),

@@ -290,10 +290,12 @@ impl Peers {
         without_io(|| f(&mut self.table.lock()))
     }
 
-    /// Makes the stream that has `work` a member of the peer that `destination` means.
+    /// Makes the stream that has `work` a member of the peer that `destination` means. If it is
+    /// `confined` it is given no other address.
     pub(crate) fn join(
         self: &Arc<Self>,
         destination: SocketAddr,
+        confined: bool,
         work: Arc<DelayedWork>,
         kernel: bool,
     ) -> Result<Membership> {
@@ -306,7 +308,7 @@ impl Peers {
                 _ if table.make_room() || kernel => table.implicit(self, ip)?,
                 _ => return Err(ENOBUFS),
             };
-            Membership::new(peer, work, destination.port())
+            Membership::new(peer, work, destination.port(), confined.then_some(ip))
         })
     }
 

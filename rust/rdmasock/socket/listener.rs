@@ -2,9 +2,9 @@
 
 //! Listening, and the connections that wait to be accepted.
 
-use super::binding::Binding;
 use super::front::{Admission, Readiness};
 use super::Socket;
+use crate::link::Binding;
 use crate::log;
 use crate::stream::LinkOptions;
 use kernel::prelude::*;

@@ -2,7 +2,6 @@
 
 //! The socket of protocol 259: binding, listening and connecting as TCP does, above a stream.
 
-mod binding;
 mod front;
 mod list;
 mod listener;
@@ -12,12 +11,11 @@ mod role;
 
 pub(crate) use list::SocketList;
 
-use crate::link::LinkOwner;
+use crate::link::{Binding, LinkOwner, REBIND_INTERVAL};
 use crate::memory::SocketMemory;
 use crate::peer::Peers;
 use crate::stream::{ConnectTarget, Stream, StreamParts, StreamSummary, Timeout};
 use crate::{clock, queues};
-use binding::Binding;
 use core::net::SocketAddr;
 use front::{Admission, Readiness, SocketFront};
 use kernel::prelude::*;
@@ -27,15 +25,12 @@ use knet::work::{DelayedWork, Runnable};
 use listener::{Child, Listener};
 use options::Options;
 use proto::connection::Phase;
-use proto::time::Duration;
 use proto::wire::{Rejection, Terms};
 use rdma::{CmId, Device};
 use role::Role;
 
 /// How many requests a listener's work item takes before it lets others run.
 const REQUESTS_PER_RUN: usize = 16;
-/// How often a listener whose device has gone tries to get its address back.
-const REBIND_INTERVAL: Duration = Duration::from_millis(500);
 
 #[pin_data]
 pub(crate) struct Socket {
@@ -107,13 +102,9 @@ impl Socket {
         let Role::Fresh = role else {
             return Err(EINVAL);
         };
-        let net = self.peers.net()?;
-        *role = Role::Bound(Binding::new(
-            &net,
-            &self.owner.work,
-            address,
-            &self.options(),
-        )?);
+        let (net, options) = (self.peers.net()?, self.options());
+        let sharing = (options.reuse_address, options.v6_only);
+        *role = Role::Bound(Binding::new(&net, &self.owner.work, address, sharing)?);
         Ok(())
     }
 
@@ -259,6 +250,7 @@ impl Socket {
                 .as_ref()
                 .map(|binding| (binding.address, binding.reuse)),
             options: options.link,
+            confined: false,
         };
         // Each attempt binds an id of its own to that address.
         let release = || binding.iter_mut().for_each(Binding::release);

@@ -28,7 +28,7 @@ impl StreamSocket for Socket {
         sock.set_buffers(2 * WINDOW, WINDOW);
         let namespace = (SocketList::of(net)?, Peers::of(net)?);
         let socket = without_io(|| {
-            let memory = SocketMemory::new(Owner::current(sock.is_kernel())?)?;
+            let memory = SocketMemory::new(Owner::current(sock.is_kernel(), GFP_KERNEL_ACCOUNT)?)?;
             Self::new(namespace, memory, sock.family(), Options::new(&sock), None)
         })?;
         socket.attach(sock);

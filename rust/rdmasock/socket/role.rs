@@ -2,8 +2,8 @@
 
 //! What a socket is being used for.
 
-use super::binding::Binding;
 use super::listener::{Child, Listener};
+use crate::link::Binding;
 use crate::stream::Stream;
 use kernel::prelude::*;
 

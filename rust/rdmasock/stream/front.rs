@@ -29,6 +29,8 @@ pub(crate) struct Status {
     pub(crate) readable: bool,
     /// A write would not have to wait.
     pub(crate) writable: bool,
+    /// There is nothing to read.
+    pub(crate) drained: bool,
     /// How many bytes have ever arrived.
     pub(crate) received: u64,
     /// It is open, and its data or its end has yet to be acknowledged.

@@ -16,6 +16,7 @@ mod reader;
 mod receive_buffer;
 mod setup;
 mod shared;
+mod source;
 mod target;
 mod timeout;
 mod work;
@@ -25,10 +26,13 @@ pub(crate) use front::{Front, Status};
 #[cfg(kunit)]
 pub(crate) use receive_buffer::ReceiveBuffer;
 pub(crate) use shared::StreamParts;
+pub(crate) use source::ByteSource;
 pub(crate) use target::{ConnectTarget, LinkOptions};
 pub(crate) use timeout::Timeout;
+pub(crate) use writer::MIN_SPLICE;
 
 use crate::link::Handshake;
+use crate::memory::ChargedBuffer;
 use crate::orphans::Orphan;
 use crate::peer::Membership;
 use crate::{clock, queues};
@@ -36,14 +40,15 @@ use core::net::SocketAddr;
 use kernel::iov::IovIterDest;
 use kernel::prelude::*;
 use kernel::sync::Arc;
-use knet::socket::{MessageFlags, Source};
+use knet::socket::MessageFlags;
 use knet::work::DelayedWork;
 use locked::Locked;
 use proto::cause::Cause;
 use proto::connection::{Connection, Phase, SendOffsets};
 use proto::dialect::{Profile, Side};
 use proto::peer::Name;
-use proto::wire::Terms;
+use proto::window::Window;
+use proto::wire::{Terms, MIN_ORDER};
 use rdma::{CmId, Device};
 use reader::Reader;
 use shared::{Connector, LinkStage, SharedStream};
@@ -54,6 +59,18 @@ use writer::Writer;
 /// through a reconnect cannot go on with another server.
 #[derive(Clone)]
 pub(crate) struct Stream(Arc<SharedStream>);
+
+/// See [`Stream::take_message`].
+pub(crate) struct TakenMessage {
+    pub(crate) buffer: ChargedBuffer,
+    /// Where the stream's bytes start in it.
+    pub(crate) payload_start: usize,
+    /// What the buffer that is posted in its place should be like.
+    pub(crate) wanted_order: u8,
+    pub(crate) numa_node: i32,
+    /// No other message waits.
+    pub(crate) is_last: bool,
+}
 
 /// A stream in figures.
 #[derive(Default)]
@@ -85,7 +102,9 @@ impl Stream {
     ) -> Result<Self> {
         let work = DelayedWork::new(&queues::PROMPT)?;
         let kernel = parts.owner.memory.owner.kernel;
-        let membership = parts.peers.join(target.remote, work.clone(), kernel)?;
+        let membership = parts
+            .peers
+            .join(target.remote, target.confined, work.clone(), kernel)?;
         let connection =
             Connection::connect(clock::now(), parts.front.options(), &membership.settings());
         let connector = Some(Connector { target, membership });
@@ -133,6 +152,13 @@ impl Stream {
         self.0.remote
     }
 
+    /// The local address of the link, and the index of its interface.
+    pub(crate) fn local(&self) -> Option<(SocketAddr, u32)> {
+        let locked = self.lock();
+        let id = locked.link.get()?.endpoint.id();
+        id.local().zip(id.interface())
+    }
+
     pub(crate) fn status(&self) -> Status {
         self.lock().status()
     }
@@ -156,7 +182,7 @@ impl Stream {
     /// Returns how many bytes it took. With `more`, a message that is not full is held back.
     pub(crate) fn send(
         &self,
-        source: &mut Source<'_>,
+        source: &mut impl ByteSource,
         more: bool,
         timeout: Timeout,
     ) -> Result<usize> {
@@ -180,6 +206,38 @@ impl Stream {
         let mut reader = Reader::new(&self.0, sink, flags);
         let result = reader.read_all(timeout);
         moved(reader.done, result)
+    }
+
+    /// Takes the oldest message as it is, for a caller that passes its bytes on with no copy. Such a
+    /// caller makes no other read, and owes a [`Self::repost`] for each message.
+    pub(crate) fn take_message(&self) -> Option<TakenMessage> {
+        let mut locked = self.lock();
+        let mut buffer = loop {
+            match locked.receive_buffer.take() {
+                Some(buffer) => break buffer,
+                None => locked = locked.wait_for_owner(&self.0.readers).ok()?,
+            }
+        };
+        let mut locked = locked.absorb_backlog(&mut buffer);
+        let len = buffer.peek(0).len();
+        let message = buffer.consume(len);
+        locked.put_back(buffer);
+        locked.connection.handle_read(len);
+        message.map(|buffer| TakenMessage {
+            payload_start: buffer.filled().len() - len,
+            buffer,
+            wanted_order: locked.connection.window().map_or(MIN_ORDER, Window::wanted),
+            numa_node: locked.numa_node,
+            is_last: locked.connection.unread() == 0,
+        })
+    }
+
+    /// Posts `buffer` in place of a message that was taken. Its credit goes with the next write or
+    /// [`Self::push`].
+    pub(crate) fn repost(&self, buffer: ChargedBuffer) {
+        let mut locked = self.lock();
+        locked.post_receive(buffer);
+        locked.connection.handle_released();
     }
 
     /// Ends receiving, sending or both, or calls the connect off.

@@ -117,6 +117,7 @@ impl StreamState {
                 Phase::Open => connection.is_writable() && !starved,
                 _ => true,
             },
+            drained: connection.unread() == 0,
             received: connection.received(),
             delivering: connection.is_delivering(),
             stopped: connection.state() == State::Closed && self.links == 0,

@@ -25,6 +25,8 @@ pub(crate) struct ConnectTarget {
     /// What the socket is bound to, and whether with `SO_REUSEADDR`.
     pub(crate) bound: Option<(SocketAddr, bool)>,
     pub(crate) options: LinkOptions,
+    /// No fallback address will do.
+    pub(crate) confined: bool,
 }
 
 impl ConnectTarget {

@@ -4,12 +4,12 @@
 
 use super::locked::Locked;
 use super::shared::SharedStream;
+use super::source::ByteSource;
 use super::timeout::Timeout;
 use crate::clock;
 use crate::memory::MemoryCharge;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
-use knet::socket::Source;
 use proto::connection::WriteError;
 use proto::wire::MIN_ORDER;
 use rdma::{Chunk, SpliceAllowance, Urgency};
@@ -17,13 +17,13 @@ use rdma::{Chunk, SpliceAllowance, Urgency};
 /// The order of a chunk while data flows in bulk. One pass takes no more than this.
 const CHUNK_ORDER: u8 = 17;
 /// A spliced write is copied if it is shorter than this, as that costs less than holding its page.
-const MIN_SPLICE: usize = 4 << 10;
+pub(crate) const MIN_SPLICE: usize = 4 << 10;
 /// The most that a stream holds of its callers' pages. Beyond that it copies.
 const MAX_SPLICED: usize = 4 << 20;
 
-pub(super) struct Writer<'a, 'b> {
+pub(super) struct Writer<'a, S> {
     stream: &'a SharedStream,
-    source: &'a mut Source<'b>,
+    source: &'a mut S,
     /// The caller has promised more after this write.
     more: bool,
     splices: bool,
@@ -32,8 +32,8 @@ pub(super) struct Writer<'a, 'b> {
     old_allowance: Option<SpliceAllowance<MemoryCharge>>,
 }
 
-impl<'a, 'b> Writer<'a, 'b> {
-    pub(super) fn new(stream: &'a SharedStream, source: &'a mut Source<'b>, more: bool) -> Self {
+impl<'a, S: ByteSource> Writer<'a, S> {
+    pub(super) fn new(stream: &'a SharedStream, source: &'a mut S, more: bool) -> Self {
         Self {
             stream,
             splices: source.is_spliced() && source.remaining() >= MIN_SPLICE,
@@ -56,18 +56,20 @@ impl<'a, 'b> Writer<'a, 'b> {
                 locked = self.splice(locked, wanted)?;
             }
             if wanted > 0 && self.done == before {
-                locked = self.copy(locked, wanted)?;
+                locked = self.copy(locked, wanted.min(self.source.copyable()))?;
             }
             let finished = self.source.remaining() == 0 && locked.connection.is_open();
             let blocked = self.done == before && !finished;
             locked.starved = blocked && wanted > 0;
             // The rest of this very write counts as more, unless it has to wait.
-            push(&mut locked, if finished { self.more } else { !blocked });
+            if !S::BATCHED {
+                push(&mut locked, if finished { self.more } else { !blocked });
+            }
             if finished || (self.done > 0 && self.source.remaining() == 0) {
                 return Ok(());
             } else if blocked {
                 locked = locked.sleep(&self.stream.writers, &mut timeout)?;
-            } else if self.splices {
+            } else if self.splices && !S::BATCHED {
                 // That took no copy, so the lock has not been let go.
                 (locked, ()) = as_owner(locked, || ());
             }

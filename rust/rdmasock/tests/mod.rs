@@ -10,5 +10,5 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 fn memory() -> Result<Arc<SocketMemory>> {
-    SocketMemory::new(Owner::current(true)?)
+    SocketMemory::new(Owner::current(true, GFP_KERNEL)?)
 }

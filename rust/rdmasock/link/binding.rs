@@ -1,18 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A socket's local address, and the CM ids that hold it.
+//! A local address, and the CM ids that hold it.
 
-use super::options::Options;
 use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::namespace::Net;
 use knet::work::DelayedWork;
+use proto::time::Duration;
 use rdma::CmId;
 
-pub(super) struct Binding {
-    pub(super) address: SocketAddr,
-    pub(super) reuse: bool,
+/// How often a listener whose device has gone tries to get its address back.
+pub(crate) const REBIND_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(crate) struct Binding {
+    pub(crate) address: SocketAddr,
+    pub(crate) reuse: bool,
     v6_only: bool,
     /// There are none while their device is away, or once a connect has taken the
     /// address over: each attempt binds an id of its own. A wildcard of both families
@@ -21,27 +24,27 @@ pub(super) struct Binding {
 }
 
 impl Binding {
-    /// Binds to `address`. The ids' events wake `work`.
-    pub(super) fn new(
+    /// Binds to `address`, with `SO_REUSEADDR` and `IPV6_V6ONLY` as given. The ids' events wake `work`.
+    pub(crate) fn new(
         net: &Net,
         work: &Arc<DelayedWork>,
         address: SocketAddr,
-        options: &Options,
+        (reuse, v6_only): (bool, bool),
     ) -> Result<Self> {
-        if address.is_ipv4() && options.v6_only {
+        if address.is_ipv4() && v6_only {
             return Err(EINVAL);
         }
         let mut binding = Self {
             address,
-            reuse: options.reuse_address,
-            v6_only: options.v6_only,
+            reuse,
+            v6_only,
             ids: [None, None],
         };
         binding.hold(net, work).map(|()| binding)
     }
 
     /// Starts to receive requests, with new ids if there are none.
-    pub(super) fn listen(&mut self, net: &Net, work: &Arc<DelayedWork>) -> Result {
+    pub(crate) fn listen(&mut self, net: &Net, work: &Arc<DelayedWork>) -> Result {
         self.hold(net, work)?;
         let listening = self.ids_mut().try_for_each(|id| id.listen(0));
         // One of two may have started, and would take requests that no one answers.
@@ -51,7 +54,7 @@ impl Binding {
     }
 
     /// Gives up the ids, and keeps the address in mind.
-    pub(super) fn release(&mut self) {
+    pub(crate) fn release(&mut self) {
         self.ids = [None, None];
     }
 
@@ -69,11 +72,11 @@ impl Binding {
         Ok(())
     }
 
-    pub(super) fn id(&self) -> Option<&CmId> {
+    pub(crate) fn id(&self) -> Option<&CmId> {
         self.ids[0].as_ref()
     }
 
-    pub(super) fn ids_mut(&mut self) -> impl Iterator<Item = &mut CmId> {
+    pub(crate) fn ids_mut(&mut self) -> impl Iterator<Item = &mut CmId> {
         self.ids.iter_mut().flatten()
     }
 
@@ -91,7 +94,7 @@ impl Binding {
     }
 
     /// Lets go of a device that is being removed, which waits for that.
-    pub(super) fn check_device(&mut self) {
+    pub(crate) fn check_device(&mut self) {
         if self.ids_mut().any(|id| id.event().is_some()) {
             self.release();
         }

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turning a link's messages into packets for TCP.
+//!
+//! Long payloads stay in the buffer that received them, which is lent to their packets. Another is
+//! posted in its place, and it is used again when the reader has finished with them all.
+
+use super::end::TcpEnd;
+use crate::memory::{ChargedBuffer, MemoryCharge, SocketMemory};
+use crate::stream::TakenMessage;
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use knet::namespace::Net;
+use knet::packet::{Ingress, PacketBuilder};
+use proto::carry::{Frame, FrameReader, LinkEnd, Piece, Reason};
+use rdma::{LentBuffer, Ring};
+
+/// A payload shorter than this is copied, as that costs less than lending its buffer.
+const MIN_LENT: usize = 2048;
+/// So is one that is less than this share of its buffer. A peer could otherwise have TCP keep a whole
+/// buffer for a few bytes, and be charged only for those.
+const MIN_SHARE: usize = 8;
+/// So many lent buffers are waited for. Any more are left to their packets to free.
+const MAX_LENT: usize = 16;
+
+pub(super) struct SegmentReceiver {
+    end: Arc<TcpEnd>,
+    ingress: Ingress,
+    frames: FrameReader,
+    /// The packet that is being filled, with its segment size. Without memory for one, its segment
+    /// is lost, and TCP sends it again.
+    packet: Option<(PacketBuilder, u16)>,
+    lent: Ring<LentBuffer<MemoryCharge>>,
+    /// How many packets have been given to the stack.
+    pub(super) delivered: u32,
+}
+
+impl SegmentReceiver {
+    pub(super) fn new(end: Arc<TcpEnd>, ingress: Ingress) -> Result<Self> {
+        Ok(Self {
+            end,
+            ingress,
+            frames: FrameReader::default(),
+            packet: None,
+            lent: Ring::new(MAX_LENT)?,
+            delivered: 0,
+        })
+    }
+
+    /// Takes the bytes of `message`. Returns the buffer to post in its place.
+    pub(super) fn receive(
+        &mut self,
+        net: &Net,
+        memory: &Arc<SocketMemory>,
+        message: TakenMessage,
+    ) -> Result<ChargedBuffer, LinkEnd> {
+        let TakenMessage {
+            buffer,
+            payload_start,
+            wanted_order,
+            numa_node,
+            ..
+        } = message;
+        let (len, size) = (buffer.filled().len(), 1 << buffer.order());
+        let worth_lending = len >= MIN_LENT.max(self.least_fill(size));
+        // A smaller one would narrow the window, which costs more than a copy.
+        let orders = wanted_order.min(buffer.order())..=wanted_order;
+        let replacement = worth_lending.then(|| {
+            self.reclaim(wanted_order)
+                .or_else(|| memory.largest(orders, numa_node))
+        });
+        let Some(replacement) = replacement.flatten() else {
+            self.take_bytes(net, &buffer.filled()[payload_start..], None)?;
+            return Ok(memory.resize(buffer, wanted_order, numa_node));
+        };
+        let lent = LentBuffer::new(buffer);
+        self.take_bytes(net, &lent.filled()[payload_start..], Some(&lent))?;
+        if self.lent.is_full() {
+            self.lent.pop();
+        }
+        let _ = self.lent.push(lent);
+        Ok(replacement)
+    }
+
+    /// Frees the buffers that are kept for reuse.
+    pub(super) fn trim(&mut self) {
+        while self.lent.pop().is_some() {}
+    }
+
+    /// TCP is charged for all of a lent buffer, and drops what its limit has no room for. So one that is
+    /// far from full is lent only while the reader keeps up.
+    fn least_fill(&self, size: usize) -> usize {
+        let (used, limit) = self.end.sock.receive_memory();
+        if used < limit / 4 {
+            size / 4
+        } else {
+            size - size / 8
+        }
+    }
+
+    fn reclaim(&mut self, order: u8) -> Option<ChargedBuffer> {
+        let free = core::iter::from_fn(|| self.lent.pop_if(LentBuffer::is_free));
+        free.filter(|lent| lent.order() == order)
+            .find_map(LentBuffer::reclaim)
+    }
+
+    fn take_bytes(
+        &mut self,
+        net: &Net,
+        mut bytes: &[u8],
+        lent: Option<&LentBuffer<MemoryCharge>>,
+    ) -> Result<(), LinkEnd> {
+        let broken = |_| LinkEnd::Fallback(Reason::LinkFailed);
+        while let Some(piece) = self.frames.next(&mut bytes).map_err(broken)? {
+            match piece {
+                Piece::Frame(Frame::Reset) => return Err(LinkEnd::Blocked),
+                Piece::Frame(Frame::Segment(head)) => {
+                    let build = |ip: &[u8], tcp: &[u8]| PacketBuilder::new(ip, tcp, head.payload);
+                    self.packet = head
+                        .with_headers(&self.end.ends, build)
+                        .ok()
+                        .zip(Some(head.mss));
+                }
+                Piece::Payload(payload) => {
+                    self.packet
+                        .take_if(|(packet, _)| append(packet, payload, lent).is_err());
+                }
+            }
+            if let Some((packet, mss)) = self.packet.take_if(|_| self.frames.payload_left() == 0) {
+                if packet.deliver(net, &self.ingress, mss).is_ok() {
+                    self.delivered = self.delivered.wrapping_add(1);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn append(
+    packet: &mut PacketBuilder,
+    payload: &[u8],
+    lent: Option<&LentBuffer<MemoryCharge>>,
+) -> Result {
+    let is_long = |order: u8| payload.len() >= MIN_LENT.max((1 << order) / MIN_SHARE);
+    let lent = lent.filter(|lent| is_long(lent.order()) && packet.takes_fragment(payload.len()));
+    match lent.and_then(|lent| Some((lent.fragment(payload)?, lent))) {
+        Some((fragment, lent)) => packet.attach(
+            fragment,
+            (payload.len() << lent.order()) / lent.filled().len().max(1),
+        ),
+        None => packet.copy(payload),
+    }
+}

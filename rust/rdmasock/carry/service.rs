@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A server's listener for the links that claim its connections.
+
+use super::carrier::Carrier;
+use super::state::CarryState;
+use crate::link::Binding;
+use crate::log;
+use crate::memory::Owner;
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use knet::address::AddressFamily;
+use knet::namespace::Net;
+use proto::carry::SERVICE_PORT;
+use proto::wire::{Dialect, Rejection, Terms};
+use rdma::CmId;
+
+/// How many requests are taken before other work may run.
+const REQUESTS_PER_RUN: usize = 16;
+
+pub(super) struct Service {
+    binding: Binding,
+    /// Whose connection a link is for is not known until it has been accepted.
+    owner: Arc<Owner>,
+}
+
+impl Service {
+    /// Its requests wake the namespace's work item.
+    pub(super) fn listen(namespace: &CarryState, net: &Net) -> Result<Self> {
+        let bind = |family: AddressFamily| {
+            let address = (family.wildcard().ip(), SERVICE_PORT).into();
+            let mut binding = Binding::new(net, &namespace.work, address, (true, false))?;
+            binding.listen(net, &namespace.work).map(|()| binding)
+        };
+        let binding = match bind(AddressFamily::Inet6) {
+            Err(EAFNOSUPPORT) => bind(AddressFamily::Inet),
+            result => result,
+        };
+        Ok(Self {
+            binding: binding.inspect_err(|error| log::no_service(*error))?,
+            owner: Owner::current(true, GFP_KERNEL)?,
+        })
+    }
+
+    /// Takes the requests that wait. Returns whether it still listens.
+    pub(super) fn admit(&mut self, namespace: &Arc<CarryState>) -> bool {
+        self.binding.check_device();
+        for _ in 0..REQUESTS_PER_RUN {
+            let Some(mut request) = self.binding.ids_mut().find_map(CmId::request) else {
+                return self.binding.id().is_some();
+            };
+            match Terms::of_request(request.event.data(), Some(Dialect::Native)) {
+                Ok(Terms::Native(hello)) if hello.probe => {
+                    request.id.reject(&Rejection::Listening.encode())
+                }
+                // On failure the request is rejected, and its sender tries again.
+                Ok(terms) => drop(Carrier::accept(
+                    namespace,
+                    self.owner.clone(),
+                    request.id,
+                    terms,
+                )),
+                Err(_) => request.id.reject(&Rejection::Unacceptable.encode()),
+            }
+        }
+        namespace.work.wake();
+        true
+    }
+}

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A work item that looks after one end: it helps a connect find a lost server, gets a client its
+//! link, and resets a connection that must be carried and is not.
+
+use super::carrier::Carrier;
+use super::end::{Hidden, TcpEnd};
+use super::report::{reason_for, Counter};
+use super::reset::PendingReset;
+use super::state::CarryState;
+use crate::{clock, explain, params, queues};
+use kernel::prelude::*;
+use kernel::sync::{new_mutex, Arc, Mutex};
+use knet::count::{Count, Counted};
+use knet::neighbour::Neighbour;
+use knet::work::{DelayedWork, Runnable};
+use proto::carry::{Advice, Reason, Search};
+use proto::dialect::Side;
+use proto::settings::Setting;
+use proto::time::{earliest, Duration, Time};
+
+/// How often a connect to a lost server is repeated. TCP's own pauses start at a second.
+const SYN_INTERVAL: Duration = Duration::from_millis(100);
+/// In a crowd each waits longer, so that there is no more than one SYN in this time.
+const SYN_SPACING: Duration = Duration::from_millis(2);
+/// How long an end waits that could not even begin a link.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The connects, in any namespace, that are being repeated.
+static SEEKERS: Count = Count::zero();
+
+struct SupervisorState {
+    /// When the connect is next repeated.
+    next_syn: Time,
+    seeking: Option<Counted>,
+    connected: bool,
+    /// It has been counted as a fallback since it was last carried.
+    counted: bool,
+    reported: Option<Reason>,
+}
+
+#[pin_data]
+pub(super) struct Supervisor {
+    namespace: Arc<CarryState>,
+    end: Arc<TcpEnd>,
+    work: Arc<DelayedWork>,
+    /// Only the work item takes it.
+    #[pin]
+    state: Mutex<SupervisorState>,
+}
+
+impl Supervisor {
+    /// Gives `end` one, unless it has one.
+    pub(super) fn start(namespace: &Arc<CarryState>, end: &Arc<TcpEnd>) -> Result {
+        let work = DelayedWork::new(&queues::PROMPT)?;
+        let state = SupervisorState {
+            next_syn: end.born + SYN_INTERVAL,
+            seeking: None,
+            connected: false,
+            counted: false,
+            reported: None,
+        };
+        let init = pin_init!(Self {
+            namespace: namespace.clone(),
+            end: end.clone(),
+            work,
+            state <- new_mutex!(state),
+        });
+        let supervisor = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
+        let work = supervisor.work.clone();
+        if end.with(|end| Arc::ptr_eq(end.supervisor.get_or_insert_with(|| work.clone()), &work)) {
+            work.start(supervisor);
+            work.wake();
+        }
+        Ok(())
+    }
+
+    /// Repeats a connect whose server is sought. Says when to do so again.
+    fn seek(&self, state: &mut SupervisorState, now: Time) -> Option<Time> {
+        let (end, server) = (&self.end, self.end.server());
+        if end.sock.local() != end.ends.local {
+            // `ip_dynaddr` has given the connect a new address, so no hook will find this end again.
+            end.with(|end| end.switch.handle_closed());
+            self.namespace.remove(end);
+            return Some(now);
+        } else if now >= end.born + params::default_settings().duration(Setting::Connect) {
+            end.with(|end| end.hidden = Hidden::default());
+            state.seeking = None;
+            return Some(now + RETRY_INTERVAL);
+        } else if now < state.next_syn {
+            return Some(state.next_syn);
+        }
+        let hidden = self.namespace.hidden(end);
+        let (refused, interface) = end.with(|end| {
+            // What has been hidden once stays so, though another connect may have got through.
+            end.hidden.unreachable |= hidden.unreachable;
+            end.hidden.refusal |= hidden.refusal;
+            (core::mem::take(&mut end.refused), end.interface)
+        });
+        state.next_syn = now + SYN_INTERVAL.max(SYN_SPACING * SEEKERS.get().into());
+        if hidden.unreachable || state.seeking.is_some() {
+            if state.seeking.replace(SEEKERS.add()).is_none() {
+                // Without it the connect fails as TCP's would.
+                let _ = self.namespace.watch_input();
+            }
+            let search = self
+                .namespace
+                .with_server(server.ip(), |record| record.search(now, refused));
+            if let (Some(search), Ok(net)) = (search.flatten(), self.namespace.peers.net()) {
+                let ask = match search {
+                    Search::Solicit => Neighbour::solicit,
+                    Search::Forget => Neighbour::forget,
+                };
+                Neighbour::with(&net, server.ip(), interface, ask);
+            }
+            end.sock.repeat_syn();
+        }
+        Some(state.next_syn)
+    }
+
+    /// Begins a link if one is wanted and may be had. Says when to look again.
+    fn link(&self, now: Time) -> Option<Time> {
+        let end = &self.end;
+        let urgent = end.with(|state| {
+            // A filesystem's connection is there to stay.
+            if end.sock.is_kernel() {
+                state.switch.handle_worthy();
+            }
+            state
+                .switch
+                .wants_link(now)
+                .then(|| state.switch.is_required())
+        })?;
+        // With `TCP_DEFER_ACCEPT` a server has nothing to claim until it sees that data has been
+        // sent. An acknowledgement shows that by its sequence number, while the data waits here.
+        if urgent && end.with(|state| !state.queue.is_empty()) {
+            end.sock.send_ack();
+        }
+        let (reason, until) = match self.namespace.advise(end, urgent) {
+            Advice::Link => (
+                reason_for(explain::local(
+                    Carrier::connect(&self.namespace, end).err()?,
+                )),
+                Some(now + RETRY_INTERVAL),
+            ),
+            Advice::Wait(reason, until) => (reason, until),
+            Advice::Probe(reason) => (reason, None),
+        };
+        end.with(|end| end.switch.defer(reason));
+        until
+    }
+
+    /// Counts and announces a fallback, if there has been one.
+    fn report(&self, state: &mut SupervisorState, reason: Option<Reason>) {
+        state.counted &= reason.is_some();
+        // A server that closes its end releases the link too, so the next try tells more.
+        let fallback = reason.filter(|reason| reason.is_fallback() && *reason != Reason::Released);
+        if fallback.is_some() && core::mem::replace(&mut state.reported, fallback) != fallback {
+            self.namespace.announce(self.end.server().ip(), fallback);
+        }
+        if reason.is_none() {
+            state.reported = None;
+        } else if fallback.is_some() && !core::mem::replace(&mut state.counted, true) {
+            self.namespace.count(Counter::Fallbacks);
+        }
+    }
+
+    fn supervise(&self, state: &mut SupervisorState, now: Time) -> Option<Time> {
+        let (end, server) = (&self.end, self.end.server());
+        let (connecting, over) = end.with(|end| (end.switch.is_connecting(), end.switch.is_over()));
+        if over {
+            let _work = end.with(|end| end.supervisor.take());
+            self.work.stop();
+            return None;
+        } else if connecting {
+            return self.seek(state, now);
+        }
+        let mut retry = None;
+        if end.side == Side::Connector {
+            if !core::mem::replace(&mut state.connected, true) {
+                state.seeking = None;
+                self.namespace
+                    .with_server(server.ip(), |record| record.handle_connected(server.port()));
+            }
+            retry = self.link(now);
+            self.report(state, end.with(|end| end.switch.reason()));
+        }
+        let (doomed, deadline) = end.with(|end| {
+            end.switch.handle_timeout(now);
+            (end.switch.take_doom(), end.switch.poll_timeout(now))
+        });
+        if doomed {
+            self.namespace.count(Counter::Resets);
+            PendingReset::begin(end);
+        }
+        earliest([retry, deadline])
+    }
+}
+
+impl Runnable for Supervisor {
+    fn run(&self) {
+        knet::context::without_io(|| {
+            let now = clock::now();
+            clock::wake_by(&self.work, now, self.supervise(&mut self.state.lock(), now));
+        });
+    }
+}

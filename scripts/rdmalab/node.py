@@ -123,13 +123,13 @@ class Node:
             machine.kill()
         return cut
 
-    def power_on(self, kernel_options: str = "") -> None:
-        """With options for its kernel the node really boots, which takes much longer."""
+    def power_on(self, kernel_options: str = "", qemu_options: Sequence[str] = ()) -> None:
+        """With options for its kernel or for QEMU the node really boots, which is much slower."""
         if self.powered:
             raise LabError(f"{self.name} is already on")
         self.power_off()
-        if kernel_options:
-            options = ["-append", f"{command_line(self._variant)} {kernel_options}"]
+        if kernel_options or qemu_options:
+            options = ["-append", f"{command_line(self._variant)} {kernel_options}", *qemu_options]
             self._machine = self._restore(options=options)
             payload.unpack(payload.pack(self._variant), self.channel)
         else:

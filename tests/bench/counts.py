@@ -28,12 +28,14 @@ p:receive_bell rsk_ib_post_recv
 r:polled rsk_ib_poll_cq found=$retval:u32
 r:task_queued rsk_queue_work found=$retval:u8
 p:pages rsk_alloc_pages_node
+p:packet_page rsk_alloc_page
 """
 # For each count: the event, its histogram, and the column to add up.
 TALLY = "hist:keys=common_cpu"
 EVENTS = [
     ("bytes copied", "kprobes/copy_in", f"{TALLY}:vals=len if {PROGRAM}", "len"),
     ("bytes copied", "kprobes/copy_out", f"{TALLY}:vals=len if {PROGRAM}", "len"),
+    ("pages copied to packets", "kprobes/packet_page", TALLY, "hitcount"),
     ("send doorbells", "kprobes/send_bell", TALLY, "hitcount"),
     ("receive requests", "kprobes/receive_bell", TALLY, "hitcount"),
     ("completions", "kprobes/polled", f"{TALLY}:vals=found", "found"),
@@ -48,12 +50,16 @@ OUR_CALL_SITE = re.compile(r"\[rdmasock\]|\b_R\w+|rust_helper")
 SENDS = "/sys/class/infiniband/{}/ports/1/hw_counters/rdma_sends"
 
 MIB = 1 << 20
+PAGE = 4096
+OURS, CARRIED = "-p 259", "-p 6"
 # For each unit: its size, the options of traffic.c, and the client's most copies.
 CASES = {
-    "MiB written": (MIB, "", 1),
-    "MiB of sendfile": (MIB, "-f", 0),
-    "64 B round trip": (64, "-e", 2),
-    "4 KiB round trip": (4096, "-e", 2),
+    "MiB written": (MIB, OURS, 1),
+    "MiB of sendfile": (MIB, f"{OURS} -f", 0),
+    "64 B round trip": (64, f"{OURS} -e", 2),
+    "4 KiB round trip": (4096, f"{OURS} -e", 2),
+    "MiB written, carried": (MIB, CARRIED, 1),
+    "MiB of sendfile, carried": (MIB, f"{CARRIED} -f", 0),
 }
 WARM_UP, SECONDS = 3, 1
 
@@ -86,7 +92,7 @@ def delivered(lab: Lab) -> int:
 def samples(lab: Lab, bed: Testbed, size: int, options: str) -> Iterator[list[Counts]]:
     """The counts for each block, on the client and on the server."""
     nodes = lab.client, lab.oss1
-    options += f" -p 259 -s {size} -n 100000"
+    options += f" -s {size} -n 100000"
     place = f"{lab.oss1.address} {next(bed.ports)}"
     send, serve = (f"exec {bed.path(node, 'traffic')} {options}" for node in nodes)
     with started(lab.oss1, f"{serve} serve {place}") as server:
@@ -115,14 +121,19 @@ def measure(lab: Lab, results: Results) -> None:
         bed.install("traffic")
         for node in lab.client, lab.oss1:
             start_counting(node)
+            node.run(f"rdmasock carry add bench --net {lab.oss1.address} --require")
         for unit, (size, options, copies) in CASES.items():
             client, server = zip(*samples(lab, bed, size, options), strict=True)
             for role, side, most in ("client", client, copies), ("server", server, 1):
                 for name in NAMES:
                     results.figure(f"Per {unit}, {role}", name, (it[name] for it in side), "")
                 if size == MIB:
-                    made = (it["bytes copied"] / size for it in side)
+                    made = (
+                        (it["bytes copied"] + PAGE * it["pages copied to packets"]) / size
+                        for it in side
+                    )
                     results.ratio(f"Copied per {unit}, {role}", "the payload", made, at_most=most)
             both = zip(client, server, strict=True)
             made = (ours["allocations"] + theirs["allocations"] for ours, theirs in both)
-            results.ratio(f"Allocations per {unit}", "one for each", made, at_most=0)
+            if options.startswith(OURS):
+                results.ratio(f"Allocations per {unit}", "one for each", made, at_most=0)

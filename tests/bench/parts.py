@@ -36,6 +36,7 @@ PARTS = {
     "memory": Part("newest", on_hosts=True),
     "scale": Part("newest", on_hosts=True),
     "counts": Part("newest"),
+    "carried": Part("newest"),
     "profile": Part("bench", on_hosts=True, by_default=False),
 }
 

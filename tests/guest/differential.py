@@ -45,6 +45,7 @@ class World:
 
     def __init__(self, bench):
         self.bench, self.sockets, self.port = bench, {}, None
+        self.errors = {}
         self.full = bench.full_listener().getsockname()
 
     def call(self, name, role, *arguments):
@@ -117,8 +118,8 @@ class Oracle(World):
 
     def __init__(self, bench):
         super().__init__(bench)
-        # The error of each failed socket, taken from TCP as soon as it has one.
-        self.errors, self.unreported = {}, set()
+        # `errors` has that of each failed socket, taken from TCP as soon as it has one.
+        self.unreported = set()
         # The sockets that were connecting when last seen open.
         self.connecting = set()
 

@@ -29,10 +29,10 @@ def hang(*_):
     raise AssertionError("the check hangs")
 
 
-def passes(check, protocol, addresses):
+def passes(check, protocol, addresses, kind=Bench):
     signal.alarm(2 * rsock.PATIENCE)
     try:
-        with Bench(PROTOCOLS[protocol], *addresses) as bench:
+        with kind(PROTOCOLS[protocol], *addresses) as bench:
             check(bench)
     except Exception:
         rsock.say(f"FAILED on {protocol}: {check.__name__}\n{traceback.format_exc(-4)}")

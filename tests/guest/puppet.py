@@ -22,6 +22,8 @@ import rsock
 
 
 class Puppet:
+    protocol = rsock.IPPROTO_RDMASOCK
+
     def __init__(self):
         self.sockets = {}
         self.accepts = 0
@@ -36,7 +38,8 @@ class Puppet:
         self._listen("::", port, lambda sock: (outcome(sock.recv, 1), sock.close()))
 
     def _listen(self, address, port, handle):
-        listener = self.sockets[f"listener {port}"] = rsock.listen(address, port, backlog=1024)
+        listener = rsock.listen(address, port, backlog=1024, protocol=self.protocol)
+        self.sockets[f"listener {port}"] = listener
 
         def accept():
             while True:
@@ -51,7 +54,7 @@ class Puppet:
 
     def open(self, name, address="0.0.0.0"):
         if name not in self.sockets:
-            self.sockets[name] = rsock.new(address)
+            self.sockets[name] = rsock.new(address, self.protocol)
         return self.sockets[name].fileno()
 
     def choose(self, name, options):

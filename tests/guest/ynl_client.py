@@ -81,7 +81,12 @@ def the_policies_agree_with_the_spec(ynl):
         if kind == "string":
             return {"type": "nul-string", "max-length": ynl.consts[checks["max-len"]]["value"]}
         if kind == "binary":
-            return {"type": kind, "min-length": checks["min-len"], "max-length": checks["max-len"]}
+            least, most = (
+                checks.get(f"{end}-len") or checks["exact-len"] for end in ("min", "max")
+            )
+            return {"type": kind, "min-length": least, "max-length": most}
+        if kind == "flag":
+            return {"type": kind}
         greatest = checks.get("max", 2 ** int(kind[1:]) - 1)
         if "enum" in attribute.yaml:
             greatest = max(ynl.consts[attribute["enum"]].entries_by_val)
@@ -231,8 +236,10 @@ def orders_show_in_sockets_and_events(ynl):
     assert sock.recv(8, socket.MSG_PEEK | socket.MSG_WAITALL) == b"oss1\nabc"
     (found,) = ynl.dump("socket-get", {})
     reported = set(ynl.ops["socket-get"]["dump"]["reply"]["attributes"])
-    assert found.keys() == reported - {"kernel", "cause", "buffers", "buffer-size"}, found
+    absent = {"kernel", "cause", "buffers", "buffer-size", "rule", "reason", "reason-text"}
+    assert found.keys() == reported - absent, found
     wanted = {
+        "transport": "rdma",
         "state": "established",
         "inode": os.fstat(sock.fileno()).st_ino,
         "local-address": SELF,

@@ -4,7 +4,7 @@
 import json
 import time
 
-from helpers.common import python, wait_until
+from helpers.common import python
 
 EXPORT, MOUNT, PORT = "/srv/export", "/mnt/9p", 564
 SIZE = 4 << 20
@@ -13,12 +13,16 @@ VERIFIED = f"{FIO} --name=kept --numjobs=2 --group_reporting --rw=randwrite --ve
 
 
 def serve(lab, node):
-    # diod hangs up on a client whose name it cannot look up.
-    node.run(f"echo {lab.client.address} client >>/etc/hosts")
     node.run(f"mkdir -p {EXPORT} && mount {lab.shared_disk} {EXPORT}")
-    options = f"--foreground --no-auth --listen 0.0.0.0:{PORT} --export {EXPORT}"
-    node.start(f"rdmasock run -- diod {options}")
-    wait_until(lambda: f":{PORT} " in node.run("rdmasock sockets"), "diod to listen")
+    source = f"""
+        import subprocess
+        listener = rsock.listen(port={PORT})
+        rsock.say("listening")
+        sock = listener.accept()[0]
+        options = "--foreground --no-auth --rfdno 0 --wfdno 0 --export {EXPORT}"
+        subprocess.run(["diod", *options.split()], stdin=sock, check=True)
+    """
+    node.start(python(source)).wait_for("listening")
 
 
 def mount(lab):

@@ -57,9 +57,9 @@ def the_views_follow_a_failover(lab, caller):
     shows(
         client,
         "sockets",
-        rf"established 0 \d+ {ends} oss {client.device} native \d+/\d+ \d+ 1005 {owner} -",
+        rf"established 0 \d+ {ends} oss {client.device} native \d+/\d+ \d+ 1005 {owner} rdma -",
     )
-    shows(lab.oss1, "sockets", rf"listening 0 0 \[::\]:{PORT} .* {owner} -")
+    shows(lab.oss1, "sockets", rf"listening 0 0 \[::\]:{PORT} .* {owner} rdma -")
     for line in f"oss down at {vip}: {cause}", "oss torn-down", f"oss up at {fallback} after ":
         watch.wait_for(line)
     client.run("rdmasock peer abort oss")

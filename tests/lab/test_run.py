@@ -1,16 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Under `rdmasock run`, unmodified programs use RDMA for what is selected and TCP for the rest."""
+"""`rdmasock run` has the connections of a command and its descendants carried, and no others."""
 
-import contextlib
-import json
+from helpers.administration import NOBODY, has, run_checks
+from helpers.carrying import (
+    MIB,
+    await_carried,
+    await_ends,
+    counter,
+    delete_rule,
+    echoes,
+    ends,
+    serve_tcp,
+    tcp_puppet,
+    travels,
+)
+from helpers.common import PORT, python, query, wait_until
 
-from helpers.common import RoceMeter, program, wait_until
-
-MIB = 1 << 20
 RUN = "rdmasock run"
 SELECTED, UNSELECTED = 8080, 8081
+SIZE = 8 * MIB
 CURL = "curl --silent --show-error --fail"
-CURL_CANNOT_CONNECT = 7
+CURL_RESET = 56
 NGINX = f"""
 daemon off;
 worker_processes 2;
@@ -20,7 +30,7 @@ http {{
     sendfile on;
     tcp_nopush on;
     server {{
-        listen {SELECTED};
+        listen {SELECTED} reuseport;
         listen [::]:{SELECTED};
         listen {UNSELECTED};
         root /srv;
@@ -29,119 +39,156 @@ http {{
 """
 
 
-def active_opens(node):
-    """The connects that the node's TCP has made."""
-    rows = [line.split() for line in node.read("/proc/net/snmp").splitlines() if line[:4] == "Tcp:"]
-    return int(dict(zip(*rows, strict=True))["ActiveOpens"])
-
-
-@contextlib.contextmanager
-def path(node, rdma_bytes=0, tcp_connects=0):
-    """Checks which way the node's traffic goes in the meantime."""
-    meter, before = RoceMeter(node), active_opens(node)
-    yield
-    rdma, tcp = sum(meter.bytes()), active_opens(node) - before
-    # Heartbeats may pass at any time.
-    assert rdma >= rdma_bytes if rdma_bytes else rdma < MIB // 4, f"{rdma} bytes crossed RDMA"
-    assert tcp == tcp_connects, f"TCP made {tcp} connects"
-
-
 def fails(node, command, status, message=""):
     job = node.start(command)
     job.wait(check=False)
     assert (job.status, message in job.stderr) == (status, True), (job.status, job.stderr)
 
 
-def the_library_replaces_sockets_faithfully(client):
-    client.run(f"ip address add 198.51.100.1/24 dev {client.interface}")
-    selection = "--port 7000-7999 --net 192.0.2.0/24"
-    client.run(f"{RUN} {selection} -- {program('preload_cases', 'Selected')}", timeout=300)
-    client.run(f"{RUN} -- {program('preload_cases', 'Carried')}", timeout=300)
+def only_descendants_are_carried_whatever_their_user_and_environment(lab):
+    client, server = lab.client, lab.oss1
+    callee = serve_tcp(server, prefix=f"{NOBODY} {RUN} --")
+    stranger = tcp_puppet(client)
+    # The shell forks, and its child has neither the user nor the environment of `run`.
+    descendant = tcp_puppet(
+        client, f"{RUN} -- sh -c 'trap : USR1; \"$@\"; exit' sh env -i {NOBODY}"
+    )
+    descendant.reach(server, "kin", server.address)
+    stranger.reach(server, "stranger", server.address)
+    await_carried(client, server)
+    (end,), (rule,) = ends(client), query(client, "carry show")
+    has(end, uid=65534, rule=rule["name"], local_port=descendant.port("kin"))
+    echoes(client, descendant, "kin", "rdma")
+    echoes(client, stranger, "stranger", "tcp")
+
+    delete_rule(client, name=rule["name"])
+    echoes(client, descendant, "kin", "tcp")
+    for puppet in stranger, descendant, callee:
+        puppet.exit()
+    wait_until(lambda: not query(server, "carry show"), "the rule to go with its processes")
 
 
-def iperf3_runs_on_rdma(client, server):
-    job = server.start(f"{RUN} -- iperf3 --server --forceflush")
-    for address, options in (
-        (server.address, ""),
-        (server.address, "--reverse --parallel 2"),
-        (server.address6, "--zerocopy"),
-    ):
-        job.wait_for("Server listening")
-        command = f"{RUN} -- iperf3 --json --client {address} --bytes 8M {options}"
-        # iperf3 stops when it has written the last byte, and not when that has arrived.
-        with path(client, rdma_bytes=4 * MIB):
-            report = json.loads(client.run(command, timeout=300))
-        assert "error" not in report, report["error"]
-        received = report["end"]["sum_received"]
-        assert received["bytes"] >= 4 * MIB, received
-        print(f"iperf3 {address} {options}: {received['bits_per_second'] / 8 / MIB:.1f} MiB/s")
-    job.kill()
+def a_listener_of_another_program_is_left_alone(lab):
+    client, server = lab.client, lab.oss1
+    callees = serve_tcp(server, PORT + 1), serve_tcp(server, PORT + 2, prefix=f"{RUN} --")
+    caller = tcp_puppet(client, f"{RUN} --")
+    for port in PORT + 1, PORT + 2:
+        caller.reach(server, str(port), server.address, port)
+    await_ends(client, 1, remote_port=PORT + 1, reason="refused")
+    await_ends(client, 1, remote_port=PORT + 2, transport="rdma")
+    for puppet in caller, *callees:
+        puppet.exit()
 
 
-def start_nginx(server):
+def a_program_may_bind_before_it_connects_and_listen_without_a_port(lab):
+    source = f"""
+        import carried_calls, socket
+        listener, client = socket.socket(), socket.socket()
+        listener.listen()
+        client.bind(("{lab.client.address}", 7100))
+        client.connect(("{lab.client.address}", listener.getsockname()[1]))
+        carried_calls.await_link(client)
+    """
+    lab.client.run(f"{RUN} -- {python(source)}", timeout=120)
+
+
+def a_program_may_listen_again_at_another_port(lab):
+    source = f"""
+        import carried_calls, socket
+        listener = socket.socket()
+        listener.listen()
+        listener.shutdown(socket.SHUT_RD)
+        listener.listen()
+        client = socket.create_connection(("{lab.client.address}", listener.getsockname()[1]))
+        carried_calls.await_link(client)
+    """
+    lab.client.run(f"{RUN} -- {python(source)}", timeout=120)
+
+
+def a_rule_does_not_reach_another_users_listener_at_the_same_port(lab):
+    server, port = lab.oss1, PORT + 3
+
+    def listen(prefix, address, only_ipv6):
+        source = f"""
+            import socket
+            listener = socket.socket(socket.AF_INET6)
+            listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, {only_ipv6})
+            listener.bind(("{address}", {port}))
+            listener.listen()
+            rsock.say("listening")
+            sock = listener.accept()[0]
+            sock.sendall(b"{server.name}")
+            sock.recv(1)
+        """
+        job = server.start(f"{prefix} {python(source)}")
+        job.wait_for("listening")
+        return job
+
+    listen(f"{NOBODY} {RUN} --require --", "::", only_ipv6=True)
+    neighbour = listen("", f"::ffff:{server.address}", only_ipv6=False)
+    caller = tcp_puppet(lab.client)
+    caller.reach(server, "call", server.address, port)
+    assert not ends(server, local_port=port)
+    caller.exit()
+    neighbour.wait()
+
+
+def nginx_serves_those_that_are_carried_and_those_that_are_not(lab):
+    client, server = lab.client, lab.oss1
     server.write("/tmp/nginx.conf", NGINX)
-    server.run(f"head -c {3 * MIB} /dev/urandom >/srv/file")
-    trace = "strace -f --seccomp-bpf -e trace=sendfile -o /tmp/nginx.trace"
-    job = server.start(f"{trace} {RUN} --port {SELECTED} -- nginx -c /tmp/nginx.conf")
-    job.wait_for("start worker process ")
-    return server.run("sha256sum </srv/file")
-
-
-def nginx_serves_curl_on_the_selected_path(client, server, checksum):
+    server.run(f"head -c {SIZE} /dev/urandom >/srv/file")
+    server.start(f"{RUN} --port {SELECTED} -- nginx -c /tmp/nginx.conf").wait_for(
+        "start worker process "
+    )
+    checksum = server.run("sha256sum </srv/file")
     ipv4, ipv6 = server.address, f"[{server.address6}]"
-    for selection, host, port in (
-        ("", ipv4, SELECTED),
-        ("--net 2001:db8::/64", ipv6, SELECTED),
-        (f"--port {SELECTED}", ipv4, UNSELECTED),
-        (f"--port {UNSELECTED} --net 203.0.113.0/24", ipv4, UNSELECTED),
+    for fetch, host, port, transport in (
+        (f"{RUN} --require -- {CURL}", ipv4, SELECTED, "rdma"),
+        (f"{RUN} --require --net 2001:db8::/64 -- {CURL}", ipv6, SELECTED, "rdma"),
+        (f"{RUN} --require -- busybox wget -qO-", ipv4, SELECTED, "rdma"),
+        (f"{RUN} --require --port {SELECTED} -- {CURL}", ipv4, UNSELECTED, "tcp"),
+        (f"{RUN} --require --net 203.0.113.0/24 -- {CURL}", ipv4, SELECTED, "tcp"),
+        (f"{RUN} -- {CURL}", ipv4, UNSELECTED, "tcp"),
+        (CURL, ipv4, SELECTED, "tcp"),
     ):
-        expected = {"rdma_bytes": 3 * MIB} if port == SELECTED else {"tcp_connects": 1}
-        with path(client, **expected):
-            command = f"{RUN} {selection} -- {CURL} http://{host}:{port}/file | sha256sum"
-            assert client.run(command) == checksum
-        if not selection:
-            wait_until(lambda: "sendfile(" in server.read("/tmp/nginx.trace"), "a sendfile")
+        with travels(client, transport, SIZE):
+            assert client.run(f"{fetch} http://{host}:{port}/file | sha256sum") == checksum
+    assert server.run(f"{CURL} http://localhost:{SELECTED}/file | sha256sum") == checksum
 
 
-def curl_keeps_connections_alive_and_runs_them_in_parallel(client, server):
-    with path(client, rdma_bytes=12 * 100_000):
-        client.run(
-            f"{RUN} -- {CURL} --parallel --parallel-max 4 --range 0-99999"
-            f" -o '/tmp/part#1' 'http://{server.address}:{SELECTED}/file?[1-12]'"
-        )
-    sums = client.run("for part in /tmp/part*; do sha256sum <$part; done")
-    assert sums == 12 * server.run("head -c 100000 /srv/file | sha256sum")
+def a_required_link_is_never_replaced_by_tcp(lab):
+    address = f"http://{lab.oss1.address}:{UNSELECTED}/file?secret"
+    fails(lab.client, f"{RUN} --require -- {CURL} {address}", CURL_RESET)
+    assert "secret" not in lab.oss1.read("/var/log/nginx/access.log")
 
 
-def nothing_falls_back_to_tcp(client, server):
-    selected, on_tcp = (f"http://{server.address}:{port}/file" for port in (SELECTED, UNSELECTED))
-    fails(client, f"{CURL} {selected}", CURL_CANNOT_CONNECT)
-    with path(client):
-        fails(client, f"{RUN} -- {CURL} {on_tcp}", CURL_CANNOT_CONNECT)
-
-    # A device's counters go with it, but nginx would answer a connect on TCP.
-    client.delete_device()
-    fails(client, f"{RUN} -- {CURL} --verbose {on_tcp}", CURL_CANNOT_CONNECT, "No such device")
-    fails(client, f"{RUN} -- iperf3 --server --bind {client.address}", 1, "No such device")
-
-    cases = program("preload_cases", "Unavailable")
-    client.run(f"{RUN} --port 1 -- env RDMASOCK_PROTOCOL=tcp {cases}")
-    client.run(f"{RUN} -- sh -c 'rmmod rdmasock && exec \"$@\"' sh {cases}")
-    fails(client, f"{RUN} -- {CURL} {on_tcp}", 125, "not loaded")
+def short_connections_get_no_link(lab):
+    client, count = lab.client, 40
+    before = counter(client, "carried")
+    address = f"http://{lab.oss1.address}:{SELECTED}/file?[1-{count}]"
+    client.run(f"{RUN} -- {CURL} --range 0-99 -H 'Connection: close' '{address}' >/dev/null")
+    # On a slow emulator a few may last long enough.
+    assert counter(client, "carried") - before < count / 2
 
 
-def a_program_that_cannot_be_preloaded_is_refused(client):
-    message = "cannot be preloaded, and would stay on TCP: it is statically linked"
-    fails(client, f"{RUN} -- busybox touch /tmp/ran", 126, message)
-    client.run("test ! -e /tmp/ran")
+def run_needs_the_module(lab):
+    await_ends(lab.client, 0, transport="rdma")
+    lab.client.run("rmmod rdmasock")
+    fails(lab.client, f"{RUN} -- true", 125, "not loaded")
+
+
+CHECKS = (
+    only_descendants_are_carried_whatever_their_user_and_environment,
+    a_listener_of_another_program_is_left_alone,
+    a_program_may_bind_before_it_connects_and_listen_without_a_port,
+    a_program_may_listen_again_at_another_port,
+    a_rule_does_not_reach_another_users_listener_at_the_same_port,
+    nginx_serves_those_that_are_carried_and_those_that_are_not,
+    a_required_link_is_never_replaced_by_tcp,
+    short_connections_get_no_link,
+    run_needs_the_module,
+)
 
 
 def scenario(lab):
-    client, server = lab.client, lab.oss1
-    the_library_replaces_sockets_faithfully(client)
-    a_program_that_cannot_be_preloaded_is_refused(client)
-    iperf3_runs_on_rdma(client, server)
-    checksum = start_nginx(server)
-    nginx_serves_curl_on_the_selected_path(client, server, checksum)
-    curl_keeps_connections_alive_and_runs_them_in_parallel(client, server)
-    nothing_falls_back_to_tcp(client, server)
+    run_checks(CHECKS, lab)

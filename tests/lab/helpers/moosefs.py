@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Debian's MooseFS on the lab, with all its traffic between nodes on rdmasock.
+"""Debian's MooseFS on the lab, with its connections carried on RDMA.
 
 Each server runs a chunkserver, and every file has a copy on both. The master is behind
 the VIP and keeps its metadata on the shared disk, so either server can run it.
@@ -7,7 +7,8 @@ the VIP and keeps its metadata on the shared disk, so either server can run it.
 
 import time
 
-RUN = "rdmasock run --"
+# Otherwise each connection's first bytes would go by TCP, while its link is made.
+RUN = "rdmasock run --require --"
 MOUNT = "/mnt/mfs"
 METADATA = "/srv/metadata"
 CHUNKS = "/srv/chunks"

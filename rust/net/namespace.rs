@@ -85,6 +85,12 @@ unsafe impl Send for Unexited {}
 pub struct WeakNet(Arc<SpinLock<Option<Unexited>>>);
 
 impl WeakNet {
+    /// Each copy of this code would give the one lock class another name, which lockdep reports.
+    #[inline(never)]
+    fn new(net: Option<Unexited>) -> Result<Self> {
+        Arc::pin_init(new_spinlock!(net), GFP_KERNEL_ACCOUNT).map(Self)
+    }
+
     /// The namespace, if it is still alive.
     pub fn get(&self) -> Option<ARef<Net>> {
         let net = self.0.lock();
@@ -180,8 +186,7 @@ impl<T: PerNet> Registry<T> {
     unsafe extern "C" fn init(net: *mut sys::net) -> c_int {
         from_result(|| {
             // INVARIANT: `exit` clears it.
-            let weak = new_spinlock!(NonNull::new(net).map(Unexited));
-            let weak = WeakNet(Arc::pin_init(weak, GFP_KERNEL_ACCOUNT)?);
+            let weak = WeakNet::new(NonNull::new(net).map(Unexited))?;
             let state = T::create(weak.clone()).inspect_err(|_| *weak.0.lock() = None)?;
             // SAFETY: The kernel has allocated a slot of the size that we gave.
             unsafe { Self::slot(net).write(Slot { net: weak, state }) };

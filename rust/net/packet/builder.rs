@@ -142,8 +142,9 @@ impl PacketBuilder {
                 <= sys::RSK_MAX_SKB_FRAGS
     }
 
-    /// Adds `fragment`, which keeps so much `memory` from other use.
-    pub fn attach(&mut self, fragment: Fragment, memory: usize) -> Result {
+    /// Adds `fragment`, and charges the packet for its bytes alone. TCP sizes its window by what the
+    /// first packets cost, and drops later ones that cost more for each byte.
+    pub fn attach(&mut self, fragment: Fragment) -> Result {
         let size = fragment.size();
         if !self.takes_fragment(size) {
             return Err(EMSGSIZE);
@@ -158,7 +159,7 @@ impl PacketBuilder {
                 page,
                 offset as c_int,
                 size as c_int,
-                memory as u32,
+                size as u32,
             )
         };
         Ok(())

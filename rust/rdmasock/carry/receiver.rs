@@ -87,8 +87,8 @@ impl SegmentReceiver {
         while self.lent.pop().is_some() {}
     }
 
-    /// TCP is charged for all of a lent buffer, and drops what its limit has no room for. So one that is
-    /// far from full is lent only while the reader keeps up.
+    /// TCP is not charged for the empty part of a lent buffer. So one that is far from full is lent only
+    /// while the reader keeps up.
     fn least_fill(&self, size: usize) -> usize {
         let (used, limit) = self.end.sock.receive_memory();
         if used < limit / 4 {
@@ -143,11 +143,8 @@ fn append(
 ) -> Result {
     let is_long = |order: u8| payload.len() >= MIN_LENT.max((1 << order) / MIN_SHARE);
     let lent = lent.filter(|lent| is_long(lent.order()) && packet.takes_fragment(payload.len()));
-    match lent.and_then(|lent| Some((lent.fragment(payload)?, lent))) {
-        Some((fragment, lent)) => packet.attach(
-            fragment,
-            (payload.len() << lent.order()) / lent.filled().len().max(1),
-        ),
+    match lent.and_then(|lent| lent.fragment(payload)) {
+        Some(fragment) => packet.attach(fragment),
         None => packet.copy(payload),
     }
 }

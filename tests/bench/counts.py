@@ -19,10 +19,8 @@ from testbed import Testbed, started
 
 TRACING = "/sys/kernel/tracing"
 PROGRAM = 'comm == "traffic"'
-# These are the copies and the module's C trampolines, so the counts hold for any device.
+# These are the module's C trampolines, so the counts hold for any device.
 PROBES = """
-p:copy_in _copy_from_iter len=$arg2:u64
-p:copy_out _copy_to_iter len=$arg2:u64
 p:send_bell rsk_ib_post_send
 p:receive_bell rsk_ib_post_recv
 r:polled rsk_ib_poll_cq found=$retval:u32
@@ -33,8 +31,6 @@ p:packet_page rsk_alloc_page
 # For each count: the event, its histogram, and the column to add up.
 TALLY = "hist:keys=common_cpu"
 EVENTS = [
-    ("bytes copied", "kprobes/copy_in", f"{TALLY}:vals=len if {PROGRAM}", "len"),
-    ("bytes copied", "kprobes/copy_out", f"{TALLY}:vals=len if {PROGRAM}", "len"),
     ("pages copied to packets", "kprobes/packet_page", TALLY, "hitcount"),
     ("send doorbells", "kprobes/send_bell", TALLY, "hitcount"),
     ("receive requests", "kprobes/receive_bell", TALLY, "hitcount"),
@@ -44,10 +40,11 @@ EVENTS = [
     ("allocations", "kprobes/pages", TALLY, "hitcount"),
     ("allocations", "kmem/kmalloc", "hist:keys=call_site.sym", "hitcount"),
 ]
-NAMES = list(dict.fromkeys(["send requests", *(event[0] for event in EVENTS)]))
+NAMES = list(dict.fromkeys(["bytes copied", "send requests", *(event[0] for event in EVENTS)]))
 # Rust's allocators, whether they were inlined into the module or not.
 OUR_CALL_SITE = re.compile(r"\[rdmasock\]|\b_R\w+|rust_helper")
 SENDS = "/sys/class/infiniband/{}/ports/1/hw_counters/rdma_sends"
+COPIED = "/sys/module/test_copies/parameters/bytes"
 
 MIB = 1 << 20
 PAGE = 4096
@@ -67,6 +64,7 @@ Counts = dict[str, float]
 
 
 def start_counting(node: Node) -> None:
+    node.run("insmod /opt/rdmasock/test_copies.ko")
     node.write(f"{TRACING}/kprobe_events", PROBES.lstrip())
     for _, event, trigger, _ in EVENTS:
         node.write(f"{TRACING}/events/{event}/trigger", trigger)
@@ -74,6 +72,7 @@ def start_counting(node: Node) -> None:
 
 def counts(node: Node) -> Counter[str]:
     totals = Counter({"send requests": int(node.read(SENDS.format(node.device)))})
+    totals["bytes copied"] = int(node.read(COPIED))
     for name, event, _, column in EVENTS:
         for line in node.read(f"{TRACING}/events/{event}/hist").splitlines():
             found = re.search(rf"}}.* {column}: +(\d+)", line)

@@ -58,8 +58,14 @@ deb:
 test-packages:
 	@tests/packages/run
 
+FS ?= nfs
+demo-nfs = stock_nfs
+demo-ceph = programs_ceph
+demo-smb = programs_smb
+demo-moosefs = test_moosefs
+
 demo:
-	@scripts/lab run tests/lab/test_demo.py
+	@scripts/lab run tests/lab/$(or $(demo-$(FS)),$(error FS must be nfs, ceph, smb or moosefs)).py
 
 test:
 	@scripts/test

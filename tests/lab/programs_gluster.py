@@ -3,14 +3,12 @@
 
 import time
 
-from helpers.carrying import MIB, add_rule, ends, travels
+from helpers.carrying import MIB, PLAIN, PLAIN_ADDRESS, add_plain_client, add_rule, ends, travels
 from helpers.common import wait_until
 
 GLUSTER = "gluster --mode=script"
-DISK, PLAIN_ADDRESS = "/srv/disk", "192.0.2.20"
+DISK = "/srv/disk"
 SIZE = 24 * MIB
-# This client has an address of its own, and neither a rule nor an RDMA device.
-PLAIN = "nsenter --net=/run/netns/plain"
 
 
 def fio(name, options=""):
@@ -47,13 +45,8 @@ def make_volume(lab):
 def mount_both(lab):
     client = lab.client
     add_rule(client, rule="gluster")
-    client.run(f"""set -e
-        ip netns add plain
-        ip link add plain0 link {client.interface} netns plain type macvlan
-        {PLAIN} ip address add {PLAIN_ADDRESS}/24 dev plain0
-        {PLAIN} ip link set plain0 up
-        {PLAIN} ip link set lo up
-        mkdir /mnt/carried /mnt/plain""")
+    add_plain_client(client)
+    client.run("mkdir /mnt/carried /mnt/plain")
     for name, prefix in ("carried", ""), ("plain", PLAIN):
         client.run(f"{prefix} mount -t glusterfs {lab.oss1.address}:/v /mnt/{name}", timeout=200)
 

@@ -8,6 +8,17 @@ from helpers.common import PORT, RoceMeter, program, query, wait_until
 from helpers.puppets import Puppet
 
 MIB = 1 << 20
+PLAIN, PLAIN_ADDRESS = "nsenter --net=/run/netns/plain", "192.0.2.20"
+
+
+def add_plain_client(node):
+    """A command after PLAIN then has an address of its own, and no rule or RDMA device."""
+    node.run(f"""set -e
+        ip netns add plain
+        ip link add plain0 link {node.interface} netns plain type macvlan
+        {PLAIN} ip address add {PLAIN_ADDRESS}/24 dev plain0
+        {PLAIN} ip link set plain0 up
+        {PLAIN} ip link set lo up""")
 
 
 def tcp_puppet(node, prefix=""):

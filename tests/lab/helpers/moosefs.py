@@ -7,6 +7,9 @@ the VIP and keeps its metadata on the shared disk, so either server can run it.
 
 import time
 
+from helpers.power_cut import Filesystem
+from helpers.writers import MIB
+
 # Otherwise each connection's first bytes would go by TCP, while its link is made.
 RUN = "rdmasock run --require --"
 MOUNT = "/mnt/mfs"
@@ -22,11 +25,16 @@ def configure(node, daemon, **settings):
     node.write(f"/etc/mfs/{daemon}.cfg", "".join(lines))
 
 
-class MooseFS:
+class MooseFS(Filesystem):
+    name, mountpoint = "MooseFS", MOUNT
+    layout = "a chunkserver on each server, and the master on oss2 behind the VIP"
+    most_by_tcp = 0
+    # Its write cache completes the first writes at once.
+    cut_after = 12 * MIB
+
     def __init__(self, lab):
-        self.lab = lab
+        super().__init__(lab)
         self.servers = lab.oss1, lab.oss2
-        self.daemons = {}
 
     def start(self):
         lab = self.lab
@@ -58,17 +66,10 @@ class MooseFS:
         self._mount_metadata(node)
         self._launch(node, "mfsmaster", "-f -a").wait_for("daemon initialized properly")
 
-    def stored(self, node):
-        """The bytes on a chunkserver's disk."""
-        blocks = node.run(f"find {CHUNKS} -name 'chunk_*' -printf '%b\\n'")
-        return 512 * sum(map(int, blocks.split()))
-
-    def print_logs(self, origin):
-        lines = sorted(
-            (line.time, name, line.text) for name, job in self.daemons.items() for line in job.lines
-        )
-        for when, name, text in lines:
-            print(f"{when - origin:8.2f} {name}: {text}")
+    def stored(self):
+        """The bytes on each chunkserver's disk."""
+        blocks = f"find {CHUNKS} -name 'chunk_*' -printf '%b\\n'"
+        return {node: 512 * sum(map(int, node.run(blocks).split())) for node in self.servers}
 
     def _configure(self, node):
         node.run(f"mkdir -p {METADATA} {CHUNKS}")
@@ -91,9 +92,7 @@ class MooseFS:
         node.run(f"mount -o sync {self.lab.shared_disk} {METADATA}")
 
     def _launch(self, node, program, arguments):
-        job = node.start(f"exec {RUN} {program} {arguments}")
-        self.daemons[f"{node.name} {program}"] = job
-        return job
+        return self.launch(node, program, arguments, RUN)
 
     def _wait_for_two_copies(self):
         """A chunk made before both chunkservers have registered would have only one."""

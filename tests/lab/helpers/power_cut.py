@@ -1,110 +1,117 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A mounted MooseFS keeps fio writing through the power loss of the VIP's holder."""
+"""A program writes to a filesystem through the power loss of oss2, and verifies its data."""
 
-import json
 import time
 from collections import defaultdict
 from itertools import pairwise
 
 from helpers import common
 from helpers.common import RoceMeter
-from helpers.moosefs import MOUNT, MooseFS
+from helpers.writers import DEPTH, MIB, SIZE, Fio
 
-MIB = 1 << 20
-SIZE = 64 * MIB
-CUT_AFTER = 12 * MIB
 HOLD = 2
 
-FIO = (
-    "fio --direct=1 --rw=randwrite --bs=1M --ioengine=libaio --iodepth=16"
-    f" --name=demo --filename={MOUNT}/data --size={SIZE} --fallocate=none"
-    " --verify=crc32c --verify_fatal=1 --end_fsync=1"
-    " --output-format=json --output=/tmp/fio.json"
-    " --write_lat_log=/tmp/fio --log_alternate_epoch=1 --log_alternate_epoch_clock_id=1"
-)
+
+class Filesystem:
+    """What a filesystem must give: `name`, `layout`, `mountpoint`, `start()` and `stored()`."""
+
+    # Unless a rule requires RDMA, what is written while a link is being made goes by TCP.
+    most_by_tcp = SIZE // 16
+    # Of more than the writer has in flight, some must have completed.
+    cut_after = (DEPTH + 2) * MIB
+    writer = Fio
+
+    def __init__(self, lab):
+        self.lab = lab
+        # The address at which the client knows oss2. One that has a VIP gives `take_over()` too.
+        self.victim = lab.vip
+        self.daemons = {}
+
+    def path(self):
+        """What the writer writes to."""
+        return f"{self.mountpoint}/data"
+
+    def launch(self, node, program, arguments, prefix=""):
+        job = node.start(f"exec {prefix} {program} {arguments}")
+        self.daemons[f"{node.name} {program}"] = job
+        return job
+
+    def print_logs(self, origin):
+        lines = sorted(
+            (line.time, name, line.text) for name, job in self.daemons.items() for line in job.lines
+        )
+        for when, name, text in lines:
+            print(f"{when - origin:8.2f} {name}: {text}")
 
 
-def scenario(lab):
-    filesystem = MooseFS(lab)
+def demonstrate(filesystem):
     started = time.monotonic()
     try:
-        demonstrate(lab, filesystem)
+        print(f"Starting {filesystem.name}: {filesystem.layout}")
+        filesystem.start()
+        write_through_a_cut(filesystem)
     except Exception:
         filesystem.print_logs(started)
         raise
 
 
-def demonstrate(lab, filesystem):
-    client = lab.client
-    monitor = common.monitor(client)
-    print(f"Starting MooseFS: a chunkserver on each server, the master on oss2 at {lab.vip}")
-    filesystem.start()
-    clock = client.clock()
-    meter = RoceMeter(client)
+def write_through_a_cut(filesystem):
+    lab, client = filesystem.lab, filesystem.lab.client
+    monitor, clock, meter = common.monitor(client), client.clock(), RoceMeter(client)
+    has_vip = filesystem.victim == lab.vip
 
-    print(f"Writing {SIZE // MIB} MiB with checksums:\n  {FIO}")
-    fio = client.start(FIO)
-    stored = wait_until_both_store(filesystem, fio)
+    writer = filesystem.writer(client, filesystem.path())
+    stored = wait_until_stored(filesystem, writer.job)
     print(", ".join(f"{node.name} holds {size / MIB:.0f} MiB" for node, size in stored.items()))
 
-    print("Cutting the power of oss2; oss1 takes the master and the VIP")
+    print("Cutting the power of oss2" + "; oss1 takes its service and the VIP" * has_vip)
     cpu_before = cpu_ticks(client)
     cut = lab.oss2.power_off()
-    filesystem.take_over(lab.oss1)
-    master_up = time.monotonic()
+    moments = {"power off: oss2 is gone, with no goodbye": cut}
+    if has_vip:
+        filesystem.take_over(lab.oss1)
+        moments["service ready on oss1"] = time.monotonic()
     # Holding the VIP back shows what the client does while it has no server.
     monitor.wait_for('"torn-down"')
     workers = kernel_threads_share(client, HOLD)
     cpu_after = cpu_ticks(client)
-    vip_up = lab.move_vip(lab.oss1)
+    served = lab.move_vip(lab.oss1) if has_vip else cut
 
-    fio.wait(timeout=400)
-    (report,) = json.loads(client.read("/tmp/fio.json"))["jobs"]
-    assert report["error"] == 0, f"fio reports error {report['error']}"
-    assert report["write"]["io_bytes"] == SIZE, report["write"]
-    assert report["read"]["io_bytes"] == SIZE, f"fio did not verify every block: {report['read']}"
-
-    writes = write_completions(client, clock)
-    assert writes[0] < cut < vip_up < writes[-1], "the outage did not fall in mid-write"
+    writes = sorted(map(clock.from_monotonic, writer.finish()))
+    assert writes[0] < cut <= served < writes[-1], "the outage did not fall in mid-write"
     _, resumed = max(
-        (pair for pair in pairwise(writes) if pair[1] > vip_up), key=lambda pair: pair[1] - pair[0]
+        (pair for pair in pairwise(writes) if pair[1] > served), key=lambda pair: pair[1] - pair[0]
     )
 
-    down, torn_down, up = failover_events(monitor, clock, lab.vip, cut)
-    print_timeline(
-        cut,
-        {
-            "power off: oss2 is gone, with no goodbye": cut,
-            f"noticed: {explain(down)}": down["time"],
-            "torn down": torn_down["time"],
-            "master ready on oss1": master_up,
-            "VIP up on oss1, and announced": vip_up,
-            "reconnected": up["time"],
-            "I/O resumed": resumed,
-        },
-    )
-    print(f"rdmasock   noticed in {down['time'] - cut:.2f} s", end=", ")
-    print(f"and reconnected {up['time'] - vip_up:.2f} s after the VIP was up")
-    print(f"MooseFS    took {resumed - up['time']:.2f} s more to accept writes")
+    kinds = ("down", "torn-down", "up") if has_vip else ("down", "torn-down")
+    down, torn_down, *up = failover_events(monitor, clock, filesystem.victim, cut, kinds)
+    moments |= {f"noticed: {explain(down)}": down["time"], "torn down": torn_down["time"]}
+    summary = f"noticed in {down['time'] - cut:.2f} s"
+    if has_vip:
+        moments |= {"VIP up on oss1, and announced": served, "on RDMA again": up[0]["time"]}
+        summary += f", and had a link {up[0]['time'] - served:.2f} s after the VIP was up"
+    print_timeline(cut, moments | {"I/O resumed": resumed})
+    print(f"rdmasock   {summary}")
+    since = "the VIP was up" if has_vip else "the cut"
+    print(f"{filesystem.name:10} completed a write {resumed - served:.2f} s after {since}")
     busy, total = (after - before for before, after in zip(cpu_before, cpu_after, strict=True))
-    print(f"client CPU {busy / total:.1%} from power off to the VIP's move, with fio and MooseFS")
+    print(f"client CPU {busy / total:.1%} during the outage, with the writer and the filesystem")
     print(f"           {workers:.1%} in kernel threads, rdmasock's and rxe's, while it waited")
 
     sent, received = meter.bytes()
     print(f"RoCE       sent {sent / MIB:.1f} MiB and received {received / MIB:.1f} MiB")
-    assert sent >= SIZE, "the writes did not all cross RDMA"
+    assert sent >= SIZE - filesystem.most_by_tcp, "the writes did not cross RDMA"
     assert received >= SIZE, "the reads did not all cross RDMA"
-    print(f"fio        no error; all {SIZE // MIB} blocks verified")
 
 
-def wait_until_both_store(filesystem, fio):
+def wait_until_stored(filesystem, writer):
     deadline = time.monotonic() + 120
     while True:
-        stored = {node: filesystem.stored(node) for node in filesystem.servers}
-        if min(stored.values()) >= CUT_AFTER:
+        stored = filesystem.stored()
+        if min(stored.values()) >= filesystem.cut_after:
             return stored
-        assert fio.running, f"fio ended early with {stored} stored: {fio.stderr}"
-        assert time.monotonic() < deadline, f"the chunkservers store only {stored}"
+        assert writer.running, f"the writer ended early with {stored} stored: {writer.stderr}"
+        assert time.monotonic() < deadline, f"the servers store only {stored}"
         time.sleep(0.3)
 
 
@@ -126,14 +133,8 @@ def kernel_threads_share(node, seconds):
     return sum(it[-1] - it[0] for it in times.values()) / 1e9 / seconds
 
 
-def write_completions(node, clock):
-    """Each line of fio's log is: milliseconds, latency, direction (1 is a write), ..."""
-    rows = (line.split(", ") for line in node.read("/tmp/fio_clat.1.log").splitlines())
-    return sorted(clock.from_monotonic(int(row[0]) / 1e3) for row in rows if row[2] == "1")
-
-
-def failover_events(monitor, clock, peer, cut):
-    """The peer's first "down" after the cut, and the "torn-down" and "up" that follow it."""
+def failover_events(monitor, clock, peer, cut, kinds):
+    """The peer's first events of these kinds, in order, after the cut."""
     assert monitor.running, f"the monitor ended: {monitor.stderr}"
     remaining = (
         event | {"time": clock.from_monotonic(event["time_ns"] / 1e9)}
@@ -141,7 +142,7 @@ def failover_events(monitor, clock, peer, cut):
         if event.get("peer") == peer
     )
     found = []
-    for kind in "down", "torn-down", "up":
+    for kind in kinds:
         event = next((e for e in remaining if e["event"] == kind and e["time"] > cut), None)
         assert event, f"no {kind!r} event for {peer}, in order, among:\n{monitor.stdout}"
         found.append(event)

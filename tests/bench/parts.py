@@ -31,6 +31,7 @@ PARTS = {
     "throughput": Part("bench", on_hosts=True),
     "latency": Part("bench", on_hosts=True),
     "recovery": Part("newest"),
+    "nfs": Part("newest"),
     "moves": Part("newest"),
     "waiting": Part("newest"),
     "memory": Part("newest", on_hosts=True),

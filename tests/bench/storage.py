@@ -20,11 +20,11 @@ def serve(node: Node, client: Node, mark: int) -> None:
         mkdir -p {HOME}/{{tree,export}}; cd {HOME}
         head -c 1M /dev/zero | tr '\\0' '\\{mark:o}' >tree/data
         mkfs.ext4 -q -O ^has_journal -d tree image 4M
-        mount -o loop,ro image export
+        mount -o loop image export
 
         mount -t nfsd nfsd /proc/fs/nfsd
         rpcbind
-        exportfs -o ro,fsid=1,insecure,no_subtree_check {client.address}:{HOME}/export
+        exportfs -o rw,no_root_squash,fsid=1,insecure,no_subtree_check {client.address}:{HOME}/export
         rpc.mountd
         rpc.nfsd --no-nfs-version 4 --rdma={NFS_RDMA_PORT}
 
@@ -41,26 +41,32 @@ def serve(node: Node, client: Node, mark: int) -> None:
         ln -s {SUBSYSTEM} subsystems/""")
 
 
+def mount(client: Node, address: str, subject: str) -> str:
+    """Mounts the export by NFS/RDMA, or for any other subject by TCP. Returns the file's path."""
+    name, options = ("rdma", f",port={NFS_RDMA_PORT}") if subject == NFS_RDMA else ("tcp", "")
+    client.run(f"""set -e
+        modprobe --all nfsv3 rpcrdma
+        mkdir -p {HOME}/{name}
+        mount -t nfs -o vers=3,nolock,proto={name}{options} {address}:{HOME}/export {HOME}/{name}""")
+    return f"{HOME}/{name}/data"
+
+
+def unmount(client: Node) -> None:
+    client.run("umount --internal-only --all --types nfs")
+
+
 def attach(client: Node, address: str) -> dict[str, str]:
     """Returns the path that each client reads."""
-    share = f"{address}:{HOME}/export"
+    files = {subject: mount(client, address, subject) for subject in (NFS_RDMA, NFS_TCP)}
     disk = client.run(f"""set -e
-        modprobe --all nfsv3 rpcrdma nvme-rdma
-        mkdir -p {HOME}/{{rdma,tcp}}
-        mount -t nfs -o vers=3,nolock,proto=rdma,port={NFS_RDMA_PORT} {share} {HOME}/rdma
-        mount -t nfs -o vers=3,nolock,proto=tcp {share} {HOME}/tcp
+        modprobe nvme-rdma
         nvme connect -t rdma -a {address} -s {NVME_PORT} -n {NQN} >&2
         shopt -s extglob
         until grep -ls {NAMESPACE} /sys/block/nvme+([0-9])n+([0-9])/uuid; do sleep 0.1; done
         """).split("/")[3]
-    return {
-        NVME: f"/dev/{disk}",
-        NFS_RDMA: f"{HOME}/rdma/data",
-        NFS_TCP: f"{HOME}/tcp/data",
-    }
+    return {NVME: f"/dev/{disk}"} | files
 
 
 def detach(client: Node) -> None:
-    client.run(f"""set -e
-        nvme disconnect -n {NQN}
-        umount --internal-only {HOME}/{{rdma,tcp}}""")
+    client.run(f"nvme disconnect -n {NQN}")
+    unmount(client)

@@ -144,6 +144,16 @@ class Stopwatch:
                 if block[-1] == mark:
                     return time.monotonic(), served
 
+    def write_through_a_stall(self, path: str, stall: float) -> tuple[float, int]:
+        """Makes direct writes until one takes `stall`. Returns when it ended, and its number."""
+        block = mmap.mmap(-1, BLOCK)
+        with open(os.open(path, os.O_WRONLY | os.O_DIRECT), "wb", buffering=0) as file:
+            for served in itertools.count():
+                begun = time.monotonic()
+                assert os.pwrite(file.fileno(), block, BLOCK) == BLOCK
+                if served and (ended := time.monotonic()) - begun >= stall:
+                    return ended, served
+
     def load(self, seconds: float) -> float:
         """The whole node's work in the next seconds, in percent of one processor."""
         before = busy_seconds()

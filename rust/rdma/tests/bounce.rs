@@ -15,11 +15,12 @@ mod suite {
     #[test]
     fn a_write_after_mapping_does_not_reach_the_device() -> Result {
         let end = End::lone()?;
+        let device = end.link.id().device().ok_or(ENODEV)?;
         let target = Target {
-            device: end.link.id().device().ok_or(ENODEV)?,
+            device: device.as_ptr(),
             qp: core::ptr::null_mut(),
             lkey: 0,
-            iwarp: false,
+            quirks: device.quirks(),
         };
         let mut buffer = end.ledger.buffer(3)?;
         assert!(buffer.append(6, copy(b"before")));
@@ -44,7 +45,6 @@ mod suite {
         let buffer = far.ledger.buffer(3)?;
         let (start, runs) = (buffer.as_ptr(), worker.runs_so_far());
         far.qp()?.post_receive(buffer)?;
-        far.qp()?.arm();
         near.send(b"news", 0)?;
         worker.ended().reaches(runs + 1)?;
         // SAFETY: The connection has the buffer.

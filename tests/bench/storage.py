@@ -24,7 +24,8 @@ def serve(node: Node, client: Node, mark: int) -> None:
 
         mount -t nfsd nfsd /proc/fs/nfsd
         rpcbind
-        exportfs -o rw,no_root_squash,fsid=1,insecure,no_subtree_check {client.address}:{HOME}/export
+        exportfs -o rw,no_root_squash,fsid=1,insecure,no_subtree_check \
+            {client.address}:{HOME}/export
         rpc.mountd
         rpc.nfsd --no-nfs-version 4 --rdma={NFS_RDMA_PORT}
 
@@ -47,7 +48,8 @@ def mount(client: Node, address: str, subject: str) -> str:
     client.run(f"""set -e
         modprobe --all nfsv3 rpcrdma
         mkdir -p {HOME}/{name}
-        mount -t nfs -o vers=3,nolock,proto={name}{options} {address}:{HOME}/export {HOME}/{name}""")
+        mount -t nfs -o vers=3,nolock,proto={name}{options} \
+            {address}:{HOME}/export {HOME}/{name}""")
     return f"{HOME}/{name}/data"
 
 

@@ -21,12 +21,10 @@ class BlockDevice(Filesystem):
         format_disk(lab)
         self.take_over(lab.oss2)
         self.device = self.attach(lab.client)
-        wait_until(
-            lambda: {end["transport"] for end in ends(lab.client)} == {"rdma"}, "the links"
-        )
+        wait_until(lambda: {end["transport"] for end in ends(lab.client)} == {"rdma"}, "the links")
 
     def take_over(self, node):
-        # The client does not send again a write that has been answered, so that must be on the disk.
+        # A client does not repeat a write that has been answered, so that must be on the disk.
         mount_disk(self.lab, node, "sync")
         node.run(f"truncate -s {SIZE} {FILE}")
         self.serve(node)

@@ -39,8 +39,8 @@ def serve(lab, node, options):
 
 def mount(lab, version, mountpoint, options="", prefix=""):
     source, locks = (SHARE, ",nolock") if version == "3" else ("/", "")
-    lab.client.run(f"""mkdir -p {mountpoint} &&
-        {prefix} mount -t nfs -o vers={version},hard{locks}{options} {lab.vip}:{source} {mountpoint}""")
+    command = f"mount -t nfs -o vers={version},hard{locks}{options} {lab.vip}:{source} {mountpoint}"
+    lab.client.run(f"mkdir -p {mountpoint} && {prefix} {command}")
 
 
 class Nfs(Filesystem):

@@ -38,7 +38,7 @@ class Smb(Filesystem):
         await_carried(lab.client)
 
     def take_over(self, node):
-        # The client does not send again a write that has been answered, so that must be on the disk.
+        # A client does not repeat a write that has been answered, so that must be on the disk.
         mount_disk(self.lab, node, "sync")
         self.launch(node, "smbd", "--foreground --no-process-group --debug-stdout")
         wait_until(lambda: node.run("ss -Htln sport = 445"), "smbd to listen", 120)

@@ -11,6 +11,7 @@ RSK_NET(u8 rsk_tcp_syn_retries(const struct sock *sk),
 	return inet_csk(sk)->icsk_syn_retries ?: READ_ONCE(sock_net(sk)->ipv4.sysctl_tcp_syn_retries))
 RSK_NET(void rsk_tcp_reset_retransmit_timer(struct sock *sk, unsigned long delay),
 	inet_csk_reset_xmit_timer(sk, ICSK_TIME_RETRANS, delay, TCP_RTO_MAX))
+RSK_NET(u8 rsk_tcp_snd_wscale(const struct sock *sk), return tcp_sk(sk)->rx_opt.snd_wscale)
 RSK_NET(void rsk_tcp_schedule_ack(struct sock *sk),
 	inet_csk_schedule_ack(sk);
 	inet_csk_reset_xmit_timer(sk, ICSK_TIME_DACK, 1, TCP_RTO_MAX))

@@ -21,6 +21,7 @@ pub mod published;
 pub mod route;
 pub mod socket;
 pub mod tcp;
+pub mod tcp_probe;
 #[cfg(kunit)]
 pub mod tests;
 pub mod thread;

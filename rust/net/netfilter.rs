@@ -65,6 +65,26 @@ impl<'a> Outbound<'a> {
         unsafe { sys::rsk_skb_encapsulation(self.0.as_ptr()) }
     }
 
+    /// Replaces some of its bytes. Unless the interface is to compute its checksum, as for TCP's own
+    /// packets, that becomes wrong.
+    pub fn overwrite(&mut self, offset: usize, bytes: &[u8]) -> Result {
+        let (skb, end) = (
+            self.0.as_ptr(),
+            c_int::try_from(offset.saturating_add(bytes.len()))?,
+        );
+        // SAFETY: By the invariant the packet is the hook's, and nothing of it is borrowed. The first
+        // call checks the range, and makes those bytes this packet's alone.
+        unsafe {
+            to_result(sys::skb_ensure_writable(skb, end as c_uint))?;
+            to_result(sys::skb_store_bits(
+                skb,
+                offset as c_int,
+                bytes.as_ptr().cast(),
+                bytes.len() as c_int,
+            ))
+        }
+    }
+
     /// Lets it go on.
     #[inline]
     pub fn pass(self) -> Fate<'a> {

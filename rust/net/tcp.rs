@@ -297,6 +297,38 @@ impl TcpSock {
         (read_once!(self, segs_out), read_once!(self, segs_in))
     }
 
+    /// The sequence number of the next byte that it expects, and that at which its window ends. The
+    /// second may be wrong while TCP is moving the window.
+    pub fn receive_window(&self) -> (u32, u32) {
+        let edge = read_once!(self, rcv_wup).wrapping_add(read_once!(self, rcv_wnd));
+        (read_once!(self, rcv_nxt), edge)
+    }
+
+    /// The power of two by which it multiplies the other end's window.
+    pub fn send_window_scale(&self) -> u8 {
+        // SAFETY: It only reads a field of the socket.
+        unsafe { sys::rsk_tcp_snd_wscale(self.as_ptr()) }
+    }
+
+    /// The longest segment that it has asked to be sent.
+    pub fn advertised_mss(&self) -> u16 {
+        read_once!(self, advmss)
+    }
+
+    /// Whether it has made its connection, and no data has reached either end.
+    pub fn has_only_connected(&self) -> bool {
+        (
+            read_once!(self, bytes_acked),
+            read_once!(self, bytes_received),
+        ) == (1, 0)
+    }
+
+    /// Whether it is that of a [`crate::tcp_probe::TcpProbe`].
+    pub fn is_probe(&self) -> bool {
+        let user_data = read_once!(self, inet_conn.icsk_inet.sk.sk_user_data);
+        user_data.addr() == (&raw const crate::tcp_probe::MARK).addr()
+    }
+
     /// The memory of what it has received and has yet to be read, and the limit to that.
     pub fn receive_memory(&self) -> (u32, u32) {
         // SAFETY: It only reads a counter of the socket.
@@ -317,7 +349,7 @@ impl TcpSock {
         unsafe { sys::rsk_sock_net(self.as_ptr()) == net.as_ptr() }
     }
 
-    fn core(&self) -> &Sock {
+    pub(crate) fn core(&self) -> &Sock {
         // SAFETY: The socket is initialised, and no reference is taken through the result.
         unsafe { Sock::from_raw(self.as_ptr()) }
     }
@@ -383,6 +415,17 @@ impl HeldTcpSock {
                     (&raw mut (*conn).icsk_rto).write_volatile(sys::RSK_TCP_TIMEOUT_INIT);
                     sys::rsk_tcp_reset_retransmit_timer(sk, 1);
                 }
+            }
+        });
+    }
+
+    /// If it is not busy, has it send again now what it is waiting to have acknowledged.
+    pub fn retransmit(&self) {
+        self.try_locked(|| {
+            let pending = read_once!(self.0, inet_conn.icsk_pending).into();
+            if matches!(pending, sys::ICSK_TIME_RETRANS | sys::ICSK_TIME_LOSS_PROBE) {
+                // SAFETY: We hold the lock, under which TCP sets this timer itself.
+                unsafe { sys::rsk_tcp_reset_retransmit_timer(self.0.as_ptr(), 1) };
             }
         });
     }

@@ -92,6 +92,15 @@ pub(crate) fn no_service(error: Error) {
     }
 }
 
+/// A relayed connection's program has done what the BeeGFS dialect cannot carry.
+pub(crate) fn not_relayed(server: SocketAddr, what: &str) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        let server = Shown(server);
+        pr_warn!("reset a connection to {server}: the BeeGFS dialect cannot carry {what}\n");
+    }
+}
+
 /// The link of a closed socket has failed before `bytes` were acknowledged. No caller is
 /// left to get the error.
 pub(crate) fn data_dropped(bytes: usize, remote: SocketAddr, cause: Cause) {

@@ -233,6 +233,9 @@ definitions:
         name: offloaded
         doc: The network adapter encrypts it.
       -
+        name: older
+        doc: It is older than its rule, which is for the BeeGFS dialect.
+      -
         name: no-device
         doc: No RDMA device here serves its route.
       -
@@ -241,6 +244,9 @@ definitions:
       -
         name: refused
         doc: The server has no rdmasock, or no rule.
+      -
+        name: no-listener
+        doc: The server does not take the BeeGFS dialect at the port.
       -
         name: unmatched
         doc: The server will not carry this connection.
@@ -256,6 +262,9 @@ definitions:
       -
         name: aborted
         doc: Its peer is aborted.
+      -
+        name: resetting
+        doc: Its link is lost, and it is going to be reset. Transient.
       -
         name: ended
         doc: It has closed, or its rule has gone.
@@ -760,6 +769,21 @@ attribute-sets:
         name: pid
         type: u32
         doc: The process that made a run rule. Reported only.
+      -
+        name: dialect
+        type: u32
+        enum: dialect
+        doc: >-
+          What the servers speak. It is native if absent, and cannot be auto.
+          Only a named rule has it.
+        checks:
+          max: 1
+      -
+        name: await-standby
+        type: flag
+        doc: >-
+          Reset a connection whose server is lost only once its port takes a
+          connect again. Only a named rule has it.
 
 operations:
   list:
@@ -969,6 +993,8 @@ operations:
             - ports
             - network
             - require
+            - dialect
+            - await-standby
     -
       name: carry-set
       doc: >-
@@ -1001,6 +1027,8 @@ operations:
             - network
             - require
             - pid
+            - dialect
+            - await-standby
     -
       name: carry-run
       doc: >-

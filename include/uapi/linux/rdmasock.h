@@ -103,14 +103,17 @@ enum rdmasock_reason {
 	RDMASOCK_REASON_TUNNELLED,	/* or routed past the RDMA interface */
 	RDMASOCK_REASON_IP_OPTIONS,	/* such as a security label */
 	RDMASOCK_REASON_OFFLOADED,	/* the adapter encrypts it */
+	RDMASOCK_REASON_OLDER,		/* than its rule, which is for BeeGFS's dialect */
 	RDMASOCK_REASON_NO_DEVICE,	/* no RDMA device here serves its route */
 	RDMASOCK_REASON_UNREACHABLE,	/* the server does not answer over RDMA */
 	RDMASOCK_REASON_REFUSED,	/* the server has no rdmasock, or no rule */
+	RDMASOCK_REASON_NO_LISTENER,	/* the port does not take BeeGFS's dialect */
 	RDMASOCK_REASON_UNMATCHED,	/* the server will not carry this one */
 	RDMASOCK_REASON_NO_MEMORY,
 	RDMASOCK_REASON_RELEASED,	/* the other end went back to TCP */
 	RDMASOCK_REASON_LINK_FAILED,
 	RDMASOCK_REASON_ABORTED,	/* RDMASOCK_CMD_PEER_ABORT */
+	RDMASOCK_REASON_RESETTING,	/* its link is lost, and it will be reset */
 	RDMASOCK_REASON_ENDED,		/* it has closed, or its rule has gone */
 };
 
@@ -243,6 +246,8 @@ enum {
 	RDMASOCK_A_RULE_NETWORK,	/* address, u8 prefix length; repeated; none for all */
 	RDMASOCK_A_RULE_REQUIRE,	/* flag: reset what cannot be carried */
 	RDMASOCK_A_RULE_PID,		/* u32, reported only: the command of a run rule */
+	RDMASOCK_A_RULE_DIALECT,	/* u32, enum rdmasock_dialect: native or BeeGFS */
+	RDMASOCK_A_RULE_AWAIT_STANDBY,	/* flag: reset only once the standby serves */
 
 	__RDMASOCK_A_RULE_MAX,
 	RDMASOCK_A_RULE_MAX = (__RDMASOCK_A_RULE_MAX - 1)

@@ -17,6 +17,7 @@ use kernel::sync::rcu;
 const INLINE_PAYLOAD: usize = 1024;
 
 /// How a packet seems to arrive.
+#[derive(Clone, Copy)]
 pub struct Ingress {
     /// The index of the interface.
     pub interface: u32,

@@ -34,6 +34,11 @@ use kernel::sync::Arc;
 pub struct MessageFlags(u32);
 
 impl MessageFlags {
+    /// Those `MSG_*` bits.
+    pub const fn new(flags: u32) -> Self {
+        Self(flags)
+    }
+
     /// Whether any of the `MSG_*` bits in `flags` is set.
     pub fn has(self, flags: u32) -> bool {
         self.0 & flags != 0

@@ -47,6 +47,16 @@ impl SegmentHead {
         })
     }
 
+    pub(super) fn relayed(tcp: TcpHeader, mss: u16, payload: usize) -> Self {
+        Self {
+            payload,
+            mss,
+            tos: 0,
+            hop_limit: u8::MAX,
+            tcp,
+        }
+    }
+
     /// Calls `f` with the IP header and the TCP header that bring the payload to `ends`.
     pub fn with_headers<R>(&self, ends: &Endpoints, f: impl FnOnce(&[u8], &[u8]) -> R) -> R {
         let tcp = self.tcp.addressed_to(ends);

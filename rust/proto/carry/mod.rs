@@ -10,6 +10,10 @@
 //! - Each of those has a [`Switch`] at each end.
 //! - A client keeps a [`ServerRecord`] of what each server can do.
 //! - A link starts with a [`Claim`] and its answer. [`Frame`]s follow.
+//!
+//! A server that speaks only the BeeGFS dialect takes no segments. A connection to it is *relayed*:
+//! the client's node plays the [`ServerHalf`] of TCP, and the link carries the bytes alone. The
+//! server's TCP then knows nothing of them, so such a connection can never go back to the wire.
 
 mod claim;
 mod firewall;
@@ -18,6 +22,7 @@ mod packet;
 mod reason;
 mod selection;
 mod server;
+mod server_half;
 mod switch;
 
 pub use claim::{Claim, Verdict};
@@ -27,7 +32,8 @@ pub use packet::{Endpoints, Incoming, SegmentKind, TcpHeader};
 pub use reason::Reason;
 pub use selection::{Network, Ports, Selection};
 pub use server::{Advice, Search, ServerRecord};
-pub use switch::{LinkEnd, LinkOrder, Switch};
+pub use server_half::{Fresh, ServerHalf};
+pub use switch::{LinkEnd, LinkOrder, Policy, Switch};
 
 /// The RDMA port at which a server takes claims. Only a privileged program could take its place.
 pub const SERVICE_PORT: u16 = 259;

@@ -142,7 +142,39 @@ impl TcpHeader {
     const SYN: u8 = 2;
     const RST: u8 = 4;
     const PSH: u8 = 8;
+    const ACK: u8 = 0x10;
+    const URG: u8 = 0x20;
     const CWR: u8 = 0x80;
+    /// Where the sequence number is. The acknowledgement's follows it.
+    pub const SEQUENCE: usize = 4;
+    /// The urgent pointer of a segment that a relay has made. Without `URG` no TCP sets or reads one.
+    const RELAYED: [u8; 2] = [0xff; 2];
+
+    /// The header of a segment that a relay makes. It has no ports yet.
+    pub(super) fn relayed(sequence: u32, acknowledged: u32, window: u16) -> Self {
+        Self(concatenate(&[
+            &[0; Self::SEQUENCE],
+            &sequence.to_be_bytes(),
+            &acknowledged.to_be_bytes(),
+            &[(Self::MIN_LEN as u8 / 4) << 4, Self::ACK | Self::PSH],
+            &window.to_be_bytes(),
+            &[0; 2],
+            &Self::RELAYED,
+        ]))
+    }
+
+    pub(super) fn sequence(&self) -> u32 {
+        u32::from_be_bytes([self.0[4], self.0[5], self.0[6], self.0[7]])
+    }
+
+    pub(super) fn is_final(&self) -> bool {
+        self.0[Self::FLAGS] & Self::FIN != 0
+    }
+
+    /// Whether there is urgent data in its segment or after it.
+    pub fn is_urgent(&self) -> bool {
+        self.0[Self::FLAGS] & Self::URG != 0
+    }
 
     /// The header at the start of `bytes`, if all of it is there.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
@@ -177,8 +209,8 @@ impl TcpHeader {
 
     /// The header of the part of its segment that starts `offset` bytes in, and may be the `last`.
     pub(super) fn part(mut self, offset: usize, last: bool) -> Self {
-        let sequence = u32::from_be_bytes([self.0[4], self.0[5], self.0[6], self.0[7]]);
-        self.0[4..8].copy_from_slice(&sequence.wrapping_add(offset as u32).to_be_bytes());
+        let sequence = self.sequence().wrapping_add(offset as u32);
+        self.0[4..8].copy_from_slice(&sequence.to_be_bytes());
         if offset > 0 {
             self.0[Self::FLAGS] &= !Self::CWR;
             let urgent = usize::from(u16::from_be_bytes([self.0[18], self.0[19]]));
@@ -203,6 +235,8 @@ impl TcpHeader {
 pub enum Incoming {
     /// One of its segments.
     Segment(SegmentKind),
+    /// One that is marked as made by a relay of this node.
+    Relayed,
     /// An ICMP error: its server's node cannot be reached.
     Unreachable,
 }
@@ -219,11 +253,12 @@ impl Incoming {
                 // A length of zero stands for more than 64 KiB.
                 let headers = ip.len + TcpHeader::stated_len(tcp)?;
                 let payload = ip.total_len.checked_sub(headers).unwrap_or(usize::MAX);
-                let kind = TcpHeader::kind_of(*tcp.get(TcpHeader::FLAGS)?, payload);
-                Some((
-                    Endpoints::of_sent(packet, tcp)?.reversed(),
-                    Self::Segment(kind),
-                ))
+                let flags = *tcp.get(TcpHeader::FLAGS)?;
+                let incoming = match (flags & TcpHeader::URG, *tcp.get(18..)?.first_chunk()?) {
+                    (0, TcpHeader::RELAYED) => Self::Relayed,
+                    _ => Self::Segment(TcpHeader::kind_of(flags, payload)),
+                };
+                Some((Endpoints::of_sent(packet, tcp)?.reversed(), incoming))
             }
             // The codes are those for the network and for the host. A firewall's are not among them.
             (ICMP, icmp @ [3, 0 | 1, ..]) | (ICMPV6, icmp @ [1, 0 | 3, ..]) => {

@@ -179,6 +179,13 @@ impl ServerRecord {
         }
     }
 
+    /// Lets the next connection make its link with no probe first, if one is owed.
+    pub fn presume_listening(&mut self) {
+        if self.knowledge == Knowledge::Unknown {
+            self.knowledge = Knowledge::Listening;
+        }
+    }
+
     /// Whether a connection's being carried, or being on TCP for a reason, is news. Each is once,
     /// and again only when the server as a whole has changed from one to the other.
     pub fn is_news(&mut self, reason: Option<Reason>) -> bool {

@@ -8,6 +8,9 @@
 //!
 //! Only a client is ever `Claiming`. An end that leaves ends its direction of the link's stream,
 //! and takes segments from the link until the other end has done the same.
+//!
+//! An end that is to be relayed chooses once. Its data waits until it has a link, and then it is
+//! reset where another would leave; or until it is known to get none, and then it stays on TCP.
 
 use super::{Incoming, Reason, SegmentKind};
 use crate::dialect::Side;
@@ -17,7 +20,7 @@ use crate::time::{earliest, Duration, Time};
 const NEW_FOR: Duration = Duration::from_millis(250);
 /// How long a link may take to be made and claimed, and to drain.
 const LINK_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a connection that must be carried may wait for that. The server waits longer, so that
+/// How long a connection's data may wait for a link to be begun. The server waits longer, so that
 /// the client, which knows the reason, is the one to give up.
 const CLIENT_GRACE: Duration = Duration::from_secs(3);
 const SERVER_GRACE: Duration = Duration::from_secs(5);
@@ -26,6 +29,17 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LAST_PAUSE: Duration = Duration::from_secs(60);
 /// A link that has carried for this long was no part of a series of failures.
 const PROVEN_AFTER: Duration = Duration::from_secs(1);
+
+/// What a rule says of the connections that it matches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Policy {
+    /// Their data must not go by TCP.
+    pub required: bool,
+    /// Their servers speak the BeeGFS dialect, so they are relayed.
+    pub relayed: bool,
+    /// One whose server is lost is reset only once its standby serves.
+    pub awaits_standby: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum LinkUse {
@@ -41,6 +55,8 @@ enum LinkUse {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Doom {
     Spared,
+    /// Not yet, though its server has been lost since this time.
+    Deferred(Time),
     Due,
     Taken,
 }
@@ -73,8 +89,11 @@ pub enum LinkEnd {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Switch {
     side: Side,
-    /// Whether the rule forbids TCP. There is no value once no rule matches.
-    required: Option<bool>,
+    policy: Policy,
+    /// A rule still matches.
+    ruled: bool,
+    /// It has been relayed, so the two ends of TCP no longer agree on its sequence numbers.
+    committed: bool,
     /// The link, with the number that its driver gave it.
     link: Option<(u64, LinkUse)>,
     reason: Reason,
@@ -92,10 +111,12 @@ pub struct Switch {
 /// What TCP, the rules and the network say.
 impl Switch {
     /// An end whose TCP handshake has yet to end.
-    pub fn new(side: Side, required: bool) -> Self {
+    pub fn new(side: Side, policy: Policy) -> Self {
         Self {
             side,
-            required: Some(required),
+            policy,
+            ruled: true,
+            committed: false,
             link: None,
             reason: Reason::Connecting,
             obstacle: None,
@@ -116,7 +137,7 @@ impl Switch {
             };
             self.since = now;
             self.not_before = now
-                + if self.is_required() {
+                + if self.withholds() {
                     Duration::ZERO
                 } else {
                     NEW_FOR
@@ -138,13 +159,17 @@ impl Switch {
         first
     }
 
-    /// The rules have changed. Those that match require a link or do not, or there are none.
-    pub fn handle_rules(&mut self, now: Time, required: Option<bool>) {
-        if self.required.is_some() && core::mem::replace(&mut self.required, required) != required {
+    /// The rules have changed, and those that match now have this policy. One for the other dialect
+    /// counts as none.
+    pub fn handle_rules(&mut self, now: Time, policy: Option<Policy>) {
+        let Some(policy) = policy.filter(|new| self.ruled && new.relayed == self.policy.relayed)
+        else {
+            self.ruled = false;
+            self.stop_waiting();
+            return self.leave(now, Reason::Ended);
+        };
+        if core::mem::replace(&mut self.policy, policy).required != policy.required {
             (self.since, self.not_before) = (now, now);
-        }
-        if required.is_none() {
-            self.leave(now, Reason::Ended);
         }
     }
 
@@ -158,7 +183,7 @@ impl Switch {
     /// Goes back to TCP in good order, if there is a link.
     pub fn leave(&mut self, now: Time, reason: Reason) {
         match &mut self.link {
-            Some((id, LinkUse::Claiming(_))) => {
+            Some((id, usage)) if self.committed || matches!(usage, LinkUse::Claiming(_)) => {
                 let id = *id;
                 self.handle_link_end(now, id, LinkEnd::Fallback(reason));
             }
@@ -174,10 +199,10 @@ impl Switch {
     pub fn diverts(&self, kind: SegmentKind) -> bool {
         match kind {
             SegmentKind::Syn => false,
-            SegmentKind::Reset => self.is_carried(),
+            SegmentKind::Reset => self.is_carried() && !self.committed,
             _ if self.closed => false,
-            SegmentKind::Ack => self.is_carried(),
-            SegmentKind::Data => self.is_carried() || self.is_required(),
+            SegmentKind::Ack => self.is_carried() || self.is_severed(),
+            SegmentKind::Data => self.is_carried() || self.guards_input(),
         }
     }
 
@@ -194,25 +219,55 @@ impl Switch {
     /// Whether queued segments still have a use. If not they must be freed at once, since TCP does not
     /// send again what it finds still queued.
     pub fn keeps_queue(&self) -> bool {
-        self.link.is_some_and(|(id, _)| self.feeds(id)) || self.guards_input()
+        self.link.is_some_and(|(id, _)| self.feeds(id)) || self.holds_data()
     }
 
-    /// Whether a packet that arrives is to be dropped, because its data may have come by TCP.
+    /// Whether a packet that arrives is to be dropped, because it may have come by TCP.
     pub fn refuses(&self, incoming: Incoming) -> bool {
-        incoming == Incoming::Segment(SegmentKind::Data) && self.guards_input()
+        match incoming {
+            Incoming::Unreachable => false,
+            Incoming::Relayed if self.committed => false,
+            Incoming::Relayed | Incoming::Segment(SegmentKind::Data) => self.guards_input(),
+            Incoming::Segment(_) => self.is_severed(),
+        }
     }
 
     /// Whether [`Self::refuses`] can say yes.
     pub fn guards_input(&self) -> bool {
-        self.is_required() && !self.closed && !self.is_carried()
+        self.holds_data() || self.is_severed()
     }
 
-    /// Gives the connection up, if it must be carried and has waited too long for that.
+    /// Whether its data waits for a link.
+    fn holds_data(&self) -> bool {
+        self.withholds() && !self.closed && !self.is_carried() && !self.is_severed()
+    }
+
+    /// Whether it has nothing more to do with the wire, except to send its reset there. A standby
+    /// would otherwise reset it as soon as it had the address, which can be long before it serves.
+    fn is_severed(&self) -> bool {
+        !self.closed && (self.committed || self.waits_since().is_some())
+    }
+
+    /// Stops holding data that has waited too long for a link. It may go by TCP, or is given up.
     pub fn handle_timeout(&mut self, now: Time) {
-        if self
-            .reset_deadline()
-            .is_some_and(|deadline| deadline <= now)
-        {
+        match self.hold_deadline() {
+            Some(deadline) if deadline <= now && self.is_required() => self.doom = Doom::Due,
+            Some(deadline) if deadline <= now => self.defer(Reason::Unreachable),
+            _ => {}
+        }
+    }
+
+    /// Since when its reset has been waiting for a standby, if it is.
+    pub fn waits_since(&self) -> Option<Time> {
+        match self.doom {
+            Doom::Deferred(since) => Some(since),
+            _ => None,
+        }
+    }
+
+    /// The standby serves, or is no longer waited for.
+    pub fn stop_waiting(&mut self) {
+        if self.waits_since().is_some() {
             self.doom = Doom::Due;
         }
     }
@@ -229,12 +284,12 @@ impl Switch {
     /// When [`Self::handle_timeout`] is due, or [`Self::wants_link`] will come true.
     pub fn poll_timeout(&self, now: Time) -> Option<Time> {
         let link = Some(self.not_before).filter(|at| now < *at && self.wants_link(*at));
-        earliest([link, self.reset_deadline()])
+        earliest([link, self.hold_deadline()])
     }
 
-    fn reset_deadline(&self) -> Option<Time> {
+    fn hold_deadline(&self) -> Option<Time> {
         let grace = match (self.link, self.side) {
-            _ if !self.guards_input() || self.is_connecting() || self.doom != Doom::Spared => {
+            _ if !self.holds_data() || self.is_connecting() || self.doom != Doom::Spared => {
                 return None
             }
             _ if self.obstacle.is_some() => Duration::ZERO,
@@ -257,9 +312,13 @@ impl Switch {
             && self.not_before <= now
     }
 
-    /// The link that is wanted cannot be begun yet.
+    /// The link that is wanted cannot be had now. An end that was to be relayed then gets none, unless
+    /// it must have one.
     pub fn defer(&mut self, reason: Reason) {
         self.reason = reason;
+        if self.policy.relayed && !self.is_required() && reason.is_fallback() {
+            self.obstacle.get_or_insert(reason);
+        }
     }
 
     /// A client has begun the link `id`. What kept the last from being made stands until then.
@@ -280,6 +339,7 @@ impl Switch {
         let carries = self.is_eligible() && (expected || self.side == Side::Acceptor);
         if carries {
             self.link = Some((id, LinkUse::Carrying(now)));
+            self.committed = self.policy.relayed;
         }
         carries
     }
@@ -307,9 +367,15 @@ impl Switch {
         match (self.link.take_if(|(ours, _)| *ours == id), end) {
             // After we have left, the connection no longer depends on the link.
             (None | Some((_, LinkUse::Draining(_))), _) => {}
-            (Some((_, usage)), LinkEnd::Fallback(reason)) => self.fall_back(now, usage, reason),
+            (Some((_, usage)), LinkEnd::Fallback(reason)) if !self.committed => {
+                self.fall_back(now, usage, reason);
+            }
             (Some((_, LinkUse::Carrying(_))), _) => {
-                (self.doom, self.reason) = (Doom::Due, Reason::LinkFailed);
+                self.reason = Reason::Resetting;
+                self.doom = match end == LinkEnd::ServerLost && self.policy.awaits_standby {
+                    true => Doom::Deferred(now),
+                    false => Doom::Due,
+                };
             }
             (Some((_, usage)), _) => self.fall_back(now, usage, Reason::LinkFailed),
         }
@@ -329,7 +395,7 @@ impl Switch {
         };
         self.pause = (self.pause * 2).clamp(FIRST_PAUSE, longest);
         self.not_before = now + self.pause;
-        self.reason = reason;
+        self.defer(reason);
     }
 
     fn is_eligible(&self) -> bool {
@@ -378,11 +444,27 @@ impl Switch {
 
     /// Whether it will never have another link.
     pub fn is_over(&self) -> bool {
-        self.closed || self.required.is_none()
+        self.closed || !self.ruled
     }
 
     /// Whether its data must not go by TCP. A loopback connection has nothing to fall back from.
     pub fn is_required(&self) -> bool {
-        self.required == Some(true) && self.obstacle != Some(Reason::Local)
+        self.ruled && self.policy.required && self.obstacle != Some(Reason::Local)
+    }
+
+    /// Whether its data must not go by TCP, or not until it is known that there will be no link.
+    pub fn withholds(&self) -> bool {
+        self.is_required() || (self.ruled && self.policy.relayed && self.obstacle.is_none())
+    }
+
+    /// Whether the hooks must go on seeing its packets. One that has been relayed needs them until
+    /// it has closed, whatever has become of its rule.
+    pub fn needs_hooks(&self) -> bool {
+        self.ruled || self.is_committed()
+    }
+
+    /// Whether it has been relayed, and has not closed.
+    pub fn is_committed(&self) -> bool {
+        self.committed && !self.closed
     }
 }

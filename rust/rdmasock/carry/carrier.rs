@@ -1,86 +1,51 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A work item that drives one link: it claims a connection, and then moves its segments.
+//! A work item that drives one link: it ties that to a connection, and then moves its traffic.
 
+use super::claim::{self, ClaimReader};
 use super::end::{LinkHandle, TcpEnd};
+use super::front::CarrierFront;
 use super::receiver::SegmentReceiver;
+use super::relay::Relay;
 use super::report::{reason_for, Counter};
-use super::reset::{next_look, PendingReset};
+use super::reset::next_look;
 use super::sender::SegmentSender;
 use super::state::{link_addresses, CarryState};
 use crate::dialect::DialectOption;
 use crate::link::LinkOwner;
 use crate::memory::{Owner, SocketMemory};
-use crate::stream::{
-    ConnectTarget, Front, LinkOptions, Status, Stream, StreamParts, TakenMessage, Timeout,
-};
-use crate::{clock, queues};
-use core::net::SocketAddr;
+use crate::stream::{ConnectTarget, LinkOptions, Status, Stream, StreamParts, Timeout};
+use crate::{clock, log, queues};
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::module_ref::ModuleRef;
 use knet::namespace::Net;
 use knet::neighbour::Neighbour;
-use knet::packet::Ingress;
+use knet::packet::{Ingress, OwnedSkBuff};
 use knet::work::{DelayedWork, Runnable};
-use proto::carry::{Claim, Endpoints, FirewallWatch, LinkEnd, LinkOrder, Passage, Reason, Verdict};
-use proto::connection::{Phase, StreamOptions};
+use proto::carry::{Claim, FirewallWatch, LinkEnd, LinkOrder, Passage, Reason, Verdict};
+use proto::cause::Cause;
+use proto::connection::Phase;
 use proto::dialect::Side;
 use proto::time::{earliest, Duration, Time};
-use proto::wire::{Dialect, Terms};
+use proto::wire::{Dialect, Terms, Violation};
 use rdma::CmId;
 
-/// The most of TCP's pages that the stream holds. Segments beyond it wait in their end's queue,
-/// where they hold TCP back.
-const SEND_BUFFER: usize = 1 << 20;
 /// How long a server keeps a link that has claimed no connection.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(10);
 /// How many messages a run takes before it answers them, and lets other work run.
 const MESSAGES_PER_RUN: usize = 3;
 
-/// Wakes the carrier when its stream has something for it.
-struct CarrierFront {
-    work: Arc<DelayedWork>,
-    received: Atomic<u64>,
-    /// The other things that matter, a bit each.
-    flags: Atomic<u32>,
-}
-
-impl Front for CarrierFront {
-    fn options(&self) -> StreamOptions {
-        StreamOptions {
-            send_buffer: SEND_BUFFER,
-            receive_buffer: None,
-            low_water: 1,
-            keepalive: None,
-            user_timeout: None,
-        }
-    }
-
-    fn status_changed(&self, status: &Status) {
-        let over = !matches!(status.phase, Phase::Connecting | Phase::Open);
-        let flags =
-            u32::from(status.writable) | (u32::from(status.ended) << 1) | (u32::from(over) << 2);
-        // The stream's lock keeps two calls apart.
-        if status.received != self.received.load(Relaxed) || flags & !self.flags.load(Relaxed) != 0
-        {
-            self.work.wake();
-        }
-        self.received.store(status.received, Relaxed);
-        self.flags.store(flags, Relaxed);
-    }
-}
-
 /// How far the link has come.
 enum Stage {
     /// Its stream is connecting.
     Connecting,
-    /// So many bytes have come of the claim, or of its answer.
-    Awaiting([u8; Claim::LEN], usize),
+    /// For the claim, or for its answer.
+    Awaiting(ClaimReader),
     /// A server has said no, and waits for the client to go.
     Refusing,
-    Claimed(SegmentReceiver, FirewallWatch),
+    Claimed(SegmentReceiver),
+    Relaying(Relay),
     Over,
 }
 
@@ -89,6 +54,7 @@ struct CarrierState {
     /// A server's link has none until it has claimed one.
     end: Option<Arc<TcpEnd>>,
     sender: SegmentSender,
+    watch: FirewallWatch,
     /// What the receiver had delivered at the last look at the firewall.
     delivered: u32,
     /// When the socket was first found closed, and still busy.
@@ -112,13 +78,18 @@ impl Carrier {
     pub(super) fn connect(namespace: &Arc<CarryState>, end: &Arc<TcpEnd>) -> Result {
         let (interface, rule) = end.with(|state| (state.link_interface(), state.rule.clone()));
         let (local, remote) = link_addresses(end, interface);
+        let dialect = if end.is_relayed {
+            Dialect::Beegfs
+        } else {
+            Dialect::Native
+        };
         let target = ConnectTarget {
             remote,
             bound: Some((local, false)),
             options: LinkOptions {
                 interface,
                 tos: end.sock.tos() & !3,
-                dialect: DialectOption::Set(Some(Dialect::Native)),
+                dialect: DialectOption::Set(Some(dialect)),
                 ..LinkOptions::default()
             },
             confined: true,
@@ -148,13 +119,8 @@ impl Carrier {
         stream: impl FnOnce(StreamParts) -> Result<Stream>,
     ) -> Result {
         let work = DelayedWork::new(&queues::PROMPT)?;
-        let front = CarrierFront {
-            work: work.clone(),
-            received: Atomic::new(0),
-            flags: Atomic::new(0),
-        };
         let owner = LinkOwner::new(SocketMemory::accepted(owner)?, work.clone())?;
-        let front = Arc::new(front, GFP_KERNEL_ACCOUNT)?;
+        let front = Arc::new(CarrierFront::new(work.clone()), GFP_KERNEL_ACCOUNT)?;
         let stream = stream(StreamParts {
             owner: owner.clone(),
             peers: namespace.peers.clone(),
@@ -165,6 +131,7 @@ impl Carrier {
             stage: Stage::Connecting,
             end: end.cloned(),
             sender: SegmentSender::new(),
+            watch: FirewallWatch::default(),
             delivered: 0,
             closed_since: None,
         };
@@ -194,121 +161,69 @@ impl Carrier {
     }
 }
 
-/// The claim.
+/// Tying the link to its connection.
 impl Carrier {
-    /// The link's addresses, as this end sees them.
-    fn addresses(&self) -> Result<(SocketAddr, SocketAddr, u32), LinkEnd> {
+    /// The link is up.
+    fn open(&self, state: &mut CarrierState, net: &Net) -> Result<Stage, LinkEnd> {
         let stream = &self.link.stream;
-        let ((local, interface), remote) = stream
-            .local()
-            .zip(stream.remote())
-            .ok_or(LinkEnd::Fallback(Reason::LinkFailed))?;
-        Ok((local, remote, interface))
-    }
-
-    /// A claim about `end` that says `verdict`, with its proof.
-    fn signed(&self, end: &TcpEnd, verdict: Verdict) -> Result<Claim, LinkEnd> {
-        let (local, remote, _) = self.addresses()?;
-        let client = self.side == Side::Connector;
-        let (sent, received) = end
-            .sock
-            .first_sequence_numbers(client)
-            .ok_or(LinkEnd::Fallback(Reason::Unmatched))?;
-        let (key, link_port, client_port) = match client {
-            true => (
-                Claim::key(sent, received),
-                local.port(),
-                end.ends.local.port(),
-            ),
-            false => (
-                Claim::key(received, sent),
-                remote.port(),
-                end.ends.remote.port(),
-            ),
-        };
-        let mut claim = Claim {
-            verdict,
-            client_port,
-            server_port: end.server().port(),
-            proof: 0,
-        };
-        claim.proof = knet::context::siphash(claim.proven(link_port), key);
-        Ok(claim)
-    }
-
-    fn handle_answer(
-        &self,
-        state: &mut CarrierState,
-        net: &Net,
-        answer: Claim,
-    ) -> Result<(), LinkEnd> {
-        let end = state.end.clone().ok_or(LinkEnd::Fallback(Reason::Ended))?;
-        let server = end.server();
-        if answer.verdict == Verdict::NoRule {
-            self.namespace.with_server(server.ip(), |record| {
-                record.handle_no_rule(clock::now(), server.port())
-            });
-            return Err(LinkEnd::Fallback(Reason::Refused));
-        } else if answer != self.signed(&end, Verdict::Accepted)? {
-            return Err(LinkEnd::Fallback(Reason::Unmatched));
+        match &state.end {
+            Some(end) if end.is_relayed => {
+                let first = (end.sock.first_sequence_numbers(true))
+                    .filter(|_| end.sock.has_only_connected())
+                    .ok_or(LinkEnd::Fallback(Reason::Older))?;
+                let ingress = self.ingress(net, end)?;
+                self.carry(end, &ingress, Some(first))?;
+                return Ok(Stage::Relaying(Relay::new(
+                    end.clone(),
+                    stream.clone(),
+                    ingress,
+                    first,
+                )));
+            }
+            Some(end) => state
+                .sender
+                .begin_with(&claim::signed(stream, end, Verdict::Asked)?),
+            None => {}
         }
-        self.carry(state, net, &end)?;
-        if self
-            .namespace
-            .with_server(server.ip(), |record| record.handle_carried(server.port()))
-            == Some(true)
-        {
-            self.namespace.wake_clients_of(server.ip());
-        }
-        self.namespace.announce(server.ip(), None);
-        Ok(())
+        Ok(Stage::Awaiting(ClaimReader::NEW))
     }
 
+    /// Takes a claim at a server, or its answer at a client.
     fn handle_claim(
         &self,
         state: &mut CarrierState,
         net: &Net,
         claim: Claim,
-    ) -> Result<(), LinkEnd> {
-        let (local, remote, _) = self.addresses()?;
-        let ends = Endpoints {
-            local: (local.ip(), claim.server_port).into(),
-            remote: (remote.ip(), claim.client_port).into(),
-        };
-        let proven = |end: &Arc<TcpEnd>| {
-            end.side == Side::Acceptor && self.signed(end, Verdict::Asked) == Ok(claim)
-        };
-        let accepted = self
-            .namespace
-            .table
-            .at(&ends)
-            .filter(proven)
-            .and_then(|end| {
-                let answer = self.signed(&end, Verdict::Accepted).ok()?;
-                self.carry(state, net, &end).ok().map(|()| answer)
-            });
-        let answer = accepted.unwrap_or_else(|| {
-            let rules = self.namespace.rules.lock();
-            let run = rules
-                .listener(ends.local, None)
-                .and_then(|origin| origin.run.as_ref());
-            let verdict = rules
-                .find(ends.local, run)
-                .map_or(Verdict::NoRule, |_| Verdict::Unmatched);
-            state.stage = Stage::Refusing;
-            Claim {
-                verdict,
-                proof: 0,
-                ..claim
+    ) -> Result<Stage, LinkEnd> {
+        let (namespace, stream) = (&self.namespace, &self.link.stream);
+        if let Some(end) = &state.end {
+            claim::check_answer(namespace, stream, end, claim)?;
+            return self.claimed(net, end);
+        }
+        if let Some((end, answer)) = claim::acceptance(namespace, stream, claim) {
+            if let Ok(stage) = self.claimed(net, &end) {
+                state.sender.begin_with(&answer);
+                state.end = Some(end);
+                return Ok(stage);
             }
-        });
-        state.sender.begin_with(&answer);
-        Ok(())
+        }
+        state
+            .sender
+            .begin_with(&claim::refusal(namespace, stream, claim)?);
+        Ok(Stage::Refusing)
     }
 
-    /// Makes this the link of `end`, whose other end has proved itself.
-    fn carry(&self, state: &mut CarrierState, net: &Net, end: &Arc<TcpEnd>) -> Result<(), LinkEnd> {
-        let (_, _, link_interface) = self.addresses()?;
+    fn claimed(&self, net: &Net, end: &Arc<TcpEnd>) -> Result<Stage, LinkEnd> {
+        let ingress = self.ingress(net, end)?;
+        let receiver = SegmentReceiver::new(end.clone(), ingress)
+            .map_err(|_| LinkEnd::Fallback(Reason::NoMemory))?;
+        self.carry(end, &ingress, None)
+            .map(|()| Stage::Claimed(receiver))
+    }
+
+    /// How the packets for `end` are to seem to arrive.
+    fn ingress(&self, net: &Net, end: &TcpEnd) -> Result<Ingress, LinkEnd> {
+        let (_, link_interface) = claim::addresses(&self.link.stream)?;
         let (interface, looped) = end.with(|state| (state.interface, state.looped));
         let interface = if looped { interface } else { link_interface };
         let sender = Neighbour::with(
@@ -317,13 +232,21 @@ impl Carrier {
             interface,
             Neighbour::last_hardware_address,
         );
-        let ingress = Ingress {
+        Ok(Ingress {
             interface,
             sender: sender.unwrap_or_default(),
             looped: looped.then(|| end.ends.local.ip()),
-        };
-        let receiver = SegmentReceiver::new(end.clone(), ingress)
-            .map_err(|_| LinkEnd::Fallback(Reason::NoMemory))?;
+        })
+    }
+
+    /// Makes this the link of `end`. One that is to be relayed comes with its `first` sequence numbers.
+    fn carry(
+        &self,
+        end: &TcpEnd,
+        ingress: &Ingress,
+        first: Option<(u32, u32)>,
+    ) -> Result<(), LinkEnd> {
+        let interface = ingress.interface;
         let (module, mut link) = (ModuleRef::try_get(), Some(self.link.clone()));
         let carries = end.with(|state| {
             if ![0, interface].contains(&state.interface) {
@@ -333,7 +256,7 @@ impl Carrier {
             if carries {
                 // A link that this one replaces must go.
                 state.wake();
-                (state.module, state.interface) = (module, interface);
+                (state.module, state.interface, state.relayed_from) = (module, interface, first);
                 core::mem::swap(&mut state.link, &mut link);
             }
             carries
@@ -342,10 +265,9 @@ impl Carrier {
             return Err(LinkEnd::Fallback(Reason::Unmatched));
         }
         self.namespace.count(Counter::Carried);
-        (state.stage, state.end) = (
-            Stage::Claimed(receiver, FirewallWatch::default()),
-            Some(end.clone()),
-        );
+        if self.side == Side::Connector {
+            self.namespace.handle_carried(end);
+        }
         Ok(())
     }
 }
@@ -363,13 +285,10 @@ impl Carrier {
             && self.link.stream.status().phase != Phase::Connecting
         {
             self.check_stream()?;
-            if let Some(end) = &state.end {
-                state.sender.begin_with(&self.signed(end, Verdict::Asked)?);
-            }
-            state.stage = Stage::Awaiting([0; Claim::LEN], 0);
+            state.stage = self.open(state, &net)?;
         }
         // A stream that has opened just now wakes us again.
-        if !matches!(state.stage, Stage::Connecting) {
+        if !matches!(state.stage, Stage::Connecting | Stage::Relaying(_)) {
             self.receive(state, &net)?;
         }
         let (order, deadline) = self.order(state, now);
@@ -381,13 +300,13 @@ impl Carrier {
                 Reason::LinkFailed
             }));
         }
-        let next = || {
-            state.end.as_ref()?.with(|end| {
-                end.switch
-                    .feeds(self.id())
-                    .then(|| end.queue.pop().or_else(|| end.ack.take()))?
-            })
-        };
+        let next = || self.next_packet(state.end.as_ref()?);
+        if let Stage::Relaying(relay) = &mut state.stage {
+            let due = (relay.advance(&net, now, next))
+                .map_err(|_| self.why_over(&self.link.stream.status()))?;
+            self.check_stream()?;
+            return Ok(earliest([due, self.watch(state, now)?]));
+        }
         let sent = state.sender.send(&self.link.stream, next);
         self.link.stream.push();
         let status = self.check_stream()?;
@@ -407,6 +326,14 @@ impl Carrier {
             });
         }
         Ok(earliest([deadline, self.watch(state, now)?]))
+    }
+
+    fn next_packet(&self, end: &TcpEnd) -> Option<OwnedSkBuff> {
+        end.with(|end| {
+            end.switch
+                .feeds(self.id())
+                .then(|| end.queue.pop().or_else(|| end.ack.take()))?
+        })
     }
 
     /// What is to be done with the link, and when that may change.
@@ -448,10 +375,14 @@ impl Carrier {
             let Some(mut message) = self.link.stream.take_message() else {
                 return Ok(());
             };
-            self.read_claim(state, net, &mut message)?;
+            if let Stage::Awaiting(reader) = &mut state.stage {
+                if let Some(claim) = reader.read(&mut message)? {
+                    state.stage = self.handle_claim(state, net, claim)?;
+                }
+            }
             let is_last = message.is_last;
             self.link.stream.repost(match &mut state.stage {
-                Stage::Claimed(receiver, _) => {
+                Stage::Claimed(receiver) => {
                     receiver.receive(net, &self.link.owner.memory, message)?
                 }
                 _ => message.buffer,
@@ -464,53 +395,36 @@ impl Carrier {
         Ok(())
     }
 
-    /// Takes what `message` has of the claim or its answer, if that is awaited.
-    fn read_claim(
-        &self,
-        state: &mut CarrierState,
-        net: &Net,
-        message: &mut TakenMessage,
-    ) -> Result<(), LinkEnd> {
-        let Stage::Awaiting(bytes, len) = &mut state.stage else {
-            return Ok(());
-        };
-        let payload = &message.buffer.filled()[message.payload_start..];
-        let part = &payload[..payload.len().min(Claim::LEN - *len)];
-        bytes[*len..][..part.len()].copy_from_slice(part);
-        *len += part.len();
-        message.payload_start += part.len();
-        if *len < Claim::LEN {
-            return Ok(());
-        }
-        let claim = Claim::decode(bytes).map_err(|_| LinkEnd::Fallback(Reason::Refused))?;
-        match self.side {
-            Side::Connector => self.handle_answer(state, net, claim),
-            Side::Acceptor => self.handle_claim(state, net, claim),
-        }
-    }
-
     /// Fails if the stream is over, and all that it brought has been taken.
     fn check_stream(&self) -> Result<Status, LinkEnd> {
         let status = self.link.stream.status();
-        Err(match status.phase {
-            Phase::Connecting | Phase::Open => return Ok(status),
-            _ if !status.drained => return Ok(status),
+        let is_live = matches!(status.phase, Phase::Connecting | Phase::Open) || !status.drained;
+        is_live
+            .then_some(status)
+            .ok_or_else(|| self.why_over(&status))
+    }
+
+    fn why_over(&self, status: &Status) -> LinkEnd {
+        match status.phase {
             Phase::GaveUp(cause) => LinkEnd::Fallback(reason_for(cause)),
             _ if status.ended => LinkEnd::Fallback(Reason::Released),
             Phase::Failed(cause) if self.side == Side::Connector && cause.loses_server() => {
                 LinkEnd::ServerLost
             }
             _ => LinkEnd::Fallback(Reason::LinkFailed),
-        })
+        }
     }
 
     /// Fails if a firewall blocks the connection. Otherwise says when to look again.
     fn watch(&self, state: &mut CarrierState, now: Time) -> Result<Option<Time>, LinkEnd> {
-        let (Stage::Claimed(receiver, watch), Some(end)) = (&mut state.stage, &state.end) else {
-            return Ok(None);
+        let (delivered, end) = match (&state.stage, &state.end) {
+            (Stage::Claimed(receiver), Some(end)) => (receiver.delivered, end),
+            (Stage::Relaying(relay), Some(end)) => (relay.delivered, end),
+            _ => return Ok(None),
         };
-        if watch.is_due(now) {
-            if core::mem::replace(&mut state.delivered, receiver.delivered) == receiver.delivered {
+        if state.watch.is_due(now) {
+            let is_idle = core::mem::replace(&mut state.delivered, delivered) == delivered;
+            if let (true, Stage::Claimed(receiver)) = (is_idle, &mut state.stage) {
                 receiver.trim();
             }
             let (tried, reached) = end.sock.segments();
@@ -519,30 +433,45 @@ impl Carrier {
                 passed: end.with(|end| end.passed),
             };
             let received = Passage {
-                offered: receiver.delivered,
+                offered: delivered,
                 passed: reached,
             };
-            if watch.is_blocked(now, [sent, received])
+            if state.watch.is_blocked(now, [sent, received])
                 && end.with(|end| end.switch.order(now, self.id())) == LinkOrder::Carry
             {
-                state.sender.send_reset(&self.link.stream);
-                self.link.stream.push();
+                if !end.is_relayed {
+                    state.sender.send_reset(&self.link.stream);
+                    self.link.stream.push();
+                }
                 return Err(LinkEnd::Blocked);
             }
         }
-        Ok(Some(watch.poll_timeout()))
+        Ok(Some(state.watch.poll_timeout()))
     }
 
     fn finish(&self, state: &mut CarrierState, how: LinkEnd) {
         let stage = core::mem::replace(&mut state.stage, Stage::Over);
+        let failure = self.link.stream.status().phase.failure();
         close(&self.link.stream);
         self.link.owner.work.stop();
         let Some(end) = state.end.take() else { return };
         let (now, server) = (clock::now(), end.server());
         let order = end.with(|end| end.switch.order(now, self.id()));
+        if failure == Some(Cause::Protocol(Violation::Crossed)) {
+            log::not_relayed(server, "data in both directions at once");
+        }
+        let how = match how {
+            LinkEnd::Fallback(reason) => LinkEnd::Fallback(end.in_dialect(reason)),
+            _ => how,
+        };
         let note = |record: &mut proto::carry::ServerRecord| match (&stage, how) {
-            (Stage::Claimed(..), _) => {
+            (Stage::Claimed(_), _) => {
                 record.handle_uncarried(server.port(), how == LinkEnd::ServerLost)
+            }
+            // A probe that met the standby too early would leave the next connection on TCP for good.
+            (Stage::Relaying(_), _) => {
+                record.handle_uncarried(server.port(), how == LinkEnd::ServerLost);
+                record.presume_listening();
             }
             (Stage::Connecting, LinkEnd::Fallback(reason))
                 if order == LinkOrder::Claim || now >= self.claim_deadline =>
@@ -553,7 +482,7 @@ impl Carrier {
         };
         // These come first, since a program may connect again as soon as it is reset.
         (how == LinkEnd::ServerLost).then(|| self.namespace.watch_input());
-        (self.side == Side::Connector).then(|| self.namespace.with_server(server.ip(), note));
+        (self.side == Side::Connector).then(|| self.namespace.with_server(&end, note));
         // A refusal may be no more than a server that had yet to listen. Its record will say.
         let how = match (&stage, how) {
             (Stage::Connecting, LinkEnd::Fallback(Reason::Refused)) => {
@@ -563,6 +492,9 @@ impl Carrier {
         };
         let (_link, doomed, closed, reason) = end.with(|end| {
             end.switch.handle_link_end(now, self.id(), how);
+            if failure == Some(Cause::Abort) {
+                end.switch.stop_waiting();
+            }
             end.wake();
             let link = end.link.take_if(|link| link.owner.id == self.id());
             (
@@ -573,8 +505,7 @@ impl Carrier {
             )
         });
         if doomed {
-            self.namespace.count(Counter::Resets);
-            PendingReset::begin(&end);
+            self.namespace.reset(&end);
         } else if closed {
             self.namespace.remove(&end);
         } else if self.side == Side::Acceptor
@@ -600,7 +531,7 @@ impl Runnable for Carrier {
     }
 }
 
-/// TCP has whatever the stream has yet to deliver, so there is nothing to wait for.
+/// TCP has whatever the stream has yet to deliver, or is being reset, so there is nothing to wait for.
 fn close(stream: &Stream) {
     stream.close(true, Timeout::new(true, 0));
 }

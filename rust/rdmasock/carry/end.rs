@@ -18,7 +18,7 @@ use knet::packet::{OwnedSkBuff, PacketQueue};
 use knet::route::Egress;
 use knet::tcp::{HeldTcpSock, TcpSock};
 use knet::work::DelayedWork;
-use proto::carry::{Endpoints, Incoming, Reason, SegmentKind, Switch};
+use proto::carry::{Endpoints, Incoming, Reason, SegmentKind, Switch, SERVICE_PORT};
 use proto::dialect::Side;
 use proto::time::Time;
 
@@ -51,6 +51,8 @@ pub(super) struct EndState {
     pub(super) interface: u32,
     /// That is the loopback interface: the other end has an address of this node.
     pub(super) looped: bool,
+    /// Once it is relayed, the sequence numbers at which the server's TCP has stayed.
+    pub(super) relayed_from: Option<(u32, u32)>,
     pub(super) hidden: Hidden,
     /// A refusal has been hidden since the supervisor last looked.
     pub(super) refused: bool,
@@ -134,7 +136,7 @@ impl EndState {
         } else {
             self.filtering = None;
         }
-        if !self.switch.is_carried() {
+        if !self.switch.is_carried() && !self.switch.is_committed() {
             self.module = None;
         }
         (!self.switch.keeps_queue()).then(|| (core::mem::take(&mut self.queue), self.ack.take()))
@@ -149,6 +151,8 @@ pub(crate) struct TcpEnd {
     pub(crate) sock: ARef<HeldTcpSock>,
     pub(crate) ends: Endpoints,
     pub(super) side: Side,
+    /// Its rule is for the BeeGFS dialect.
+    pub(super) is_relayed: bool,
     pub(super) origin: Origin,
     pub(super) born: Time,
     #[pin]
@@ -170,14 +174,16 @@ impl TcpEnd {
         origin: Origin,
         rule: Arc<CarryRule>,
     ) -> Result<Arc<Self>> {
+        let policy = rule.selectors.policy;
         let state = EndState {
-            switch: Switch::new(side, rule.selectors.required),
+            switch: Switch::new(side, policy),
             rule,
             queue: PacketQueue::default(),
             ack: None,
             passed: 0,
             interface: 0,
             looped: false,
+            relayed_from: None,
             hidden: Hidden::default(),
             refused: false,
             supervisor: None,
@@ -191,6 +197,7 @@ impl TcpEnd {
             sock,
             ends,
             side,
+            is_relayed: policy.relayed,
             origin,
             born: clock::now(),
             state <- new_spinlock_irq!(state),
@@ -201,6 +208,28 @@ impl TcpEnd {
     /// The end of the connection that rules are about.
     pub(super) fn server(&self) -> SocketAddr {
         server_of(&self.ends, self.side)
+    }
+
+    /// Where its server listens for links.
+    pub(super) fn service(&self) -> SocketAddr {
+        let server = self.server();
+        SocketAddr::new(
+            server.ip(),
+            if self.is_relayed {
+                server.port()
+            } else {
+                SERVICE_PORT
+            },
+        )
+    }
+
+    /// What it means for this end that its server gives `reason`. In the BeeGFS dialect a refusal
+    /// is final, since such a server listens before it has a connection.
+    pub(super) fn in_dialect(&self, reason: Reason) -> Reason {
+        match reason {
+            Reason::Refused if self.is_relayed => Reason::NoListener,
+            _ => reason,
+        }
     }
 
     /// The process that made it or its listener, if that is known.

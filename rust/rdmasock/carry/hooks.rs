@@ -68,7 +68,7 @@ impl PacketHook {
             .admit(sock, side, |named| origin(&carry, sock, named))
     }
 
-    fn route<'a>(&self, end: &TcpEnd, packet: Outbound<'a>) -> Fate<'a> {
+    fn route<'a>(&self, end: &TcpEnd, mut packet: Outbound<'a>) -> Fate<'a> {
         let (head, offset) = (packet.head(), packet.transport_offset());
         let Some((sent, tcp)) = head
             .get(offset..)
@@ -94,7 +94,14 @@ impl PacketHook {
                     .unwrap_or(&self.carry.state.work)
                     .wake();
             }
-            if kind == SegmentKind::Syn && payload > 0 && state.switch.is_required() {
+            if let Some((sent, received)) =
+                state.relayed_from.filter(|_| kind == SegmentKind::Reset)
+            {
+                // Without these the server would keep its idle connection until its keepalive failed.
+                let numbers = [sent, received].map(u32::to_be_bytes);
+                let _ = packet.overwrite(offset + TcpHeader::SEQUENCE, numbers.as_flattened());
+            }
+            if kind == SegmentKind::Syn && payload > 0 && state.switch.withholds() {
                 // Fast Open then sends a SYN with no data.
                 return (packet.refuse(), None);
             } else if !state.switch.diverts(kind) {

@@ -42,13 +42,13 @@ impl Input {
             .map(|()| self.needed.store(clock::now().0, Relaxed))
     }
 
-    /// Takes the hook away if nothing needs it, as a rule does that `requires` a link. Otherwise says
-    /// when to try again.
+    /// Takes the hook away, unless an end needs it or it `is_wanted` for a rule. Otherwise says when
+    /// to try again.
     pub(super) fn relax(
         &self,
         net: &Net,
         now: Time,
-        requires: impl FnOnce() -> bool,
+        is_wanted: impl FnOnce() -> bool,
     ) -> Option<Time> {
         let until = || {
             Some(self.needed.load(Relaxed))
@@ -59,7 +59,7 @@ impl Input {
             return until();
         }
         let _changing = self.changing.lock();
-        if until()? <= now && FILTERING.get() == 0 && !requires() {
+        if until()? <= now && FILTERING.get() == 0 && !is_wanted() {
             netfilter::detach(net, Place::Input);
             self.needed.store(0, Relaxed);
             return None;

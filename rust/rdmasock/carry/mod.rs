@@ -9,8 +9,9 @@
 //!   what it must not get;
 //! - `servers` remembers what each server can do, and `report` tells the operator;
 //! - `state` is all of that for one namespace;
-//! - `sender` and `receiver` turn packets into a stream's bytes and back, for a `carrier`, which
-//!   drives one link;
+//! - `claim` ties a link to its connection, and `sender` and `receiver` turn packets into the bytes
+//!   of its stream and back. In the BeeGFS dialect a `relay` does all of that;
+//! - a `carrier` drives one link with those, and `front` wakes it;
 //! - a `supervisor` gets a connection its link, and `service` takes links at a server. A carrier or a
 //!   supervisor that gives a connection up leaves it to `reset`;
 //! - `namespace` starts those, and changes the rules;
@@ -23,12 +24,15 @@
 //! of pending ends come last. None is held with a lock of a stream or a peer.
 
 mod carrier;
+mod claim;
 mod descendants;
 mod end;
+mod front;
 mod hooks;
 mod input;
 mod namespace;
 mod receiver;
+mod relay;
 mod report;
 mod reset;
 mod rules;

@@ -168,8 +168,7 @@ impl Carry {
             *hooked = Some(HOOKED.add());
         }
         let watching = rule
-            .selectors
-            .required
+            .filters_input()
             .then(|| self.state.watch_input())
             .unwrap_or(Ok(()));
         watching
@@ -195,6 +194,12 @@ impl Carry {
         drop(old);
         added?;
         self.match_all();
+        self.take_up(net);
+        Ok(())
+    }
+
+    /// Gives an end to each open connection that a rule matches, and that has none.
+    fn take_up(&self, net: &Net) {
         TcpSock::for_each_connection(net, |sock| {
             if self.state.table.of_sock(sock).is_none() {
                 let side = if sock.is_accepted() {
@@ -205,7 +210,6 @@ impl Carry {
                 self.state.admit(sock, side, |_| Origin::default());
             }
         });
-        Ok(())
     }
 
     /// On return no connection is carried for that rule alone.
@@ -219,8 +223,12 @@ impl Carry {
             .take_named(name)
             .or_else(|| rules.take_run(run.as_ref()?.1.id, true));
         drop(rules);
-        old.ok_or(RuleError::NoSuchRule)?;
+        let old = old.ok_or(RuleError::NoSuchRule)?;
         self.match_all();
+        // Those that it kept from a rule for the other dialect have lost their ends.
+        if old.selectors.policy.relayed {
+            self.take_up(&*self.state.peers.net()?);
+        }
         self.state.work.wake();
         Ok(())
     }
@@ -260,7 +268,7 @@ impl Carry {
             let (over, hurried) = end.with(|end| {
                 (
                     end.switch.is_over(),
-                    end.switch.is_required() || end.switch.wants_link(now),
+                    end.switch.withholds() || end.switch.wants_link(now),
                 )
             });
             let due = end.born + UNSUPERVISED_FOR;
@@ -282,11 +290,11 @@ impl Carry {
     }
 
     /// A server that has only short connections must be known too, or they would not fail over.
-    fn learn_from(&self, end: &TcpEnd) {
+    fn learn_from(&self, end: &Arc<TcpEnd>) {
         let server = end.server();
         if end.side == Side::Connector && end.with(|end| end.switch.tcp_reason()) == Reason::New {
             self.state
-                .with_server(server.ip(), |record| record.handle_connected(server.port()));
+                .with_server(end, |record| record.handle_connected(server.port()));
             self.state.advise(end, false);
         }
     }
@@ -343,7 +351,7 @@ impl Runnable for Carry {
             let relaxing = self
                 .state
                 .input
-                .relax(&net, now, || self.state.rules.lock().may_require());
+                .relax(&net, now, || self.state.rules.lock().may_filter_input());
             clock::wake_by(
                 &self.state.work,
                 now,

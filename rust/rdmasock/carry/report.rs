@@ -2,10 +2,10 @@
 
 //! Telling the operator where connections are.
 
+use super::end::TcpEnd;
 use crate::event::CHANNEL;
 use crate::log::Shown;
 use crate::{clock, explain};
-use core::net::IpAddr;
 use kernel::prelude::*;
 use knet::genetlink::Message;
 use knet::namespace::Net;
@@ -44,16 +44,19 @@ pub(crate) fn put_reason(
     message.text(ids.1, reason.text())
 }
 
-/// Logs and multicasts that connections to the server at `ip` are carried, or why they are not.
-pub(super) fn announce(net: &Net, ip: IpAddr, reason: Option<Reason>) {
+/// Logs and multicasts that connections to the server of `end` are carried, or why they are not.
+pub(super) fn announce(net: &Net, end: &TcpEnd, reason: Option<Reason>) {
+    let (server, ip) = (end.server(), end.server().ip());
+    // In the BeeGFS dialect each port has a listener of its own, or none.
+    let whom: &dyn core::fmt::Display = if end.is_relayed { &server } else { &ip };
     match reason {
         _ if !knet::context::may_log() => {}
         Some(reason) => pr_warn!(
             "connections to {} are on TCP: {}\n",
-            Shown(ip),
+            Shown(whom),
             reason.text()
         ),
-        None => pr_info!("connections to {} are carried on RDMA\n", Shown(ip)),
+        None => pr_info!("connections to {} are carried on RDMA\n", Shown(whom)),
     }
     CHANNEL.send(net, sys::RDMASOCK_CMD_EVENT, |message| {
         let kind = reason.map_or(sys::RDMASOCK_EVENT_KIND_CARRIED, |_| {

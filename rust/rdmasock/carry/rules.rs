@@ -12,7 +12,8 @@ use kernel::sync::aref::ARef;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use knet::tcp::{HeldTcpSock, TcpSock};
-use proto::carry::{Network, Ports, Selection};
+use proto::carry::{Network, Policy, Ports, Selection};
+use proto::dialect::Side;
 use proto::peer::Name;
 
 /// Why the rules cannot be changed as was asked.
@@ -39,7 +40,7 @@ impl From<AllocError> for RuleError {
 pub(crate) struct Selectors {
     pub(crate) ports: KVec<Ports>,
     pub(crate) networks: KVec<Network>,
-    pub(crate) required: bool,
+    pub(crate) policy: Policy,
 }
 
 /// A rule never changes: a new one takes its place. Any context may drop it.
@@ -76,11 +77,20 @@ impl CarryRule {
         Ok(Arc::new(rule, GFP_KERNEL_ACCOUNT)?)
     }
 
-    fn matches(&self, server: SocketAddr) -> bool {
+    /// Whether the packets that arrive for its connections must be filtered from their start.
+    pub(super) fn filters_input(&self) -> bool {
+        self.selectors.policy.required || self.selectors.policy.relayed
+    }
+
+    fn matches(&self, server: SocketAddr, side: Side) -> bool {
         let Selectors {
-            ports, networks, ..
+            ports,
+            networks,
+            policy,
         } = &self.selectors;
-        self.deleted.load(Relaxed) == 0 && Selection { ports, networks }.matches(server)
+        self.deleted.load(Relaxed) == 0
+            && (side == Side::Connector || !policy.relayed)
+            && Selection { ports, networks }.matches(server)
     }
 }
 
@@ -124,26 +134,32 @@ impl RuleSet {
             && self.listeners.values().next().is_none()
     }
 
-    /// Whether a new connection could have a rule that requires a link.
-    pub(super) fn may_require(&self) -> bool {
+    /// Whether a new connection could have a rule that filters its input.
+    pub(super) fn may_filter_input(&self) -> bool {
         let of_listeners = self
             .listeners
             .values()
             .filter_map(|listener| listener.origin.run.as_ref());
         let of_runs = Iterator::chain(self.runs.values(), of_listeners);
-        Iterator::chain(self.named.iter(), of_runs).any(|rule| rule.selectors.required)
+        Iterator::chain(self.named.iter(), of_runs).any(|rule| rule.filters_input())
     }
 
-    /// The rule for a connection to `server`, of a program that may have a `run` rule. One that
-    /// requires a link goes before the others.
+    /// The rule for one `side` of a connection to `server`, of a program that may have a `run` rule.
+    /// One that requires a link goes before the others, and then one that is for the BeeGFS dialect.
     pub(super) fn find<'a>(
         &'a self,
         server: SocketAddr,
+        side: Side,
         run: Option<&'a Arc<CarryRule>>,
     ) -> Option<&'a Arc<CarryRule>> {
         Iterator::chain(run.into_iter(), self.named.iter())
-            .filter(|rule| rule.matches(server))
-            .min_by_key(|rule| !rule.selectors.required)
+            .filter(|rule| rule.matches(server, side))
+            .min_by_key(|rule| {
+                (
+                    !rule.selectors.policy.required,
+                    !rule.selectors.policy.relayed,
+                )
+            })
     }
 
     pub(super) fn add_named(&mut self, rule: &Arc<CarryRule>) -> Result<(), RuleError> {

@@ -5,6 +5,7 @@
 use super::end::{endpoints, server_of, Hidden, TcpEnd};
 use super::input::Input;
 use super::report::{self, reason_for, Counter};
+use super::reset::PendingReset;
 use super::rules::{Origin, RuleSet};
 use super::servers::Servers;
 use super::table::EndTable;
@@ -18,7 +19,7 @@ use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
 use knet::tcp::TcpSock;
 use knet::work::DelayedWork;
-use proto::carry::{Advice, Reason, ServerRecord, SERVICE_PORT};
+use proto::carry::{Advice, Reason, ServerRecord};
 use proto::cause::Cause;
 use proto::dialect::Side;
 use proto::settings::Setting;
@@ -98,10 +99,13 @@ impl CarryState {
         side: Side,
         origin: impl FnOnce(bool) -> Origin,
     ) -> Option<Arc<TcpEnd>> {
+        if sock.is_probe() {
+            return None;
+        }
         let server = server_of(&endpoints(sock), side);
         let origin = match side {
             Side::Connector => {
-                let named = self.rules.lock().find(server, None).is_some();
+                let named = self.rules.lock().find(server, side, None).is_some();
                 origin(named)
             }
             Side::Acceptor => self
@@ -111,7 +115,11 @@ impl CarryState {
                 .cloned()
                 .unwrap_or_default(),
         };
-        let rule = self.rules.lock().find(server, origin.run.as_ref())?.clone();
+        let rule = self
+            .rules
+            .lock()
+            .find(server, side, origin.run.as_ref())?
+            .clone();
         let end = TcpEnd::new(sock, side, origin, rule)
             .inspect_err(|_| self.count(Counter::Missed))
             .ok()?;
@@ -127,7 +135,7 @@ impl CarryState {
         let is_free = present.as_ref().map(|end| end.id) == old.as_ref().map(|end| end.id);
         let inserted = is_free.then(|| self.table.insert(&end));
         let changed = rules
-            .find(server, end.origin.run.as_ref())
+            .find(server, side, end.origin.run.as_ref())
             .map(|rule| rule.id);
         if inserted == Some(Ok(())) {
             self.ends[side as usize].add(1, Relaxed);
@@ -153,6 +161,9 @@ impl CarryState {
             }
             state.check_path(&end.sock, end.sock.egress());
             if !connecting {
+                if end.is_relayed {
+                    state.obstruct(Reason::Older);
+                }
                 state.switch.handle_established(now);
             }
         });
@@ -178,17 +189,17 @@ impl CarryState {
         };
         self.servers
             .lock()
-            .get(server.ip())
+            .get(end.service())
             .map(hidden)
             .unwrap_or_default()
     }
 
     /// Has the namespace's work item do what a new or changed end needs.
     pub(super) fn attend(&self, end: &Arc<TcpEnd>) {
-        let (reason, required, supervised) = end.with(|state| {
+        let (reason, withholds, supervised) = end.with(|state| {
             (
                 state.switch.reason(),
-                state.switch.is_required(),
+                state.switch.withholds(),
                 state.supervisor.is_some(),
             )
         });
@@ -200,14 +211,14 @@ impl CarryState {
         }
         if supervised
             || matches!(reason, Some(Reason::Local | Reason::Ended))
-            || (end.side == Side::Acceptor && !required)
+            || (end.side == Side::Acceptor && !withholds)
         {
             return;
         }
         if self.pending.lock().push(end.clone(), GFP_ATOMIC).is_err() {
             self.count(Counter::Missed);
         }
-        match required || end.sock.is_kernel() {
+        match withholds || end.sock.is_kernel() {
             true => self.work.wake(),
             false => self.work.wake_within(UNSUPERVISED_FOR.0),
         }
@@ -218,17 +229,27 @@ impl CarryState {
         let rule = self
             .rules
             .lock()
-            .find(end.server(), end.origin.run.as_ref())
+            .find(end.server(), end.side, end.origin.run.as_ref())
             .cloned();
-        let required = rule.as_ref().map(|rule| rule.selectors.required);
-        let _old = end.with(|state| {
-            state.switch.handle_rules(clock::now(), required);
+        let policy = rule.as_ref().map(|rule| rule.selectors.policy);
+        let (_old, needs_hooks) = end.with(|state| {
+            state.switch.handle_rules(clock::now(), policy);
             state.wake();
-            rule.map(|rule| core::mem::replace(&mut state.rule, rule))
+            let old = rule.map(|rule| core::mem::replace(&mut state.rule, rule));
+            (old, state.switch.needs_hooks())
         });
-        if required.is_none() {
+        if !needs_hooks {
             self.remove(end);
         }
+    }
+
+    /// Has the connection of `end` reset soon. This sleeps.
+    pub(super) fn reset(&self, end: &Arc<TcpEnd>) {
+        // A relayed one ends so even when its program closes it.
+        if !end.is_relayed || end.sock.state() != sys::TCP_FIN_WAIT1 {
+            self.count(Counter::Resets);
+        }
+        PendingReset::begin(end);
     }
 
     /// Takes `end` out of the table, if it is still there.
@@ -238,42 +259,49 @@ impl CarryState {
         }
     }
 
-    /// Calls `f` with the record of the server at `ip`, unless there is no memory for one.
+    /// Calls `f` with the record of the server of `end`, unless there is no memory for one.
     pub(super) fn with_server<R>(
         &self,
-        ip: IpAddr,
+        end: &TcpEnd,
         f: impl FnOnce(&mut ServerRecord) -> R,
     ) -> Option<R> {
-        self.servers.lock().get_or_add(ip).map(f)
+        self.servers.lock().get_or_add(end.service()).map(f)
     }
 
-    /// Tells the operator that a connection to `ip` is carried or why it is not, if that is news.
-    pub(super) fn announce(&self, ip: IpAddr, reason: Option<Reason>) {
+    /// A client's `end` has got its link.
+    pub(super) fn handle_carried(&self, end: &TcpEnd) {
+        if self.with_server(end, |record| record.handle_carried(end.server().port())) == Some(true)
+        {
+            self.wake_clients_of(end);
+        }
+        self.announce(end, None);
+    }
+
+    /// Tells the operator that `end` is carried or why it is not, if that is news of its server.
+    pub(super) fn announce(&self, end: &TcpEnd, reason: Option<Reason>) {
         if let (Some(true), Ok(net)) = (
-            self.with_server(ip, |record| record.is_news(reason)),
+            self.with_server(end, |record| record.is_news(reason)),
             self.peers.net(),
         ) {
-            report::announce(&net, ip, reason);
+            report::announce(&net, end, reason);
         }
     }
 
-    /// Has each connection to the server at `ip` look again at what is known of it.
-    pub(super) fn wake_clients_of(&self, ip: IpAddr) {
+    /// Has each connection to the server of `client` look again at what is known of it.
+    pub(super) fn wake_clients_of(&self, client: &TcpEnd) {
         for end in self
             .table
             .all()
-            .filter(|end| end.side == Side::Connector && end.server().ip() == ip)
+            .filter(|end| end.side == Side::Connector && end.service() == client.service())
         {
             end.with(|state| state.supervisor.as_ref().map(|work| work.wake()));
         }
     }
 
     /// What a client's `end` is to do for a link. A probe that is due is started, so this sleeps.
-    pub(super) fn advise(self: &Arc<Self>, end: &TcpEnd, urgent: bool) -> Advice {
+    pub(super) fn advise(self: &Arc<Self>, end: &Arc<TcpEnd>, urgent: bool) -> Advice {
         let (now, server) = (clock::now(), end.server());
-        let advice = self.with_server(server.ip(), |record| {
-            record.advise(now, server.port(), urgent)
-        });
+        let advice = self.with_server(end, |record| record.advise(now, server.port(), urgent));
         let Some(Advice::Probe(reason)) = advice else {
             return advice.unwrap_or(Advice::Wait(
                 Reason::NoMemory,
@@ -287,27 +315,28 @@ impl CarryState {
             interface,
             ..Route::new(service, &params::default_settings())
         };
-        let state = self.clone();
-        let report = move |result| state.probed(server.ip(), result);
+        let (state, asking) = (self.clone(), end.clone());
+        let report = move |result| state.probed(&asking, result);
         if let Err(error) =
             Probe::start(self.peers.weak_net.clone(), self.peers.node, route, report)
         {
-            self.probed(server.ip(), Err(crate::explain::local(error)));
+            self.probed(end, Err(crate::explain::local(error)));
         }
         Advice::Wait(reason, None)
     }
 
-    fn probed(&self, ip: IpAddr, result: Result<Answer, Cause>) {
+    fn probed(&self, end: &TcpEnd, result: Result<Answer, Cause>) {
         let result = result
             .map_err(reason_for)
-            .and_then(|answer| answer.listening.then_some(()).ok_or(Reason::Refused));
+            .and_then(|answer| answer.listening.then_some(()).ok_or(Reason::Refused))
+            .map_err(|reason| end.in_dialect(reason));
         if let Some(absence) = self
-            .with_server(ip, |record| record.handle_probe(clock::now(), result))
+            .with_server(end, |record| record.handle_probe(clock::now(), result))
             .flatten()
         {
-            self.announce(ip, Some(absence));
+            self.announce(end, Some(absence));
         }
-        self.wake_clients_of(ip);
+        self.wake_clients_of(end);
     }
 }
 
@@ -321,6 +350,6 @@ pub(super) fn link_addresses(end: &TcpEnd, interface: u32) -> (SocketAddr, Socke
     };
     (
         scoped(end.ends.local.ip(), 0),
-        scoped(end.ends.remote.ip(), SERVICE_PORT),
+        scoped(end.ends.remote.ip(), end.service().port()),
     )
 }

@@ -7,7 +7,7 @@ use crate::carry::{self, Carry, CarryRule, Descendants, RuleError, Selectors};
 use core::net::IpAddr;
 use kernel::prelude::*;
 use knet::genetlink::{Attribute, Dump, Failure, Message, Request, Rule};
-use proto::carry::{Network, Ports};
+use proto::carry::{Network, Policy, Ports};
 use proto::peer::Name;
 
 pub(super) const NAME: &[(u32, Rule)] = &[(
@@ -21,7 +21,17 @@ pub(super) const SELECTORS: &[(u32, Rule)] = &[
     (sys::RDMASOCK_A_RULE_REQUIRE, Rule::Flag),
 ];
 
-pub(super) const DEFINITION: &[(u32, Rule)] = &[NAME[0], SELECTORS[0], SELECTORS[1], SELECTORS[2]];
+pub(super) const DEFINITION: &[(u32, Rule)] = &[
+    NAME[0],
+    SELECTORS[0],
+    SELECTORS[1],
+    SELECTORS[2],
+    (
+        sys::RDMASOCK_A_RULE_DIALECT,
+        Rule::U32(0, sys::RDMASOCK_DIALECT_BEEGFS),
+    ),
+    (sys::RDMASOCK_A_RULE_AWAIT_STANDBY, Rule::Flag),
+];
 
 impl From<RuleError> for Failure {
     fn from(error: RuleError) -> Self {
@@ -76,10 +86,16 @@ fn list<T>(
 }
 
 fn selectors(request: &Request<'_>, most: u32) -> Result<Selectors, Failure> {
+    let dialect = request.get(sys::RDMASOCK_A_RULE_DIALECT);
     Ok(Selectors {
         ports: list(request, (sys::RDMASOCK_A_RULE_PORTS, most), ports)?,
         networks: list(request, (sys::RDMASOCK_A_RULE_NETWORK, most), network)?,
-        required: request.get(sys::RDMASOCK_A_RULE_REQUIRE).is_some(),
+        policy: Policy {
+            required: request.get(sys::RDMASOCK_A_RULE_REQUIRE).is_some(),
+            relayed: dialect
+                .is_some_and(|dialect| dialect.number() == sys::RDMASOCK_DIALECT_BEEGFS),
+            awaits_standby: request.get(sys::RDMASOCK_A_RULE_AWAIT_STANDBY).is_some(),
+        },
     })
 }
 
@@ -145,10 +161,14 @@ fn put_rule(message: &mut Message<'_>, rule: &CarryRule) -> Result {
     let Selectors {
         ports,
         networks,
-        required,
+        policy,
     } = &rule.selectors;
     message.text(sys::RDMASOCK_A_RULE_NAME, rule.name.as_str())?;
-    message.flag(sys::RDMASOCK_A_RULE_REQUIRE, *required)?;
+    message.flag(sys::RDMASOCK_A_RULE_REQUIRE, policy.required)?;
+    message.flag(sys::RDMASOCK_A_RULE_AWAIT_STANDBY, policy.awaits_standby)?;
+    if policy.relayed {
+        message.u32(sys::RDMASOCK_A_RULE_DIALECT, sys::RDMASOCK_DIALECT_BEEGFS)?;
+    }
     if rule.is_run {
         message.u32(sys::RDMASOCK_A_RULE_PID, rule.owner.process.pid())?;
     }

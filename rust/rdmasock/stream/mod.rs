@@ -16,6 +16,7 @@ mod reader;
 mod receive_buffer;
 mod setup;
 mod shared;
+mod sink;
 mod source;
 mod target;
 mod timeout;
@@ -26,6 +27,7 @@ pub(crate) use front::{Front, Status};
 #[cfg(kunit)]
 pub(crate) use receive_buffer::ReceiveBuffer;
 pub(crate) use shared::StreamParts;
+pub(crate) use sink::{ByteSink, Discard};
 pub(crate) use source::ByteSource;
 pub(crate) use target::{ConnectTarget, LinkOptions};
 pub(crate) use timeout::Timeout;
@@ -37,7 +39,6 @@ use crate::orphans::Orphan;
 use crate::peer::Membership;
 use crate::{clock, queues};
 use core::net::SocketAddr;
-use kernel::iov::IovIterDest;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::socket::MessageFlags;
@@ -163,6 +164,15 @@ impl Stream {
         self.lock().status()
     }
 
+    /// How many bytes wait to be read, and how many written ones are still held.
+    pub(crate) fn queued(&self) -> (usize, usize) {
+        let locked = self.lock();
+        (
+            locked.connection.unread(),
+            locked.connection.sent().queued(),
+        )
+    }
+
     /// Takes up the front's options, and tells it the status again. It does not sleep.
     pub(crate) fn refresh(&self) {
         let mut locked = self.lock();
@@ -199,7 +209,7 @@ impl Stream {
     /// Returns how many bytes it gave.
     pub(crate) fn receive(
         &self,
-        sink: &mut IovIterDest<'_>,
+        sink: &mut impl ByteSink,
         flags: MessageFlags,
         timeout: Timeout,
     ) -> Result<usize> {

@@ -5,10 +5,10 @@
 use super::locked::Locked;
 use super::receive_buffer::ReceiveBuffer;
 use super::shared::SharedStream;
+use super::sink::ByteSink;
 use super::timeout::Timeout;
 use crate::explain;
 use core::ops::ControlFlow::{self, Break, Continue};
-use kernel::iov::IovIterDest;
 use kernel::prelude::*;
 use knet::socket::MessageFlags;
 use proto::window::Window;
@@ -19,24 +19,20 @@ enum NextPass {
     AfterSleep,
 }
 
-pub(super) struct Reader<'a, 'b> {
+pub(super) struct Reader<'a, S> {
     stream: &'a SharedStream,
-    sink: &'a mut IovIterDest<'b>,
+    sink: &'a mut S,
     flags: MessageFlags,
     /// The most to take, and what has been taken.
     wanted: usize,
     pub(super) done: usize,
 }
 
-impl<'a, 'b> Reader<'a, 'b> {
-    pub(super) fn new(
-        stream: &'a SharedStream,
-        sink: &'a mut IovIterDest<'b>,
-        flags: MessageFlags,
-    ) -> Self {
+impl<'a, S: ByteSink> Reader<'a, S> {
+    pub(super) fn new(stream: &'a SharedStream, sink: &'a mut S, flags: MessageFlags) -> Self {
         Self {
             stream,
-            wanted: sink.len(),
+            wanted: sink.room(),
             sink,
             flags,
             done: 0,
@@ -82,8 +78,8 @@ impl<'a, 'b> Reader<'a, 'b> {
         let order = locked.connection.window().map(Window::wanted);
         let (mut locked, copied) = locked.unlocked(|| {
             let bytes = &buffer.peek(skip)[..len];
-            if !self.flags.has(sys::MSG_TRUNC) && self.sink.copy_to_iter(bytes) < len {
-                return Err(EFAULT);
+            if !self.flags.has(sys::MSG_TRUNC) {
+                self.sink.write(bytes)?;
             }
             let emptied = (!peeks).then(|| buffer.consume(len)).flatten();
             Ok(match order {

@@ -6,7 +6,7 @@
 //! or resets, and sends again what has not been acknowledged once nothing is left in flight.
 
 use crate::explore::{explore, Claim, World};
-use proto::carry::{Incoming, LinkEnd, LinkOrder, Reason, SegmentKind, Switch};
+use proto::carry::{Incoming, LinkEnd, LinkOrder, Policy, Reason, SegmentKind, Switch};
 use proto::dialect::Side;
 use proto::time::{Duration, Time};
 use stateright::Property;
@@ -101,7 +101,13 @@ struct Connection {
 impl Connection {
     fn new(required: [bool; 2], links: u8, faults: u8) -> Self {
         let end = |side, required| {
-            let mut switch = Switch::new(side, required);
+            let mut switch = Switch::new(
+                side,
+                Policy {
+                    required,
+                    ..Policy::default()
+                },
+            );
             switch.handle_established(NOW);
             End {
                 switch,

@@ -7,6 +7,7 @@ mod connection;
 mod flow;
 mod negotiation;
 mod peer;
+mod relay;
 mod timing;
 mod wire;
 

@@ -12,8 +12,9 @@ use toml::{Spanned, Value};
 use super::sections::{self, Section, MAX_DEPTH, MAX_SECTION_KIB};
 use crate::excerpt::{excerpt, shorten};
 use crate::model::{
-    check_addresses, parse_address, parse_buffer_size, parse_buffers, parse_name, parse_rule_name,
-    Definition, Invalid, List, Rule, Selection, Settings, Timer,
+    check_addresses, parse_address, parse_boolean, parse_buffer_size, parse_buffers, parse_name,
+    parse_rule_dialect, parse_rule_name, Definition, Invalid, List, Rule, RuleOptions, Selection,
+    Settings, Timer,
 };
 use crate::uapi::MAX_RULES;
 
@@ -98,12 +99,18 @@ struct PeerTable {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [[carry]] table")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a [[carry]] table"
+)]
 struct CarryTable {
     name: Spanned<String>,
     ports: Option<Spanned<Value>>,
     nets: Option<Spanned<Value>>,
     require: Option<Spanned<Value>>,
+    dialect: Option<Spanned<Value>>,
+    await_standby: Option<Spanned<Value>>,
 }
 
 #[derive(Debug)]
@@ -225,7 +232,11 @@ impl Section {
             self.list("nets", &table.nets)?,
             require.unwrap_or(false),
         );
-        Rule::new(name.clone(), selection).map_err(|why| {
+        let options = RuleOptions {
+            dialect: self.setting("dialect", &table.dialect, parse_rule_dialect)?,
+            await_standby: self.setting("await-standby", &table.await_standby, parse_boolean)?,
+        };
+        Rule::new(name.clone(), selection, options).map_err(|why| {
             self.mistake(table.name.span().start, MistakeKind::Rule(name, why.into()))
         })
     }
@@ -333,13 +344,5 @@ fn as_text(value: &Value) -> String {
         Value::Integer(number) => number.to_string(),
         Value::Boolean(value) => value.to_string(),
         other => format!("<{}>", other.type_str()),
-    }
-}
-
-fn parse_boolean(text: &str) -> Result<bool, Invalid> {
-    match text.trim().to_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "off" | "0" => Ok(false),
-        _ => Err(Invalid::Boolean),
     }
 }

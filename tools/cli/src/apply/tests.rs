@@ -371,6 +371,41 @@ fn another_way_to_write_a_rule_is_no_change() {
 }
 
 #[test]
+fn a_rules_dialect_and_name_decide_whether_it_awaits_the_standby_unless_it_says() {
+    for (table, awaits, shown) in [
+        ("name = 'nfs'", false, "nfs --port 2049"),
+        (
+            "name = 'nfs', await-standby = true",
+            true,
+            "nfs --port 2049 --await-standby",
+        ),
+        ("name = 'SMB'", true, "SMB --port 445"),
+        (
+            "name = 'smb', await-standby = 'No'",
+            false,
+            "smb --port 445 --await-standby=no",
+        ),
+        (
+            "name = 'oss', dialect = ' BeeGFS'",
+            true,
+            "oss --port 8003 --port 8005 --dialect beegfs",
+        ),
+        (
+            "name = 'beegfs', dialect = 'native'",
+            true,
+            "beegfs --port 8003-8005 --port 8008",
+        ),
+    ] {
+        let file = format!("carry = [{{{table}}}]");
+        assert_eq!(rules(&file)[0].await_standby, awaits, "{table}");
+        assert_eq!(
+            rule_changes("carry = []", &file),
+            [format!("carry add {shown}")]
+        );
+    }
+}
+
+#[test]
 fn rules_and_peers_may_each_be_one_array() {
     let peer = "peer = [{name = 'a', addresses = ['192.0.2.1']},\n{name = 'b', addresses = ['192.0.2.2']}]\n";
     let carry = "'carry'=[{name = 'nfs'}, {name = 'db', ports = [1, 3]},]\n";
@@ -414,6 +449,10 @@ fn a_mistake_in_a_rule_has_its_line_and_cause() {
         (
             "name = 'db'\nnets = ''",
             "6: nets: \"\": expected an address",
+        ),
+        (
+            "name = 'beegfs'\ndialect = 'auto'",
+            "6: dialect: \"auto\": expected native or beegfs",
         ),
         ("name = 'db'\nport = 80", "6: unknown field `port`"),
         (
@@ -473,6 +512,6 @@ fn a_refused_rule_undoes_the_peers_and_rules_before_it() {
     );
     assert_eq!(
         serde_json::to_string(&plan[1].change).unwrap(),
-        r#"{"action":"carry-add","name":"db","ports":["1"],"nets":[],"require":false}"#
+        r#"{"action":"carry-add","name":"db","ports":["1"],"nets":[],"require":false,"dialect":"native","await_standby":false}"#
     );
 }

@@ -9,12 +9,24 @@ use std::path::Path;
 use crate::client::Client;
 use crate::doctor::device_warning;
 use crate::error::Error;
-use crate::model::{parse_name, parse_rule_name, Rule, RuleEntry, SelectionArguments, Socket};
+use crate::model::{
+    parse_name, parse_rule_name, Rule, RuleEntry, RuleOptions, SelectionArguments, Socket,
+};
 use crate::netlink::NetlinkError;
 use crate::output::{self, cell, Format};
 use crate::uapi::{command, Transport};
 
-const HEADINGS: [&str; 7] = ["RULE", "PORTS", "NETS", "REQUIRE", "RDMA", "TCP", "PID"];
+const HEADINGS: [&str; 9] = [
+    "RULE",
+    "PORTS",
+    "NETS",
+    "DIALECT",
+    "REQUIRE",
+    "AWAIT-STANDBY",
+    "RDMA",
+    "TCP",
+    "PID",
+];
 
 #[derive(clap::Subcommand)]
 pub enum CarryAction {
@@ -44,6 +56,8 @@ pub struct RuleArguments {
     name: String,
     #[command(flatten)]
     selection: SelectionArguments,
+    #[command(flatten)]
+    options: RuleOptions,
 }
 
 pub fn execute(
@@ -67,8 +81,15 @@ pub fn execute(
     }
 }
 
-fn define(command: u8, RuleArguments { name, selection }: RuleArguments) -> Result<(), Error> {
-    let rule = Rule::new(name, selection.into())?;
+fn define(
+    command: u8,
+    RuleArguments {
+        name,
+        selection,
+        options,
+    }: RuleArguments,
+) -> Result<(), Error> {
+    let rule = Rule::new(name, selection.into(), options)?;
     Client::open()?
         .define_rule(command, &rule)
         .map_err(|error| about(rule.name, error))
@@ -135,13 +156,21 @@ fn count(rules: Vec<RuleEntry>, sockets: &[Socket]) -> Vec<Usage> {
     rules.into_iter().map(usage).collect()
 }
 
-fn row(Usage { entry, rdma, tcp }: &Usage) -> [String; 7] {
-    let Rule { name, selection } = &entry.rule;
+fn row(Usage { entry, rdma, tcp }: &Usage) -> [String; 9] {
+    let Rule {
+        name,
+        selection,
+        dialect,
+        await_standby,
+    } = &entry.rule;
+    let word = |yes| if yes { "yes" } else { "no" }.to_owned();
     [
         name.clone(),
         list(selection.ports()),
         list(selection.nets()),
-        if selection.require { "yes" } else { "no" }.to_owned(),
+        dialect.to_string(),
+        word(selection.require),
+        word(*await_standby),
         rdma.to_string(),
         tcp.to_string(),
         cell(entry.pid),
@@ -163,7 +192,12 @@ mod tests {
 
     #[test]
     fn a_rule_is_shown_with_its_own_connections() {
-        let rule = Rule::new("nvme".to_owned(), Selection::new(vec![], vec![], true)).unwrap();
+        let rule = Rule::new(
+            "nvme".to_owned(),
+            Selection::new(vec![], vec![], true),
+            RuleOptions::default(),
+        )
+        .unwrap();
         let sockets = [
             Socket::matched(1, "nvme", 4420, None),
             Socket::matched(2, "nvme", 4420, None),
@@ -171,12 +205,15 @@ mod tests {
             Socket::matched(4, "nfs", 2049, None),
         ];
         let usages = count(vec![RuleEntry { rule, pid: None }], &sockets);
-        assert_eq!(row(&usages[0]).join(" "), "nvme 4420,8009 any yes 2 1 -");
+        assert_eq!(
+            row(&usages[0]).join(" "),
+            "nvme 4420,8009 any native yes no 2 1 -"
+        );
         let mut json = Vec::new();
         output::json_array(&mut json, &usages).unwrap();
         assert_eq!(
             String::from_utf8(json).unwrap().trim(),
-            r#"[{"name":"nvme","ports":["4420","8009"],"nets":[],"require":true,"rdma":2,"tcp":1}]"#
+            r#"[{"name":"nvme","ports":["4420","8009"],"nets":[],"require":true,"dialect":"native","await_standby":false,"rdma":2,"tcp":1}]"#
         );
     }
 }

@@ -25,7 +25,10 @@ pub use event::Event;
 pub use fallback::Fallback;
 pub use peer::{Definition, Peer};
 pub use ping::Ping;
-pub use rule::{parse_rule_name, run_number, service_ports, Rule, RuleEntry};
+pub use rule::{
+    awaits_standby, parse_rule_dialect, parse_rule_name, run_number, service_ports, Rule,
+    RuleEntry, RuleOptions,
+};
 pub use selection::{Selection, SelectionArguments};
 pub use selector::{List, Network, Ports};
 pub use settings::Settings;
@@ -58,6 +61,8 @@ pub enum Invalid {
     Backoff(Milliseconds, Milliseconds),
     #[error("expected auto, native or beegfs")]
     Dialect,
+    #[error("expected native or beegfs")]
+    RuleDialect,
     #[error("expected a number from {} to {}", BUFFERS.min, BUFFERS.max)]
     Buffers,
     #[error("expected a number of bytes from {} to {}, such as 8192, 64KiB or 1MiB", BUFFER_SIZE.min, BUFFER_SIZE.max)]
@@ -85,4 +90,12 @@ pub enum Invalid {
     RunName,
     #[error("expected true or false")]
     Boolean,
+}
+
+pub fn parse_boolean(text: &str) -> Result<bool, Invalid> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(Invalid::Boolean),
+    }
 }

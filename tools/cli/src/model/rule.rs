@@ -6,9 +6,14 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{parse_name, Invalid, Ports, Selection};
+use super::{parse_boolean, parse_name, Invalid, Ports, Selection};
 use crate::netlink::{Attributes, NetlinkError, Request};
-use crate::uapi::{rule, MAX_SELECTORS};
+use crate::uapi::{rule, Dialect, MAX_SELECTORS};
+
+/// Those of BeeGFS's storage and metadata servers. Its other services speak only TCP.
+const BEEGFS_RDMA_PORTS: [Ports; 2] = [Ports::one(8003), Ports::one(8005)];
+/// The services whose clients give a connect a few seconds, and sleep before they try again.
+const IMPATIENT: [&str; 2] = ["beegfs", "smb"];
 
 const SERVICES: [(&str, &[Ports]); 7] = [
     ("nfs", &[Ports::one(2049)]),
@@ -50,41 +55,93 @@ pub fn parse_rule_name(text: &str) -> Result<String, Invalid> {
     }
 }
 
+/// A rule cannot leave the choice to the server, as `auto` would.
+pub fn parse_rule_dialect(text: &str) -> Result<Dialect, Invalid> {
+    let dialect = text.parse().ok();
+    dialect
+        .filter(|dialect| *dialect != Dialect::Auto)
+        .ok_or(Invalid::RuleDialect)
+}
+
+/// What only a named rule can say. Where it says nothing, its name decides.
+#[derive(Default, clap::Args)]
+#[group(skip)]
+pub struct RuleOptions {
+    /// beegfs: the servers are BeeGFS's, with no rdmasock; the rule is then for clients alone, and
+    /// takes only new connections
+    #[arg(long, value_name = "native|beegfs", value_parser = parse_rule_dialect)]
+    pub dialect: Option<Dialect>,
+    /// Reset a dead server's connections only once its standby serves; the default for beegfs and smb
+    #[arg(long, value_name = "yes|no", value_parser = parse_boolean)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "yes")]
+    pub await_standby: Option<bool>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Rule {
     pub name: String,
     #[serde(flatten)]
     pub selection: Selection,
+    pub dialect: Dialect,
+    pub await_standby: bool,
 }
 
 impl Rule {
     /// A named rule. One that is given no ports gets those of the service that it is named for.
-    pub fn new(name: String, given: Selection) -> Result<Self, Invalid> {
+    pub fn new(name: String, given: Selection, options: RuleOptions) -> Result<Self, Invalid> {
+        let dialect = options.dialect.unwrap_or(Dialect::Native);
+        let usual = match dialect {
+            Dialect::Beegfs => &BEEGFS_RDMA_PORTS,
+            _ => service_ports(&name),
+        };
         let selection = match given.ports() {
-            [] => Selection::new(
-                service_ports(&name).to_vec(),
-                given.nets().to_vec(),
-                given.require,
-            ),
+            [] => Selection::new(usual.to_vec(), given.nets().to_vec(), given.require),
             _ => given,
         };
         if selection.ports().is_empty() && selection.nets().is_empty() {
             return Err(Invalid::NoSelector);
         }
         selection.check(MAX_SELECTORS)?;
-        Ok(Self { name, selection })
+        Ok(Self {
+            await_standby: options
+                .await_standby
+                .unwrap_or(awaits_standby(&name, dialect)),
+            name,
+            selection,
+            dialect,
+        })
     }
 
     pub fn request(&self, command: u8) -> Request {
         self.selection
             .encode(Request::new(command).string(rule::NAME, &self.name))
+            .bytes(rule::DIALECT, u32::from(self.dialect).to_ne_bytes())
+            .optional(rule::AWAIT_STANDBY, self.await_standby.then_some([]))
     }
+}
+
+/// Whether a rule does so that does not say.
+pub fn awaits_standby(name: &str, dialect: Dialect) -> bool {
+    dialect == Dialect::Beegfs
+        || IMPATIENT
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// The arguments of `carry add` or `carry set`.
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name, self.selection)
+        write!(f, "{}{}", self.name, self.selection)?;
+        if self.dialect != Dialect::Native {
+            write!(f, " --dialect {}", self.dialect)?;
+        }
+        f.write_str(
+            match (self.await_standby, awaits_standby(&self.name, self.dialect)) {
+                (true, false) => " --await-standby",
+                (false, true) => " --await-standby=no",
+                _ => "",
+            },
+        )
     }
 }
 
@@ -103,6 +160,8 @@ impl RuleEntry {
             rule: Rule {
                 name: attributes.require(rule::NAME)?,
                 selection: Selection::decode(attributes)?,
+                dialect: attributes.get(rule::DIALECT)?.unwrap_or(Dialect::Native),
+                await_standby: attributes.flag(rule::AWAIT_STANDBY),
             },
             pid: attributes.get(rule::PID)?,
         })

@@ -264,7 +264,8 @@ fn ranges_are_merged_and_contained_networks_dropped() {
 #[test]
 fn a_known_service_gets_its_ports_unless_it_is_given_some() {
     let rule = |name: &str, ports, nets| {
-        Rule::new(name.to_owned(), selection(ports, nets)).map(|rule| rule.to_string())
+        Rule::new(name.to_owned(), selection(ports, nets), Default::default())
+            .map(|rule| rule.to_string())
     };
     assert_eq!(
         rule("BeeGFS", "", "").unwrap(),
@@ -284,6 +285,10 @@ fn a_rule_is_read_back_as_it_was_sent() {
     let mut sent = Rule::new(
         "db".to_owned(),
         selection("1 80-90", "192.0.2.0/24 2001:db8::/32"),
+        RuleOptions {
+            dialect: Some(Dialect::Beegfs),
+            await_standby: None,
+        },
     )
     .unwrap();
     sent.selection.require = true;

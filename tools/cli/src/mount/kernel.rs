@@ -8,10 +8,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::client::Client;
-use crate::model::{service_ports, Ports, Rule, Selection};
+use crate::model::{awaits_standby, service_ports, Ports, Rule, Selection};
 use crate::netlink::NetlinkError;
 use crate::output;
-use crate::uapi::command;
+use crate::uapi::{command, Dialect};
 
 /// The rule that such a filesystem needs, or `None` for any other.
 ///
@@ -24,15 +24,18 @@ pub fn rule_for(filesystem: &str, port: Option<u16>) -> Option<Rule> {
         _ => return None,
     };
     let usual = Selection::new(service_ports(service).to_vec(), Vec::new(), false);
-    Some(match port.map(Ports::one) {
-        Some(port) if !usual.lists(&port) => Rule {
-            name: format!("{service}-{port}"),
-            selection: Selection::new(vec![port], Vec::new(), false),
-        },
-        _ => Rule {
-            name: service.to_owned(),
-            selection: usual,
-        },
+    let (name, selection) = match port.map(Ports::one) {
+        Some(port) if !usual.lists(&port) => (
+            format!("{service}-{port}"),
+            Selection::new(vec![port], Vec::new(), false),
+        ),
+        _ => (service.to_owned(), usual),
+    };
+    Some(Rule {
+        name,
+        selection,
+        dialect: Dialect::Native,
+        await_standby: awaits_standby(service, Dialect::Native),
     })
 }
 

@@ -98,6 +98,10 @@ fn a_kernel_filesystem_needs_the_rule_of_its_service_or_port() {
         ("nfs -o port=0", Some("nfs --port 2049")),
         ("nfs -o port=1,port=20490", Some("nfs-20490 --port 20490")),
         ("smb3 -o port=445", Some("smb --port 445")),
+        (
+            "cifs -o port=4450",
+            Some("smb-4450 --port 4450 --await-standby"),
+        ),
         ("fuse.ceph", None),
     ] {
         let invocation = invocation(&format!("src /mnt -t rdmasock.{rest}"));
@@ -115,7 +119,7 @@ fn a_rule_with_the_services_name_or_ports_will_do() {
         ("db", "5432", false),
     ] {
         let selection = Selection::new(vec![ports.parse().unwrap()], Vec::new(), false);
-        let rules = [Rule::new(name.to_owned(), selection).unwrap()];
+        let rules = [Rule::new(name.to_owned(), selection, Default::default()).unwrap()];
         assert_eq!(kernel::equivalent(&rules, &needed).is_some(), will_do);
     }
 }

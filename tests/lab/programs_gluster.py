@@ -5,6 +5,7 @@ import time
 
 from helpers.carrying import MIB, PLAIN, PLAIN_ADDRESS, add_plain_client, add_rule, ends, travels
 from helpers.common import wait_until
+from helpers.shared_disk import format_disk
 
 GLUSTER = "gluster --mode=script"
 DISK = "/srv/disk"
@@ -29,7 +30,7 @@ def start_server(lab, node):
 
 
 def make_volume(lab):
-    lab.oss2.run(f"mkfs.ext4 -q -E nodiscard {lab.shared_disk} 512M")
+    format_disk(lab)
     servers = lab.oss1, lab.oss2
     for node in servers:
         start_server(lab, node)

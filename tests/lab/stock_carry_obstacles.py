@@ -6,7 +6,7 @@ The debug kernel has none of these features, so this runs on Debian's.
 
 import signal
 
-from helpers.administration import run_checks
+from helpers.administration import firewall, run_checks
 from helpers.carrying import (
     MIB,
     add_rule,
@@ -16,7 +16,6 @@ from helpers.carrying import (
     delete_rule,
     echoes,
     ends,
-    filtered,
     serve_tcp,
     tcp_puppet,
 )
@@ -173,7 +172,7 @@ def fast_open_sends_nothing_that_requires_a_link(pair):
     # The server answers while its handshake still waits for the last acknowledgement.
     add_rule(server, rule=strict)
     first_ack = f"tcp dport {STRICT_PORT} tcp flags == ack limit rate 1/hour burst 1 packets"
-    with filtered(server, "input", f"{first_ack} drop"):
+    with firewall(server, f"{first_ack} drop"):
         assert client.run(call).strip() == "ECONNRESET"
     delete_rule(server, name="strict")
 

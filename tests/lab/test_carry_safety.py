@@ -3,7 +3,7 @@
 
 import time
 
-from helpers.administration import NOBODY, run_checks
+from helpers.administration import NOBODY, firewall, run_checks
 from helpers.carrying import (
     MIB,
     add_rule,
@@ -11,7 +11,6 @@ from helpers.carrying import (
     await_ends,
     delete_rule,
     echoes,
-    filtered,
     serve_tcp,
     tcp_puppet,
 )
@@ -49,7 +48,7 @@ def a_client_sends_nothing_to_a_server_that_lacks_the_secret(lab, caller):
 
 
 def a_firewall_judges_the_handshake(lab, caller):
-    with filtered(lab.oss1, "input", f"tcp dport {PORT} drop"):
+    with firewall(lab.oss1, f"tcp dport {PORT} drop"):
         connecting = caller.begin("connect", "late", lab.oss1.address, PORT)
         time.sleep(2)
         await_ends(lab.client, 1, reason="connecting")
@@ -68,7 +67,7 @@ def a_later_rule_lets_no_byte_pass_and_ends_the_connection(lab, caller):
         caller.reach(server, "blocked", server.address)
         await_carried(client, server)
         echoes(client, caller, "blocked", "rdma", MIB // 2)
-        with filtered(node, hook, rule):
+        with firewall(node, rule, hook=hook):
             started = time.monotonic()
             caller.send("blocked", 1)
             caller.expect("ECONNRESET", "read", "blocked")

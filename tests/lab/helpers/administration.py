@@ -64,10 +64,10 @@ def await_path(node, address, prefix=""):
 
 
 @contextlib.contextmanager
-def firewall(node, *rules):
-    """Applies nftables rules to the packets that arrive: of RoCE (UDP), and of iWARP (TCP)."""
-    lines = "".join(f"meta l4proto {{ tcp, udp }} {rule}; " for rule in rules)
-    chain = f"chain input {{ type filter hook input priority 0; {lines}}}"
+def firewall(node, *rules, hook="input"):
+    """Applies nftables rules to TCP and UDP, and so to iWARP and RoCE too."""
+    lines = "".join(f"{rule}; " for rule in ("meta l4proto != { tcp, udp } accept", *rules))
+    chain = f"chain {hook} {{ type filter hook {hook} priority 0; {lines}}}"
     node.run(f"nft 'table inet roce {{ {chain}; }}'")
     try:
         yield

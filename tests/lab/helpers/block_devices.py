@@ -4,7 +4,7 @@
 from helpers.carrying import add_rule, ends
 from helpers.common import wait_until
 from helpers.power_cut import Filesystem
-from helpers.shared_disk import SHARE, format_disk, mount_disk, stored
+from helpers.shared_disk import SHARE, format_disk, mount_disk
 from helpers.writers import SIZE
 
 FILE = f"{SHARE}/data"
@@ -31,9 +31,6 @@ class BlockDevice(Filesystem):
 
     def path(self):
         return self.device
-
-    def stored(self):
-        return {self.lab.oss2: stored(self.lab.oss2)}
 
 
 def await_path(node, pattern):

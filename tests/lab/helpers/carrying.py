@@ -25,6 +25,10 @@ def tcp_puppet(node, prefix=""):
     return Puppet(node, prefix, program("tcp_puppet"))
 
 
+def request_puppet(node):
+    return Puppet(node, command=program("request_puppet"))
+
+
 def serve_tcp(node, *ports, prefix=""):
     """An echo server on every address, which greets with its node's name."""
     server = tcp_puppet(node, prefix)
@@ -67,17 +71,6 @@ def await_carried(*nodes, count=1):
 def counter(node, name):
     metrics = node.run("rdmasock metrics")
     return int(re.search(rf"^rdmasock_carry_{name}_total (\d+)", metrics, re.MULTILINE)[1])
-
-
-@contextlib.contextmanager
-def filtered(node, hook, rule):
-    node.run(
-        f"nft 'table inet guard {{ chain c {{ type filter hook {hook} priority 0; {rule}; }}; }}'"
-    )
-    try:
-        yield
-    finally:
-        node.run("nft delete table inet guard")
 
 
 def interface_bytes(node):

@@ -3,7 +3,7 @@
 
 from helpers.carrying import PLAIN, PLAIN_ADDRESS, add_plain_client, add_rule, await_carried, ends
 from helpers.power_cut import Filesystem, demonstrate
-from helpers.shared_disk import SHARE, format_disk, mount_disk, stored
+from helpers.shared_disk import SHARE, format_disk, mount_disk
 from helpers.writers import MIB, fio_command
 
 NCONNECT = 4
@@ -66,9 +66,6 @@ class Nfs(Filesystem):
 
     def take_over(self, node):
         serve(self.lab, node, self.options)
-
-    def stored(self):
-        return {self.lab.oss2: stored(self.lab.oss2)}
 
 
 class NfsWithPlainClient(Nfs):

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from itertools import pairwise
 
-from helpers import common
+from helpers import common, shared_disk
 from helpers.common import RoceMeter
 from helpers.writers import DEPTH, MIB, SIZE, Fio
 
@@ -13,7 +13,7 @@ HOLD = 2
 
 
 class Filesystem:
-    """What a filesystem must give: `name`, `layout`, `mountpoint`, `start()` and `stored()`."""
+    """What a filesystem must give: `name`, `layout`, `mountpoint` and `start()`."""
 
     # Unless a rule requires RDMA, what is written while a link is being made goes by TCP.
     most_by_tcp = SIZE // 16
@@ -30,6 +30,10 @@ class Filesystem:
     def path(self):
         """What the writer writes to."""
         return f"{self.mountpoint}/data"
+
+    def stored(self):
+        """How much of that each server has."""
+        return {self.lab.oss2: shared_disk.stored(self.lab.oss2)}
 
     def launch(self, node, program, arguments, prefix=""):
         job = node.start(f"exec {prefix} {program} {arguments}")

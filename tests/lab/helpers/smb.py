@@ -4,7 +4,7 @@
 from helpers.carrying import add_rule, await_carried
 from helpers.common import wait_until
 from helpers.power_cut import Filesystem
-from helpers.shared_disk import SHARE, format_disk, mount_disk, stored
+from helpers.shared_disk import SHARE, format_disk, mount_disk
 from helpers.writers import RetryingWriter
 
 PASSWORD = "lab"
@@ -42,6 +42,3 @@ class Smb(Filesystem):
         mount_disk(self.lab, node, "sync")
         self.launch(node, "smbd", "--foreground --no-process-group --debug-stdout")
         wait_until(lambda: node.run("ss -Htln sport = 445"), "smbd to listen", 120)
-
-    def stored(self):
-        return {self.lab.oss2: stored(self.lab.oss2)}

@@ -332,7 +332,7 @@ fn an_on_tcp_event_gives_its_reason() {
         .string(event::PEER, "oss")
         .address(event::ADDRESS, ip("192.0.2.1"))
         .bytes(event::TIME_NS, 0u64.to_ne_bytes())
-        .bytes(event::REASON, 13u32.to_ne_bytes())
+        .bytes(event::REASON, u32::from(Reason::Refused).to_ne_bytes())
         .string(event::REASON_TEXT, "no rule");
     let event = decode(on_tcp, Event::decode).unwrap();
     assert!(event

@@ -87,9 +87,10 @@ def the_policies_agree_with_the_spec(ynl):
             return {"type": kind, "min-length": least, "max-length": most}
         if kind == "flag":
             return {"type": kind}
-        greatest = checks.get("max", 2 ** int(kind[1:]) - 1)
+        greatest = 2 ** int(kind[1:]) - 1
         if "enum" in attribute.yaml:
             greatest = max(ynl.consts[attribute["enum"]].entries_by_val)
+        greatest = checks.get("max", greatest)
         return {"type": kind, "min-value": checks.get("min", 0), "max-value": greatest}
 
     for name, op in ynl.ops.items():

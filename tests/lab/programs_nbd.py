@@ -1,13 +1,37 @@
 # SPDX-License-Identifier: GPL-2.0
-"""An nbd disk is carried, and its data verifies."""
+"""nbd cannot reconnect an open disk, so a power cut must fail its writer, and lose nothing."""
+
+import time
 
 from helpers.block_devices import Nbd
-from helpers.carrying import travels
-from helpers.writers import SIZE, fio_command
+from helpers.carrying import await_carried, travels
+from helpers.common import wait_until
+from helpers.writers import MIB, SIZE, fio_command
+
+HALF = SIZE // 2
+# nbd fails the requests that it had sent only at their timeout of 30 s. On TCP it would wait for a
+# quarter of an hour.
+FAILED_WITHIN = 90
 
 
 def scenario(lab):
-    disk = Nbd(lab)
+    client, disk = lab.client, Nbd(lab)
     disk.start()
-    with travels(lab.client, "rdma", 2 * SIZE):
-        lab.client.run(fio_command(disk.path()), 300)
+    first, second = (f"{fio_command(disk.path(), HALF)} --offset={start}" for start in (0, HALF))
+    with travels(client, "rdma", 2 * HALF):
+        client.run(first, 300)
+
+    writer = client.start(f"{second} --loops=100")
+    wait_until(lambda: disk.stored()[lab.oss2] > HALF + 2 * MIB, "the second job")
+    cut = lab.oss2.power_off()
+    writer.wait(FAILED_WITHIN, check=False)
+    print(f"fio failed {time.monotonic() - cut:.1f} s after the cut")
+    assert writer.status != 0 and "Input/output error" in writer.stderr, writer.stderr
+
+    disk.take_over(lab.oss1)
+    lab.move_vip(lab.oss1)
+    client.run(f"nbd-client -disconnect {disk.path()}")
+    disk.attach(client)
+    await_carried(client)
+    with travels(client, "rdma", 3 * HALF):
+        client.run(f"{first} --verify_only && {second}", 300)

@@ -94,6 +94,7 @@ def the_independent_peer_takes_them(cluster):
     cluster.hang_up()
     wait_until(lambda: any(says(it, {"stopped": ""}) for it in reports(peer)), "its report")
     peer.kill()
+    peer.wait(check=False)
 
 
 def a_slow_reader_and_a_slow_server_lose_nothing(cluster):
@@ -132,6 +133,25 @@ def what_was_written_before_a_close_arrives(cluster):
     cluster.dial()
     cluster.caller.expect(None, "ask_and_close", "call", MIB)
     cluster.hang_up(rdma=MIB)
+
+
+def a_reply_can_be_read_after_the_server_has_gone(cluster):
+    peer = start_standby(cluster.server, INDEPENDENT, "echo=1")
+    cluster.dial(INDEPENDENT, receive_buffer=16 << 10)
+    cluster.ask([MIB // 4], pause=2)
+    cluster.caller.expect("ECONNRESET", "read", "call")
+    cluster.hang_up()
+    peer.kill()
+    peer.wait(check=False)
+
+
+def a_server_on_the_same_node_is_relayed(cluster):
+    add_rule(cluster.server, rule=RULE)
+    caller = request_puppet(cluster.server)
+    caller.expect(True, "dial_and_ask", "call", cluster.server.address, BOTH, MIB)
+    caller.exit()
+    cluster.hang_up(rdma=MIB)
+    delete_rule(cluster.server, name="bee")
 
 
 def nothing_of_the_servers_tcp_is_mixed_in(cluster):
@@ -231,6 +251,8 @@ CHECKS = (
     segments_that_a_firewall_loses_are_sent_again,
     a_firewall_that_blocks_it_resets_it,
     what_was_written_before_a_close_arrives,
+    a_reply_can_be_read_after_the_server_has_gone,
+    a_server_on_the_same_node_is_relayed,
     nothing_of_the_servers_tcp_is_mixed_in,
     what_the_dialect_cannot_carry_is_reset,
     a_port_with_no_rdma_stays_on_tcp,

@@ -62,7 +62,7 @@ impl Supervisor {
             seeking: None,
             probe: None,
             connected: false,
-            withheld: end.is_relayed,
+            withheld: end.is_relayed && end.with(|end| end.switch.withholds()),
             counted: false,
             reported: None,
         };

@@ -61,10 +61,11 @@ class Ceph(Filesystem):
         wait_until(
             lambda: ends(lab.client, remote_address=self.victim, transport="rdma"), "the link"
         )
-        self.earlier = self._received()
+        self.earlier = None
 
     def stored(self):
-        """The bytes that each OSD has been sent since the mount."""
+        """The bytes that each OSD has been sent since this was first asked."""
+        self.earlier = self.earlier or self._received()
         return {node: size - self.earlier[node] for node, size in self._received().items()}
 
     def _received(self):

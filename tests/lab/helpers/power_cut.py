@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """A program writes to a filesystem through the power loss of oss2, and verifies its data."""
 
+import contextlib
 import time
 from collections import defaultdict
 from itertools import pairwise
 
 from helpers import common, shared_disk
+from helpers.carrying import counter
 from helpers.common import RoceMeter
 from helpers.writers import DEPTH, MIB, SIZE, Fio
 
@@ -48,21 +50,28 @@ class Filesystem:
             print(f"{when - origin:8.2f} {name}: {text}")
 
 
-def demonstrate(filesystem):
+@contextlib.contextmanager
+def running(filesystem):
+    """Starts it, and shows its daemons' logs if anything fails."""
     started = time.monotonic()
     try:
         print(f"Starting {filesystem.name}: {filesystem.layout}")
         filesystem.start()
-        write_through_a_cut(filesystem)
+        yield
     except Exception:
         filesystem.print_logs(started)
         raise
 
 
+def demonstrate(filesystem):
+    with running(filesystem):
+        write_through_a_cut(filesystem)
+
+
 def write_through_a_cut(filesystem):
     lab, client = filesystem.lab, filesystem.lab.client
     monitor, clock, meter = common.monitor(client), client.clock(), RoceMeter(client)
-    has_vip = filesystem.victim == lab.vip
+    has_vip, resets = filesystem.victim == lab.vip, counter(client, "resets")
 
     writer = filesystem.writer(client, filesystem.path())
     stored = wait_until_stored(filesystem, writer.job)
@@ -83,6 +92,7 @@ def write_through_a_cut(filesystem):
 
     writes = sorted(map(clock.from_monotonic, writer.finish()))
     assert writes[0] < cut <= served < writes[-1], "the outage did not fall in mid-write"
+    assert counter(client, "resets") > resets, "TCP was left to find out by itself"
     _, resumed = max(
         (pair for pair in pairwise(writes) if pair[1] > served), key=lambda pair: pair[1] - pair[0]
     )

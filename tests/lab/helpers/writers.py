@@ -20,11 +20,14 @@ def fio_command(path, size=SIZE):
 
 
 class Fio:
+    options = ""
+
     def __init__(self, node, path):
-        print(f"Writing {SIZE // MIB} MiB with checksums:\n  {fio_command(path)}")
+        command = fio_command(path) + self.options
+        print(f"Writing {SIZE // MIB} MiB with checksums:\n  {command}")
         self.node = node
         self.job = node.start(
-            f"{fio_command(path)} --output-format=json --output=/tmp/fio.json"
+            f"{command} --output-format=json --output=/tmp/fio.json"
             " --write_lat_log=/tmp/fio --log_alternate_epoch=1 --log_alternate_epoch_clock_id=1"
         )
 
@@ -38,6 +41,13 @@ class Fio:
         # Each line is: milliseconds, latency, direction (1 is a write), ...
         rows = (line.split(", ") for line in self.node.read("/tmp/fio_clat.1.log").splitlines())
         return [int(row[0]) / 1e3 for row in rows if row[2] == "1"]
+
+
+class BufferedFio(Fio):
+    """fio drops the file's cached pages before it verifies them."""
+
+    # Unless it syncs, it can have written all before the power is cut.
+    options = f" --direct=0 --fsync={DEPTH}"
 
 
 class RetryingWriter:

@@ -32,9 +32,9 @@ const HEADINGS: [&str; 9] = [
 pub enum CarryAction {
     /// Add a rule; it takes up the connections that are already open too
     Add(RuleArguments),
-    /// Replace the whole of a rule, without disturbing its connections
+    /// Replace the whole of a rule, without disturbing the connections that it still matches
     Set(RuleArguments),
-    /// Delete a rule; its connections return to TCP
+    /// Delete a rule; its connections return to TCP, or in the BeeGFS dialect are reset
     #[command(alias = "delete")]
     Del {
         /// A rule's name

@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: GPL-2.0
+"""SMB takes stress-ng, and buffered writes with little memory through a power cut."""
+
+from helpers.smb import Smb
+from helpers.ordeal import endure
+
+
+def scenario(lab):
+    endure(Smb(lab))

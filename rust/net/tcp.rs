@@ -16,6 +16,9 @@ use kernel::sync::aref::{ARef, AlwaysRefCounted};
 use kernel::sync::rcu;
 use kernel::types::Opaque;
 
+/// Its address is the `sk_user_data` of every `TcpProbe`.
+pub(crate) static PROBE_MARK: u64 = 0;
+
 /// A TCP socket. Its owner may change it at any time, so what is read of it may be out of date.
 ///
 /// # Examples
@@ -304,6 +307,12 @@ impl TcpSock {
         (read_once!(self, rcv_nxt), edge)
     }
 
+    /// Whether it has been shut both ways, so that TCP answers any more data with a reset.
+    pub fn is_shut(&self) -> bool {
+        let shutdown = read_once!(self, inet_conn.icsk_inet.sk.sk_shutdown);
+        u32::from(shutdown) == sys::RCV_SHUTDOWN | sys::SEND_SHUTDOWN
+    }
+
     /// The power of two by which it multiplies the other end's window.
     pub fn send_window_scale(&self) -> u8 {
         // SAFETY: It only reads a field of the socket.
@@ -323,10 +332,10 @@ impl TcpSock {
         ) == (1, 0)
     }
 
-    /// Whether it is that of a [`crate::tcp_probe::TcpProbe`].
+    /// Whether it is that of a `TcpProbe`.
     pub fn is_probe(&self) -> bool {
         let user_data = read_once!(self, inet_conn.icsk_inet.sk.sk_user_data);
-        user_data.addr() == (&raw const crate::tcp_probe::MARK).addr()
+        user_data.addr() == (&raw const PROBE_MARK).addr()
     }
 
     /// The memory of what it has received and has yet to be read, and the limit to that.

@@ -6,15 +6,12 @@
 
 use crate::address::{check_family, RawAddress};
 use crate::namespace::Net;
-use crate::tcp::HeldTcpSock;
+use crate::tcp::{HeldTcpSock, PROBE_MARK};
 use core::net::SocketAddr;
 use core::ptr::{null_mut, NonNull};
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
-
-/// Its address is the `sk_user_data` of every probe.
-pub(crate) static MARK: u64 = 0;
 
 /// A kernel socket that is connecting. Making it and dropping it may sleep.
 ///
@@ -62,7 +59,7 @@ impl TcpProbe {
         // SAFETY: Nothing else knows of the socket until it is bound. Both addresses have room for
         // `len` bytes, and are only copied.
         let connected = unsafe {
-            (*probe.sk()).sk_user_data = (&raw const MARK).cast_mut().cast();
+            (*probe.sk()).sk_user_data = (&raw const PROBE_MARK).cast_mut().cast();
             to_result(sys::kernel_bind(raw, local.as_mut_ptr().cast(), len))?;
             sys::kernel_connect(
                 raw,

@@ -135,6 +135,19 @@ def what_was_written_before_a_close_arrives(cluster):
     cluster.hang_up(rdma=MIB)
 
 
+def a_reply_to_a_closed_socket_ends_both_connections(cluster):
+    cluster.service.stall(True)
+    cluster.dial()
+    # It is longer than TCP's first window, so that the server ignores a reset with a wrong number.
+    cluster.caller.expect(None, "tell", "call", MIB // 4)
+    await_ends(cluster.client, 1, bytes_sent=MIB // 4)
+    # The relay would otherwise disconnect before the reply.
+    with firewall(cluster.client, "tcp flags & fin == fin drop", hook="output"):
+        cluster.caller.close("call")
+        cluster.service.stall(False)
+        cluster.hang_up(rdma=MIB // 4)
+
+
 def a_reply_can_be_read_after_the_server_has_gone(cluster):
     peer = start_standby(cluster.server, INDEPENDENT, "echo=1")
     cluster.dial(INDEPENDENT, receive_buffer=16 << 10)
@@ -251,6 +264,7 @@ CHECKS = (
     segments_that_a_firewall_loses_are_sent_again,
     a_firewall_that_blocks_it_resets_it,
     what_was_written_before_a_close_arrives,
+    a_reply_to_a_closed_socket_ends_both_connections,
     a_reply_can_be_read_after_the_server_has_gone,
     a_server_on_the_same_node_is_relayed,
     nothing_of_the_servers_tcp_is_mixed_in,

@@ -33,7 +33,7 @@ pub use reason::Reason;
 pub use selection::{Network, Ports, Selection};
 pub use server::{Advice, Search, ServerRecord};
 pub use server_half::{Fresh, ServerHalf};
-pub use switch::{LinkEnd, LinkOrder, Policy, Switch};
+pub use switch::{LinkEnd, LinkOrder, RulePolicy, Switch};
 
 /// The RDMA port at which a server takes claims. Only a privileged program could take its place.
 pub const SERVICE_PORT: u16 = 259;

@@ -32,7 +32,7 @@ const PROVEN_AFTER: Duration = Duration::from_secs(1);
 
 /// What a rule says of the connections that it matches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Policy {
+pub struct RulePolicy {
     /// Their data must not go by TCP.
     pub required: bool,
     /// Their servers speak the BeeGFS dialect, so they are relayed.
@@ -89,7 +89,7 @@ pub enum LinkEnd {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Switch {
     side: Side,
-    policy: Policy,
+    policy: RulePolicy,
     /// A rule still matches.
     ruled: bool,
     /// It has been relayed, so the two ends of TCP no longer agree on its sequence numbers.
@@ -111,7 +111,7 @@ pub struct Switch {
 /// What TCP, the rules and the network say.
 impl Switch {
     /// An end whose TCP handshake has yet to end.
-    pub fn new(side: Side, policy: Policy) -> Self {
+    pub fn new(side: Side, policy: RulePolicy) -> Self {
         Self {
             side,
             policy,
@@ -161,7 +161,7 @@ impl Switch {
 
     /// The rules have changed, and those that match now have this policy. One for the other dialect
     /// counts as none.
-    pub fn handle_rules(&mut self, now: Time, policy: Option<Policy>) {
+    pub fn handle_rules(&mut self, now: Time, policy: Option<RulePolicy>) {
         let Some(policy) = policy.filter(|new| self.ruled && new.relayed == self.policy.relayed)
         else {
             self.ruled = false;

@@ -120,6 +120,10 @@ impl Relay {
         for _ in 0..SEGMENTS_PER_RUN {
             let edge = self.release()?;
             let (unread, held) = self.stream.queued();
+            if unread > 0 && self.end.sock.is_shut() {
+                // TCP's own reset would come from no socket, so the hook could not renumber it.
+                return Err(EPIPE);
+            }
             let room = SEND_BUFFER.saturating_sub(held);
             let Some((head, bytes)) = self.tcp.poll_segment(now, (unread, edge), room) else {
                 return Ok(self.tcp.poll_timeout(now));

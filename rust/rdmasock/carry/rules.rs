@@ -12,7 +12,7 @@ use kernel::sync::aref::ARef;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use knet::tcp::{HeldTcpSock, TcpSock};
-use proto::carry::{Network, Policy, Ports, Selection};
+use proto::carry::{Network, Ports, RulePolicy, Selection};
 use proto::dialect::Side;
 use proto::peer::Name;
 
@@ -40,7 +40,7 @@ impl From<AllocError> for RuleError {
 pub(crate) struct Selectors {
     pub(crate) ports: KVec<Ports>,
     pub(crate) networks: KVec<Network>,
-    pub(crate) policy: Policy,
+    pub(crate) policy: RulePolicy,
 }
 
 /// A rule never changes: a new one takes its place. Any context may drop it.

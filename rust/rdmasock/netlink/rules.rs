@@ -7,7 +7,7 @@ use crate::carry::{self, Carry, CarryRule, Descendants, RuleError, Selectors};
 use core::net::IpAddr;
 use kernel::prelude::*;
 use knet::genetlink::{Attribute, Dump, Failure, Message, Request, Rule};
-use proto::carry::{Network, Policy, Ports};
+use proto::carry::{Network, Ports, RulePolicy};
 use proto::peer::Name;
 
 pub(super) const NAME: &[(u32, Rule)] = &[(
@@ -90,7 +90,7 @@ fn selectors(request: &Request<'_>, most: u32) -> Result<Selectors, Failure> {
     Ok(Selectors {
         ports: list(request, (sys::RDMASOCK_A_RULE_PORTS, most), ports)?,
         networks: list(request, (sys::RDMASOCK_A_RULE_NETWORK, most), network)?,
-        policy: Policy {
+        policy: RulePolicy {
             required: request.get(sys::RDMASOCK_A_RULE_REQUIRE).is_some(),
             relayed: dialect
                 .is_some_and(|dialect| dialect.number() == sys::RDMASOCK_DIALECT_BEEGFS),

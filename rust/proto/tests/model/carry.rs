@@ -6,7 +6,7 @@
 //! or resets, and sends again what has not been acknowledged once nothing is left in flight.
 
 use crate::explore::{explore, Claim, World};
-use proto::carry::{Incoming, LinkEnd, LinkOrder, Policy, Reason, SegmentKind, Switch};
+use proto::carry::{Incoming, LinkEnd, LinkOrder, Reason, RulePolicy, SegmentKind, Switch};
 use proto::dialect::Side;
 use proto::time::{Duration, Time};
 use stateright::Property;
@@ -103,9 +103,9 @@ impl Connection {
         let end = |side, required| {
             let mut switch = Switch::new(
                 side,
-                Policy {
+                RulePolicy {
                     required,
-                    ..Policy::default()
+                    ..RulePolicy::default()
                 },
             );
             switch.handle_established(NOW);

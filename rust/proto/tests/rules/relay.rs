@@ -202,25 +202,25 @@ fn a_socket_that_has_bytes_from_elsewhere_is_given_up() {
     assert_eq!(half.handle_taken(110), Ok(10));
 }
 
-fn established(policy: Policy) -> Switch {
+fn established(policy: RulePolicy) -> Switch {
     let mut switch = Switch::new(Side::Connector, policy);
     switch.handle_established(NOW);
     switch
 }
 
-fn linked(policy: Policy) -> Switch {
+fn linked(policy: RulePolicy) -> Switch {
     let mut switch = established(policy);
     switch.handle_link_begun(NOW, LINK);
     assert!(switch.handle_proven(NOW, LINK));
     switch
 }
 
-const RELAYED: Policy = Policy {
+const RELAYED: RulePolicy = RulePolicy {
     required: false,
     relayed: true,
     awaits_standby: false,
 };
-const PATIENT: Policy = Policy {
+const PATIENT: RulePolicy = RulePolicy {
     required: false,
     relayed: false,
     awaits_standby: true,
@@ -232,7 +232,7 @@ fn a_connection_uses_the_wire_or_a_relay_and_never_both() {
         20_000,
         (any::<[bool; 2]>(), vec(0..11u8, 0..10)),
         |([required, awaits_standby], events)| {
-            let policy = Policy {
+            let policy = RulePolicy {
                 required,
                 awaits_standby,
                 ..RELAYED
@@ -250,14 +250,14 @@ fn a_connection_uses_the_wire_or_a_relay_and_never_both() {
                     6 => switch.handle_rules(now, None),
                     7 => switch.handle_rules(
                         now,
-                        Some(Policy {
+                        Some(RulePolicy {
                             relayed: false,
                             ..policy
                         }),
                     ),
                     8 => switch.handle_rules(
                         now,
-                        Some(Policy {
+                        Some(RulePolicy {
                             required: !required,
                             ..policy
                         }),

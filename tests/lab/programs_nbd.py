@@ -1,17 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """nbd cannot reconnect an open disk, so a power cut must fail its writer, and lose nothing."""
 
-import time
-
 from helpers.block_devices import Nbd
 from helpers.carrying import await_carried, travels
 from helpers.common import wait_until
 from helpers.writers import MIB, SIZE, fio_command
 
 HALF = SIZE // 2
-# nbd fails the requests that it had sent only at their timeout of 30 s. On TCP it would wait for a
-# quarter of an hour.
-FAILED_WITHIN = 90
+# TCP would go on trying for a quarter of an hour. This leaves room for a slow emulator.
+NOTICED_WITHIN = 20
 
 
 def scenario(lab):
@@ -23,14 +20,15 @@ def scenario(lab):
 
     writer = client.start(f"{second} --loops=100")
     wait_until(lambda: disk.stored()[lab.oss2] > HALF + 2 * MIB, "the second job")
-    cut = lab.oss2.power_off()
-    writer.wait(FAILED_WITHIN, check=False)
-    print(f"fio failed {time.monotonic() - cut:.1f} s after the cut")
+    lab.oss2.power_off()
+    wait_until(lambda: "shutting down sockets" in client.console.read(), "nbd", NOTICED_WITHIN)
+    # With no timeout of its own, nbd keeps the requests that it had sent until this.
+    client.run(f"nbd-client -disconnect {disk.path()}")
+    writer.wait(check=False)
     assert writer.status != 0 and "Input/output error" in writer.stderr, writer.stderr
 
     disk.take_over(lab.oss1)
     lab.move_vip(lab.oss1)
-    client.run(f"nbd-client -disconnect {disk.path()}")
     disk.attach(client)
     await_carried(client)
     with travels(client, "rdma", 3 * HALF):

@@ -77,7 +77,7 @@ module! {
         },
         max_implicit_peers: u32 {
             default: 4096,
-            description: "Most implicit peers in one namespace (default 4096)",
+            description: "Most implicit peers of one user in one namespace (default 4096)",
         },
         implicit_expiry_ms: u32 {
             default: 600000,

@@ -7,7 +7,7 @@
 
 use crate::clock;
 use crate::explain::CauseText;
-use core::net::SocketAddr;
+use core::net::{IpAddr, SocketAddr};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use proto::cause::Cause;
@@ -80,6 +80,15 @@ pub(crate) fn memory_limit(client: SocketAddr, port: u16, limit: &str) {
     if LIMIT.allows() {
         let client = Shown(client.ip());
         pr_warn!("port {port} rejected {client}: its link would pin more than {limit} allows\n");
+    }
+}
+
+/// A connect to `ip` has been refused because of the module parameter `max_implicit_peers`.
+pub(crate) fn peer_limit(uid: u32, ip: IpAddr) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        let ip = Shown(ip);
+        pr_warn!("refused a connect to {ip}: user {uid} has all the implicit peers that max_implicit_peers allows\n");
     }
 }
 

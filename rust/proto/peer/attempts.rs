@@ -237,12 +237,8 @@ impl<R: MemberList> PeerMachine<R> {
             since: cx.now,
             pinged: None,
         });
-        let outdated = |link: &Linked| {
-            link.path.server() == path.server()
-                && link.node.zip(node).is_some_and(|(old, new)| old != new)
-        };
-        if self.members().filter_map(Member::linked).any(outdated) {
-            self.lose(cx, path.ip, Cause::Replaced, outdated);
+        if let Some(node) = node {
+            self.check_identity(cx, path.server(), port, node);
         }
         self.answered(path.ip);
         self.pace(cx.now - since);

@@ -6,7 +6,7 @@
 //! silence one link is asked for a heartbeat, and after each further interval
 //! one more, so that a single broken link cannot condemn the others.
 
-use super::member::{Linked, Member, MemberState, Server};
+use super::member::{Member, MemberState, Server};
 use super::{Cx, Handle, Mac, MemberId, MemberList, PeerCommand, PeerMachine};
 use crate::backoff::Backoff;
 use crate::cause::Cause;
@@ -51,8 +51,8 @@ impl<R: MemberList> PeerMachine<R> {
             self.drop_links(cx, server);
             return None;
         } else if cx.now >= deadline {
-            self.lose(cx, server.0, Cause::Heartbeat, |link| {
-                link.path.server() == server
+            self.lose(cx, server.0, Cause::Heartbeat, |member| {
+                member.linked_to(server).is_some()
             });
             return None;
         }
@@ -142,15 +142,23 @@ impl<R: MemberList> PeerMachine<R> {
         if cause.suspects_server() {
             // `UNREACHABLE` can come from another namespace's neighbour, at any time.
             let in_grace = self.overdue(cx.now) > self.death() || cx.now < self.grace_until;
-            let waited = !matches!(cause, Cause::Cm { .. }) && !in_grace;
+            let waited = match cause {
+                Cause::Cm { .. } => false,
+                // A socket sets that deadline for itself. Without heartbeats no one else has asked.
+                Cause::Stalled => self.settings.enabled(Setting::Heartbeat).is_some(),
+                _ => true,
+            };
             let silent = waited
+                && !in_grace
                 && self
                     .heard(server)
                     .is_some_and(|at| cx.now - at > self.death());
             if let Some(mac) = neighbour.filter(|mac| path.moved(mac)) {
                 return self.moved(cx, server, mac, cause);
             } else if silent {
-                return self.lose(cx, path.ip, cause, |link| link.path.server() == server);
+                return self.lose(cx, path.ip, cause, |member| {
+                    member.linked_to(server).is_some()
+                });
             }
             self.await_port(port);
         }
@@ -163,12 +171,39 @@ impl<R: MemberList> PeerMachine<R> {
         }
     }
 
+    /// A link to `port` at `server` has been made, to a listener that calls itself `node`.
+    ///
+    /// Any program can listen, and say what it likes. So another name ends only the links to its
+    /// own port. Each other link sends a heartbeat, which fails it if its server has gone.
+    pub(super) fn check_identity(
+        &mut self,
+        cx: &mut Cx<'_, R>,
+        server: Server,
+        port: u16,
+        node: u64,
+    ) {
+        let differs = |member: &Member<R::Handle>| {
+            (member.linked_to(server)).is_some_and(|link| link.node.is_some_and(|old| old != node))
+        };
+        let replaced = |member: &Member<R::Handle>| differs(member) && member.port == port;
+        if self.members().any(replaced) {
+            self.lose(cx, server.0, Cause::Replaced, replaced);
+        }
+        for member in self.member_list.all_mut() {
+            if differs(member) {
+                member.send_command(cx, PeerCommand::Ping);
+            }
+        }
+    }
+
     /// The server's address has gone to the hardware address `mac`.
     pub(super) fn moved(&mut self, cx: &mut Cx<'_, R>, server: Server, mac: Mac, cause: Cause) {
         let (ip, interface) = server;
         let in_use = ip == self.current;
-        self.fail_lost_links(cx, ip, cause, |link| {
-            link.path.server() == server && link.path.moved(&mac)
+        self.fail_lost_links(cx, ip, cause, |member| {
+            member
+                .linked_to(server)
+                .is_some_and(|link| link.path.moved(&mac))
         });
         if in_use {
             self.reset_backoff(cx.now);
@@ -176,13 +211,13 @@ impl<R: MemberList> PeerMachine<R> {
         self.neighbour(cx, ip, interface, mac);
     }
 
-    /// The server at `ip`, whose links are those that `lost` picks, is gone.
+    /// The server at `ip`, whose linked members are those that `lost` picks, is gone.
     pub(super) fn lose(
         &mut self,
         cx: &mut Cx<'_, R>,
         ip: IpAddr,
         cause: Cause,
-        lost: impl Fn(&Linked) -> bool,
+        lost: impl Fn(&Member<R::Handle>) -> bool,
     ) {
         // A link that has outlived a death timeout was more than a connect.
         let proven = |member: &Member<R::Handle>| {
@@ -208,7 +243,7 @@ impl<R: MemberList> PeerMachine<R> {
         cx: &mut Cx<'_, R>,
         ip: IpAddr,
         cause: Cause,
-        lost: impl Fn(&Linked) -> bool,
+        lost: impl Fn(&Member<R::Handle>) -> bool,
     ) {
         // The loss of an address that new connects have left is not the peer's.
         let in_use = ip == self.current;
@@ -216,7 +251,7 @@ impl<R: MemberList> PeerMachine<R> {
             self.go_down(cx, ip, cause);
         }
         for member in self.member_list.all_mut() {
-            if member.linked().is_some_and(&lost) {
+            if lost(member) {
                 member.state = MemberState::Lost;
                 member.send_command(cx, PeerCommand::Fail(cause));
                 if in_use {

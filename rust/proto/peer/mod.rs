@@ -283,7 +283,9 @@ impl<R: MemberList> PeerMachine<R> {
     /// Fails the links to the current address and goes on to the next.
     pub fn failover(&mut self, cx: &mut Cx<'_, R>) {
         let ip = self.current;
-        self.lose(cx, ip, Cause::Failover, |link| link.path.ip == ip);
+        self.lose(cx, ip, Cause::Failover, |member| {
+            member.linked().is_some_and(|link| link.path.ip == ip)
+        });
     }
 
     /// Fails every link and connect, and admits no socket until [`Self::resume`].

@@ -43,6 +43,8 @@ pub(crate) struct PeerState {
     pub(crate) rules: Rules,
     /// The name that an operator gave it. An implicit peer has none.
     pub(crate) chosen_name: Option<Name>,
+    /// The user whose limit an implicit peer counts towards.
+    maker: Option<u32>,
     /// When it last had a member.
     used: Time,
     /// When the rules were last polled.
@@ -96,6 +98,7 @@ impl Peer {
             state <- new_spinlock!(PeerState {
                 rules: Rules::new(Members::default(), addresses, params::default_settings(), seed),
                 chosen_name: None,
+                maker: None,
                 used: clock::now(),
                 polled: Time::default(),
                 to_probe: None,

@@ -9,7 +9,8 @@ use super::notifier::NetEvents;
 use super::subscribers::Subscribers;
 use super::{Membership, Peer};
 use crate::event::PeerEvent;
-use crate::params;
+use crate::memory::Owner;
+use crate::{log, params};
 use core::net::{IpAddr, SocketAddr};
 use kernel::alloc::AllocError;
 use kernel::prelude::*;
@@ -23,6 +24,8 @@ use proto::peer::{Addresses, Name};
 use proto::settings::PeerSettings;
 
 const MAX_NAMED: usize = 65536;
+/// Stands for the kernel among the makers of peers. No user has this id.
+const KERNEL: u32 = u32::MAX;
 
 /// Why the table cannot do what was asked.
 pub(crate) enum TableError {
@@ -89,7 +92,8 @@ struct Table {
     by_id: RBTree<u64, Arc<Peer>>,
     by_name: RBTree<Name, Arc<Peer>>,
     by_address: RBTree<Key, Arc<Peer>>,
-    peers: usize,
+    /// How many implicit peers each user has made, for those who have any.
+    made: RBTree<u32, usize>,
     named: usize,
     last_id: u64,
 }
@@ -100,7 +104,7 @@ impl Table {
             by_id: RBTree::new(),
             by_name: RBTree::new(),
             by_address: RBTree::new(),
-            peers: 0,
+            made: RBTree::new(),
             named: 0,
             last_id: 0,
         }
@@ -137,8 +141,8 @@ impl Table {
         }
     }
 
-    /// The implicit peer for `ip`, which is made if there is none.
-    fn implicit(&mut self, peers: &Arc<Peers>, ip: IpAddr) -> Result<Arc<Peer>> {
+    /// The implicit peer for `ip`, which is made in the name of `maker` if there is none.
+    fn implicit(&mut self, peers: &Arc<Peers>, ip: IpAddr, maker: u32) -> Result<Arc<Peer>> {
         if let Some(peer) = self.with_role(ip, AddressRole::Implicit) {
             return Ok(peer);
         }
@@ -150,19 +154,40 @@ impl Table {
             peer.clone(),
             GFP_KERNEL_ACCOUNT,
         )?;
+        let made = RBTreeNode::new(maker, self.made_by(maker) + 1, GFP_KERNEL_ACCOUNT)?;
+        peer.state.lock().maker = Some(maker);
+        self.made.insert(made);
         self.by_id.insert(by_id);
         self.by_address.insert(by_address);
-        (self.last_id, self.peers) = (id, self.peers + 1);
+        self.last_id = id;
         peer.work.start(peer.clone());
         Ok(peer)
     }
 
-    /// Makes room for an implicit peer, by forgetting the oldest that is unused.
-    fn make_room(&mut self) -> bool {
-        if self.peers - self.named < params::max_implicit_peers() {
+    fn made_by(&self, maker: u32) -> usize {
+        self.made.get(&maker).copied().unwrap_or(0)
+    }
+
+    /// Stops counting `peer` for its maker.
+    fn disown(&mut self, peer: &Peer) {
+        let Some(maker) = peer.state.lock().maker.take() else {
+            return;
+        };
+        match self.made.get_mut(&maker) {
+            Some(made @ 2..) => *made -= 1,
+            _ => drop(self.made.remove(&maker)),
+        }
+    }
+
+    /// Makes room for an implicit peer of `maker`, by forgetting its oldest that is unused.
+    fn make_room(&mut self, maker: u32) -> bool {
+        if self.made_by(maker) < params::max_implicit_peers() {
             return true;
         }
-        let unused = (self.by_id.values()).find(|peer| peer.state.lock().expiry().is_some());
+        let unused = self.by_id.values().find(|peer| {
+            let state = peer.state.lock();
+            state.maker == Some(maker) && state.expiry().is_some()
+        });
         let Some(unused) = unused.cloned() else {
             return false;
         };
@@ -177,7 +202,7 @@ impl Table {
         if unused && self.by_id.remove(&peer.id).is_some() {
             self.by_address
                 .remove(&(ip, AddressRole::Implicit, peer.id));
-            self.peers -= 1;
+            self.disown(peer);
             peer.work.stop();
         }
     }
@@ -203,6 +228,7 @@ impl Table {
         if let Some(node) = name_node {
             self.by_name.insert(node);
             self.named += 1;
+            self.disown(peer);
         }
         peer.define(name, addresses, settings);
         Ok(())
@@ -297,16 +323,24 @@ impl Peers {
         destination: SocketAddr,
         confined: bool,
         work: Arc<DelayedWork>,
-        kernel: bool,
+        owner: &Owner,
     ) -> Result<Membership> {
         // A kernel socket can outlive its namespace, whose peers nothing would stop.
         let (_net, ip) = (self.net()?, destination.ip());
+        let maker = if owner.kernel {
+            KERNEL
+        } else {
+            owner.process.kernel_uid()
+        };
         self.with_table(|table| {
             let peer = match table.at((ip, AddressRole::Named, 0)) {
                 Some(((_, AddressRole::Named | AddressRole::Implicit, _), peer)) => peer,
-                // Users who fill the table must not keep a mount from its server.
-                _ if table.make_room() || kernel => table.implicit(self, ip)?,
-                _ => return Err(ENOBUFS),
+                // No limit must keep a mount from its server.
+                _ if table.make_room(maker) || owner.kernel => table.implicit(self, ip, maker)?,
+                _ => {
+                    log::peer_limit(maker, ip);
+                    return Err(ENOBUFS);
+                }
             };
             Membership::new(peer, work, destination.port(), confined.then_some(ip))
         })
@@ -359,7 +393,7 @@ impl Peers {
             } else if table.named >= MAX_NAMED {
                 return Err(TableError::Full);
             }
-            let peer = table.implicit(self, addresses.first())?;
+            let peer = table.implicit(self, addresses.first(), KERNEL)?;
             let defined = table.define(&peer, Some(name), addresses, settings);
             Ok(defined.inspect_err(|_| table.forget_if_unused(&peer))?)
         })

@@ -102,10 +102,10 @@ impl Stream {
         prepare: impl FnOnce(),
     ) -> Result<Self> {
         let work = DelayedWork::new(&queues::PROMPT)?;
-        let kernel = parts.owner.memory.owner.kernel;
+        let owner = &parts.owner.memory.owner;
         let membership = parts
             .peers
-            .join(target.remote, target.confined, work.clone(), kernel)?;
+            .join(target.remote, target.confined, work.clone(), owner)?;
         let connection =
             Connection::connect(clock::now(), parts.front.options(), &membership.settings());
         let connector = Some(Connector { target, membership });

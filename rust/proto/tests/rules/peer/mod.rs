@@ -181,6 +181,28 @@ fn a_new_server_at_the_address_ends_the_old_links() {
 }
 
 #[test]
+fn another_name_at_another_port_has_the_old_links_checked() {
+    let mut world = established(&[server(1)], tuned(&[(Setting::Heartbeat, 0)]).unwrap(), 2);
+    world.servers[0] = server(2);
+    assert_eq!(
+        connect_and_run(&mut world, PORT + 1, 30),
+        Status::Linked(0, 2)
+    );
+    assert_eq!((world.count(linked), world.peer.stats().losses), (3, 0));
+    let pinged = Vec::from_iter(world.sockets.iter().map(|socket| socket.pinged));
+    assert_eq!(pinged, [true, true, false]);
+}
+
+#[test]
+fn without_heartbeats_a_sockets_own_deadline_fails_it_alone() {
+    let mut world = established(&[server(1)], tuned(&[(Setting::Heartbeat, 0)]).unwrap(), 2);
+    world.run(60_000);
+    world.fail(0, Cause::Stalled);
+    world.run(5);
+    assert_eq!((world.count(linked), world.peer.health()), (1, Health::Up));
+}
+
+#[test]
 fn without_heartbeats_exhausted_retries_lose_the_server() {
     let mut world = established(&[server(1)], tuned(&[(Setting::Heartbeat, 0)]).unwrap(), 2);
     world.servers[0] = None;

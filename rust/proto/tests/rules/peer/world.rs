@@ -86,7 +86,8 @@ pub struct Socket {
     port: u16,
     heard: Heard,
     deadline: Time,
-    pinged: bool,
+    /// It has sent a heartbeat that has not been answered.
+    pub pinged: bool,
     /// This link is broken, though its server lives.
     pub mute: bool,
     /// No one answers its requests.

@@ -236,6 +236,7 @@ impl<R: MemberList> PeerMachine<R> {
             node,
             since: cx.now,
             pinged: None,
+            doubted: None,
         });
         if let Some(node) = node {
             self.check_identity(cx, path.server(), port, node);

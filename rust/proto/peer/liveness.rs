@@ -174,7 +174,7 @@ impl<R: MemberList> PeerMachine<R> {
     /// A link to `port` at `server` has been made, to a listener that calls itself `node`.
     ///
     /// Any program can listen, and say what it likes. So another name ends only the links to its
-    /// own port. Each other link sends a heartbeat, which fails it if its server has gone.
+    /// own port. Each other link must have a heartbeat of its own answered.
     pub(super) fn check_identity(
         &mut self,
         cx: &mut Cx<'_, R>,
@@ -190,10 +190,34 @@ impl<R: MemberList> PeerMachine<R> {
             self.lose(cx, server.0, Cause::Replaced, replaced);
         }
         for member in self.member_list.all_mut() {
-            if differs(member) {
+            if let (true, MemberState::Linked(link)) = (differs(member), &mut member.state) {
+                link.doubted.get_or_insert(cx.now);
                 member.send_command(cx, PeerCommand::Ping);
             }
         }
+    }
+
+    /// Fails the links that [`Self::check_identity`] has asked in vain.
+    pub(super) fn poll_doubts(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
+        let mut next = None;
+        for member in self.member_list.all_mut() {
+            let MemberState::Linked(link) = &mut member.state else {
+                continue;
+            };
+            link.doubted
+                .take_if(|since| member.handle.heard() >= *since);
+            match link
+                .doubted
+                .map(|since| since + self.settings.heartbeat_timeout())
+            {
+                Some(deadline) if deadline <= cx.now => {
+                    member.state = MemberState::Leaving;
+                    member.send_command(cx, PeerCommand::Fail(Cause::Replaced));
+                }
+                deadline => next = earliest([next, deadline]),
+            }
+        }
+        next
     }
 
     /// The server's address has gone to the hardware address `mac`.

@@ -94,6 +94,8 @@ pub(super) struct Linked {
     pub(super) since: Time,
     /// When it was asked for a heartbeat that no link has answered.
     pub(super) pinged: Option<Time>,
+    /// Since when it must show by itself that its server is still there.
+    pub(super) doubted: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

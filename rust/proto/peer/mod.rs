@@ -180,6 +180,7 @@ impl<R: MemberList> PeerMachine<R> {
     /// Does what is due, and says when to call again.
     pub fn poll(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         earliest([
+            self.poll_doubts(cx),
             self.poll_heartbeats(cx),
             self.poll_attempts(cx),
             self.poll_neighbours(cx),

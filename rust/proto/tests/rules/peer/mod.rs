@@ -181,16 +181,18 @@ fn a_new_server_at_the_address_ends_the_old_links() {
 }
 
 #[test]
-fn another_name_at_another_port_has_the_old_links_checked() {
-    let mut world = established(&[server(1)], tuned(&[(Setting::Heartbeat, 0)]).unwrap(), 2);
-    world.servers[0] = server(2);
-    assert_eq!(
-        connect_and_run(&mut world, PORT + 1, 30),
-        Status::Linked(0, 2)
-    );
-    assert_eq!((world.count(linked), world.peer.stats().losses), (3, 0));
-    let pinged = Vec::from_iter(world.sockets.iter().map(|socket| socket.pinged));
-    assert_eq!(pinged, [true, true, false]);
+fn another_name_at_another_port_ends_only_the_links_that_do_not_answer() {
+    for (holder, left) in [(1, 2), (2, 0)] {
+        let mut world = established(&[server(1)], tuned(&[(Setting::Heartbeat, 0)]).unwrap(), 2);
+        let stranger = world.connect(PORT + 1).unwrap();
+        world.servers[0] = server(2);
+        world.run(30);
+        assert_eq!(world.sockets[stranger].status, Status::Linked(0, 2));
+        world.servers[0] = server(holder);
+        world.run(3000);
+        assert_eq!(world.count(|status| status == Status::Linked(0, 1)), left);
+        assert_eq!(world.peer.stats().losses, 0);
+    }
 }
 
 #[test]

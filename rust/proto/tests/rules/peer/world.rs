@@ -86,8 +86,7 @@ pub struct Socket {
     port: u16,
     heard: Heard,
     deadline: Time,
-    /// It has sent a heartbeat that has not been answered.
-    pub pinged: bool,
+    pinged: bool,
     /// This link is broken, though its server lives.
     pub mute: bool,
     /// No one answers its requests.

@@ -451,6 +451,13 @@ impl HeldTcpSock {
 
     /// Resets the connection, and gives its owner `error`. This sleeps while the socket is busy.
     pub fn abort(&self, error: Error) {
+        let has_ulp = !read_once!(self.0, inet_conn.icsk_ulp_ops).is_null();
+        if has_ulp && self.is_kernel() {
+            // sunrpc counts as a writer while it waits for room, and kTLS's close waits this long for
+            // writers. On Linux 6.12 a reset would so hang an NFS mount for ever.
+            // SAFETY: We hold a reference, and C reads and writes this field without the lock.
+            unsafe { (&raw mut (*self.0.as_ptr()).sk_sndtimeo).write_volatile(0) };
+        }
         // SAFETY: We hold a reference, and it takes the lock itself.
         unsafe { sys::tcp_abort(self.0.as_ptr(), -error.to_errno()) };
     }

@@ -25,6 +25,8 @@ def scenario(lab):
             node.write(path, text)
         node.run(f"chmod 600 {KEY} && modprobe tls")
         filesystem.launch(node, "tlshd", "--stderr --config /etc/tlshd.conf")
+    # The reset must find the client waiting for room to send, as a kernel's kTLS can hang there.
+    lab.client.run("sysctl net.ipv4.tcp_wmem='4096 16384 262144'")
     demonstrate(filesystem)
     counters = dict(line.split() for line in lab.oss1.read("/proc/net/tls_stat").splitlines())
     assert int(counters["TlsCurrRxSw"]) > 0, counters

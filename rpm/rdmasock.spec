@@ -102,6 +102,7 @@ dkms remove %{name}/%{version} --all || :
 %{_datadir}/rdmasock/
 %{_mandir}/man1/rdmasock*.1*
 %{_mandir}/man8/mount.rdmasock.8*
+%{_mandir}/man8/mount.rdmasock.fuse.8*
 %{_datadir}/bash-completion/completions/rdmasock
 %{_datadir}/fish/vendor_completions.d/rdmasock.fish
 %{_datadir}/zsh/vendor-completions/_rdmasock

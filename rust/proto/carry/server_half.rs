@@ -9,16 +9,15 @@
 //! Segments are lost even within a node, to a firewall or for want of memory. Each side then sends
 //! again from the first byte that the other lacks.
 
-use super::{SegmentHead, TcpHeader};
+use super::{next_look, SegmentHead, TcpHeader};
 use crate::time::{Duration, Time};
 use crate::wire::Violation;
 use core::ops::Range;
 
-/// The bounds of the pause between two looks at a socket that has yet to take what it was sent.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// The least time before that is sent again. It may only be waiting for the socket's lock.
-const RESEND_AFTER: Duration = Duration::from_millis(200);
+/// The bounds of the time before bytes that the socket has not taken are sent again. They may only
+/// be waiting for its lock.
+const SOONEST_RESEND: Duration = Duration::from_millis(200);
+const LATEST_RESEND: Duration = Duration::from_secs(8);
 
 /// What is new in one of the socket's segments.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,7 +115,7 @@ impl ServerHalf {
         room: usize,
     ) -> Option<(SegmentHead, Range<usize>)> {
         if let Some(stall) = &mut self.stall {
-            let pause = ((now - stall.since) / 2).clamp(RESEND_AFTER, LONGEST_PAUSE * 8);
+            let pause = ((now - stall.since) / 2).clamp(SOONEST_RESEND, LATEST_RESEND);
             if now >= stall.resent + pause {
                 (stall.resent, self.in_flight) = (now, 0);
             }
@@ -145,6 +144,6 @@ impl ServerHalf {
             since: now,
             resent: now,
         });
-        Some(now + ((now - stall.since) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+        Some(next_look(stall.since, now))
     }
 }

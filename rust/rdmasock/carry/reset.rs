@@ -8,16 +8,8 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::module_ref::ModuleRef;
 use knet::work::{DelayedWork, Runnable};
-use proto::time::{Duration, Time};
-
-/// The bounds of the pause between two looks at a busy socket.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-
-/// When to look again at a socket that has been busy `since` then.
-pub(super) fn next_look(since: Time, now: Time) -> Time {
-    now + ((now - since) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
-}
+use proto::carry::next_look;
+use proto::time::Time;
 
 pub(super) struct PendingReset {
     end: Arc<TcpEnd>,

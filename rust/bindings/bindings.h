@@ -15,7 +15,8 @@
 #include "helpers.h"
 
 /* Macros that bindgen cannot evaluate. */
-const gfp_t RSK_GFP_BUFFER = __GFP_ZERO | __GFP_COMP | __GFP_ACCOUNT | __GFP_NOWARN;
+const gfp_t RSK_GFP_BUFFER =
+	__GFP_ZERO | __GFP_COMP | __GFP_ACCOUNT | __GFP_NOWARN | __GFP_NOMEMALLOC;
 const gfp_t RSK_GFP_MAY_SLEEP = GFP_KERNEL | __GFP_NORETRY;
 const gfp_t RSK_GFP_NOWAIT = GFP_NOWAIT;
 const gfp_t RSK_GFP_KERNEL = GFP_KERNEL;

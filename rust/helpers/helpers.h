@@ -6,12 +6,15 @@
 #ifndef RDMASOCK_HELPERS_H
 #define RDMASOCK_HELPERS_H
 
+#include <linux/cred.h>
 #include <linux/kthread.h>
 #include <linux/memcontrol.h>
 #include <linux/netfilter.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/task.h>
 #include <linux/siphash.h>
 #include <linux/tracepoint.h>
+#include <linux/user_namespace.h>
 #include <net/arp.h>
 #include <net/genetlink.h>
 #include <net/ipv6.h>

@@ -53,6 +53,19 @@ RSK_NET(pid_t rsk_pid_vnr(struct pid *pid), return pid_vnr(pid))
 RSK_NET(uid_t rsk_uid_in_current_ns(uid_t uid),
 	return from_kuid_munged(current_user_ns(), KUIDT_INIT(uid)))
 RSK_NET(uid_t rsk_current_uid(void), return __kuid_val(current_uid()))
+RSK_NET(bool rsk_uid_has_mapping(uid_t uid), return kuid_has_mapping(current_user_ns(), KUIDT_INIT(uid)))
+RSK_NET(gid_t rsk_make_kgid(gid_t gid), return __kgid_val(make_kgid(current_user_ns(), gid)))
+RSK_NET(gid_t rsk_gid_in_current_ns(gid_t gid),
+	return from_kgid_munged(current_user_ns(), KGIDT_INIT(gid)))
+RSK_NET(bool rsk_in_egroup_p(gid_t gid), return in_egroup_p(KGIDT_INIT(gid)))
+RSK_NET(struct user_namespace *rsk_current_user_ns(void), return current_user_ns())
+RSK_NET(struct user_namespace *rsk_user_ns_parent(const struct user_namespace *ns), return ns->parent)
+RSK_NET(uid_t rsk_user_ns_owner(const struct user_namespace *ns), return __kuid_val(ns->owner))
+RSK_NET(bool rsk_net_capable(const struct net *net, int cap), return ns_capable(net->user_ns, cap))
+RSK_NET(const void *rsk_prepare_kernel_cred(void), return prepare_kernel_cred(&init_task))
+RSK_NET(const void *rsk_override_creds(const void *cred), return override_creds(cred))
+RSK_NET(void rsk_revert_creds(const void *cred), revert_creds(cred))
+RSK_NET(void rsk_put_cred(const void *cred), put_cred(cred))
 RSK_NET(struct pid *rsk_task_tgid(struct task_struct *task), return task_tgid(task))
 RSK_NET(struct pid *rsk_current_tgid(void), return task_tgid(current))
 RSK_NET(void rsk_get_pid(struct pid *pid), get_pid(pid))
@@ -123,6 +136,21 @@ RSK_NET(void rsk_put_net(struct net *net), put_net(net))
 RSK_NET(void *rsk_net_generic(const struct net *net, unsigned int id), return net_generic(net, id))
 RSK_NET(struct net *rsk_dev_net(const struct net_device *dev), return dev_net(dev))
 RSK_NET(bool rsk_ipv6_mod_enabled(void), return ipv6_mod_enabled())
+RSK_NET(int rsk_l3mdev_master_ifindex_by_index(struct net *net, int ifindex),
+	return l3mdev_master_ifindex_by_index(net, ifindex))
+RSK_NET(bool rsk_inet_sk_bound_dev_eq(struct net *net, int bound_dev_if, int dif, int sdif),
+	return inet_sk_bound_dev_eq(net, bound_dev_if, dif, sdif))
+RSK_NET(bool rsk_inet_port_requires_bind_service(struct net *net, u16 port),
+	return inet_port_requires_bind_service(net, port))
+/* The sysctl ip_nonlocal_bind of either family. */
+RSK_NET(bool rsk_ip_nonlocal_bind(const struct net *net, bool ipv6),
+	return ipv6 ? READ_ONCE(net->ipv6.sysctl.ip_nonlocal_bind) :
+		      READ_ONCE(net->ipv4.sysctl_ip_nonlocal_bind))
+RSK_NET(struct neighbour *rsk_dst_neigh_lookup(const struct dst_entry *dst, const void *daddr),
+	return dst_neigh_lookup(dst, daddr))
+RSK_NET(gfp_t rsk_sk_gfp_mask(const struct sock *sk, gfp_t gfp), return sk_gfp_mask(sk, gfp))
+RSK_NET(bool rsk_netif_running(const struct net_device *dev), return netif_running(dev))
+RSK_NET(bool rsk_netif_carrier_ok(const struct net_device *dev), return netif_carrier_ok(dev))
 RSK_NET(bool rsk_netif_oper_up(const struct net_device *dev), return netif_oper_up(dev))
 RSK_NET(bool rsk_qdisc_tx_is_noop(const struct net_device *dev), return qdisc_tx_is_noop(dev))
 RSK_NET(void rsk_neigh_release(struct neighbour *neigh), neigh_release(neigh))

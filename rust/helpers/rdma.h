@@ -15,6 +15,7 @@ RSK_RDMA(bool rsk_rdma_protocol_roce(const struct ib_device *device, u32 port),
 RSK_RDMA(bool rsk_rdma_protocol_iwarp(const struct ib_device *device, u32 port),
 	 return rdma_protocol_iwarp(device, port))
 
+RSK_RDMA(u8 rsk_iboe_get_mtu(const struct net_device *dev), return iboe_get_mtu(READ_ONCE(dev->mtu)))
 RSK_RDMA(u64 rsk_ib_dma_map_single(struct ib_device *device, void *start, size_t len,
 				   enum dma_data_direction direction),
 	 return ib_dma_map_single(device, start, len, direction))

@@ -139,6 +139,7 @@ impl RawAddress {
                 (sys::AF_INET as u16, INET_LEN)
             }
             SocketAddr::V6(address) => {
+                bytes[4..8].copy_from_slice(&address.flowinfo().to_be_bytes());
                 bytes[8..24].copy_from_slice(&address.ip().octets());
                 bytes[24..].copy_from_slice(&address.scope_id().to_ne_bytes());
                 (sys::AF_INET6 as u16, INET6_LEN)

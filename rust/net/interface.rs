@@ -7,7 +7,12 @@
 use crate::namespace::Net;
 use core::ptr::NonNull;
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::rcu;
+
+/// The address of the interface that is being taken down, or zero. Its own state shows that only
+/// after its notifiers have run.
+static GOING_DOWN: Atomic<usize> = Atomic::new(0);
 
 /// Where an interface takes its packets.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +57,25 @@ pub fn medium(net: &Net, index: u32) -> Option<Medium> {
     })
 }
 
+/// The index of the VRF that the interface with this index is, or is in. Otherwise zero.
+pub fn vrf(net: &Net, index: u32) -> u32 {
+    // SAFETY: The namespace is valid, and any index is accepted.
+    unsafe { sys::rsk_l3mdev_master_ifindex_by_index(net.as_ptr(), index as i32) }.unsigned_abs()
+}
+
+/// Whether a TCP socket whose `SO_BINDTODEVICE` is `bound`, or zero, gets what arrives by the
+/// interface with this index.
+pub fn is_served(net: &Net, bound: u32, index: u32) -> bool {
+    let (arrival, enslaved) = match vrf(net, index) {
+        0 => (index, 0),
+        vrf => (vrf, index),
+    };
+    // SAFETY: The namespace is valid, and the rest are only compared.
+    unsafe {
+        sys::rsk_inet_sk_bound_dev_eq(net.as_ptr(), bound as i32, arrival as i32, enslaved as i32)
+    }
+}
+
 /// Whether the interface with this index has left the namespace, or is being deleted.
 pub fn is_gone(net: &Net, index: u32) -> bool {
     let _rcu = rcu::read_lock();
@@ -60,5 +84,27 @@ pub fn is_gone(net: &Net, index: u32) -> bool {
     unsafe {
         let device = sys::dev_get_by_index_rcu(net.as_ptr(), index as i32);
         device.is_null() || (&raw const (*device).dismantle).read_volatile()
+    }
+}
+
+/// For the notifier to call, with each `enum netdev_cmd`.
+pub(crate) fn note_event(device: *mut sys::net_device, event: u32) {
+    match event {
+        sys::NETDEV_GOING_DOWN => GOING_DOWN.store(device.addr(), Relaxed),
+        sys::NETDEV_DOWN => _ = GOING_DOWN.cmpxchg(device.addr(), 0, Relaxed),
+        _ => {}
+    }
+}
+
+/// Whether the interface with this index is up, has its carrier, and is not being taken down.
+pub fn is_running(net: &Net, index: u32) -> bool {
+    let _rcu = rcu::read_lock();
+    // SAFETY: The namespace is valid, and RCU keeps the device that is found.
+    unsafe {
+        let device = sys::dev_get_by_index_rcu(net.as_ptr(), index as i32);
+        !device.is_null()
+            && device.addr() != GOING_DOWN.load(Relaxed)
+            && sys::rsk_netif_running(device)
+            && sys::rsk_netif_carrier_ok(device)
     }
 }

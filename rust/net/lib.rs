@@ -8,6 +8,7 @@
 pub mod address;
 pub mod context;
 pub mod count;
+pub mod credentials;
 pub mod genetlink;
 pub mod interface;
 pub mod module_ref;

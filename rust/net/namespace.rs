@@ -20,7 +20,7 @@ use kernel::types::Opaque;
 ///
 /// ```ignore
 /// fn is_ours(net: &WeakNet, ip: IpAddr) -> bool {
-///     net.get().is_some_and(|net| knet::route::is_local(&net, ip))
+///     net.get().is_some_and(|net| knet::route::is_local(&net, ip, 0))
 /// }
 /// ```
 ///

@@ -9,6 +9,7 @@ use crate::context::NoSoftirqs;
 use crate::namespace::Net;
 use core::net::{IpAddr, Ipv4Addr};
 use core::ptr::{null, null_mut, NonNull};
+use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::sync::rcu;
 use kernel::types::Opaque;
@@ -35,18 +36,40 @@ impl Neighbour {
     /// An address behind a router has none.
     pub fn with<R>(net: &Net, ip: IpAddr, interface: u32, f: impl FnOnce(&Self) -> R) -> Option<R> {
         check_family(ip).ok()?;
-        let key = to_in6(ip);
-        let key = (&raw const key).cast::<u8>();
-        let (table, key) = match ip {
-            IpAddr::V4(_) => (&raw mut sys::arp_tbl, key.wrapping_add(12)),
-            IpAddr::V6(_) => (&raw mut sys::nd_tbl, key),
+        let table = match ip {
+            IpAddr::V4(_) => &raw mut sys::arp_tbl,
+            IpAddr::V6(_) => &raw mut sys::nd_tbl,
         };
         let _rcu = rcu::read_lock();
         // SAFETY: RCU keeps the device, the table is in use, and the key has its length.
-        // The lookup takes the reference that is released below.
+        // The entry comes with a reference.
         unsafe {
             let device = NonNull::new(sys::dev_get_by_index_rcu(net.as_ptr(), interface as i32))?;
-            let entry = sys::neigh_lookup(table, key.cast(), device.as_ptr());
+            Self::consume(
+                Self::with_key(ip, |key| sys::neigh_lookup(table, key, device.as_ptr())),
+                f,
+            )
+        }
+    }
+
+    /// Calls `f` with `ip` as a key of its family's table.
+    pub(crate) fn with_key<R>(ip: IpAddr, f: impl FnOnce(*const c_void) -> R) -> R {
+        let key = to_in6(ip);
+        let start = if ip.is_ipv4() { 12 } else { 0 };
+        f((&raw const key).cast::<u8>().wrapping_add(start).cast())
+    }
+
+    /// Calls `f` with the result of a lookup, and gives its reference up.
+    ///
+    /// # Safety
+    ///
+    /// `entry` is null, or the caller owns a reference to it.
+    pub(crate) unsafe fn consume<R>(
+        entry: *mut sys::neighbour,
+        f: impl FnOnce(&Self) -> R,
+    ) -> Option<R> {
+        // SAFETY: The type is transparent, and the reference is ours until the last call.
+        unsafe {
             let result = f(entry.cast::<Self>().as_ref()?);
             sys::rsk_neigh_release(entry);
             Some(result)
@@ -113,6 +136,20 @@ impl Neighbour {
             self.fail();
         }
         self.solicit();
+    }
+
+    /// The same, unless an answer or a connection has confirmed the entry within the last second.
+    pub fn doubt(&self) {
+        // SAFETY: The entry is valid, and C reads this field with `READ_ONCE`. The call takes no pointer.
+        let (confirmed, second) = unsafe {
+            (
+                (&raw const (*self.0.get()).confirmed).read_volatile(),
+                sys::nsecs_to_jiffies(1_000_000_000),
+            )
+        };
+        if crate::time::jiffies().wrapping_sub(confirmed) > second {
+            self.forget();
+        }
     }
 
     /// Ends a search for the address, if one is under way, and drops the packets that wait.

@@ -2,8 +2,10 @@
 
 //! Notifiers for changes of neighbours, interfaces and local addresses, and for a reboot.
 
+use crate::address::from_in6;
 use crate::namespace::Net;
 use crate::neighbour::Neighbour;
+use core::net::IpAddr;
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::rcu;
@@ -16,6 +18,9 @@ pub trait Observer {
 
     /// An interface or a local address has come up.
     fn came_up(net: &Net);
+
+    /// A local address has been added or removed.
+    fn address_changed(net: &Net, ip: IpAddr);
 }
 
 type NotifierFn = unsafe extern "C" fn(*mut sys::notifier_block, c_ulong, *mut c_void) -> c_int;
@@ -43,8 +48,22 @@ impl NotifierBlock {
         unregister: RegisterFn,
         callback: NotifierFn,
     ) -> Result<Self> {
+        // SAFETY: The caller's promise is the same.
+        unsafe { Self::with_priority(register, unregister, callback, 0) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::new`].
+    unsafe fn with_priority(
+        register: RegisterFn,
+        unregister: RegisterFn,
+        callback: NotifierFn,
+        priority: c_int,
+    ) -> Result<Self> {
         let block = sys::notifier_block {
             notifier_call: Some(callback),
+            priority,
             ..Default::default()
         };
         let block = KBox::pin(Opaque::new(block), GFP_KERNEL)?;
@@ -69,7 +88,7 @@ impl Drop for NotifierBlock {
 /// let _notifiers = NotifierRegistration::new::<MyObserver>()?;
 /// ```
 pub struct NotifierRegistration {
-    _chains: [NotifierBlock; 4],
+    _chains: [NotifierBlock; 5],
 }
 
 impl NotifierRegistration {
@@ -87,6 +106,14 @@ impl NotifierRegistration {
                     sys::register_netdevice_notifier,
                     sys::unregister_netdevice_notifier,
                     netdevice::<T>,
+                )?,
+                // This comes before the drivers, which may fail their queue pairs at the same event.
+                // The others must come after the routes have changed.
+                NotifierBlock::with_priority(
+                    sys::register_netdevice_notifier,
+                    sys::unregister_netdevice_notifier,
+                    netdevice_early,
+                    1,
                 )?,
                 NotifierBlock::new(
                     sys::register_inetaddr_notifier,
@@ -161,6 +188,20 @@ unsafe extern "C" fn netevent<T: Observer>(
 /// # Safety
 ///
 /// For the netdevice chain to call.
+unsafe extern "C" fn netdevice_early(
+    _: *mut sys::notifier_block,
+    event: c_ulong,
+    data: *mut c_void,
+) -> c_int {
+    // SAFETY: This chain's data names a device.
+    let device = unsafe { (*data.cast::<sys::netdev_notifier_info>()).dev };
+    crate::interface::note_event(device, event as u32);
+    sys::NOTIFY_DONE as c_int
+}
+
+/// # Safety
+///
+/// For the netdevice chain to call.
 unsafe extern "C" fn netdevice<T: Observer>(
     _: *mut sys::notifier_block,
     event: c_ulong,
@@ -170,7 +211,7 @@ unsafe extern "C" fn netdevice<T: Observer>(
     // SAFETY: This chain's data names a device that the caller holds.
     unsafe {
         let device = (*data.cast::<sys::netdev_notifier_info>()).dev;
-        report::<T>(up && sys::rsk_netif_oper_up(device), device)
+        report::<T>(device, up && sys::rsk_netif_oper_up(device), None)
     }
 }
 
@@ -184,8 +225,13 @@ unsafe extern "C" fn inetaddr<T: Observer>(
 ) -> c_int {
     // SAFETY: This chain's data is an address, which holds its device.
     unsafe {
-        let device = (*(*data.cast::<sys::in_ifaddr>()).ifa_dev).dev;
-        report::<T>(event as u32 == sys::NETDEV_UP, device)
+        let address = data.cast::<sys::in_ifaddr>();
+        let ip = (*address).ifa_local.to_ne_bytes().into();
+        report::<T>(
+            (*(*address).ifa_dev).dev,
+            event as u32 == sys::NETDEV_UP,
+            Some(ip),
+        )
     }
 }
 
@@ -199,21 +245,29 @@ unsafe extern "C" fn inet6addr<T: Observer>(
 ) -> c_int {
     // SAFETY: This chain's data is an address, which holds its device.
     unsafe {
-        let device = (*(*data.cast::<sys::inet6_ifaddr>()).idev).dev;
-        report::<T>(event as u32 == sys::NETDEV_UP, device)
+        let address = data.cast::<sys::inet6_ifaddr>();
+        let ip = from_in6(&(*address).addr);
+        report::<T>(
+            (*(*address).idev).dev,
+            event as u32 == sys::NETDEV_UP,
+            Some(ip),
+        )
     }
 }
 
 /// # Safety
 ///
 /// `device` is valid.
-unsafe fn report<T: Observer>(up: bool, device: *mut sys::net_device) -> c_int {
-    if up {
-        let _rcu = rcu::read_lock();
-        // SAFETY: RCU keeps the memory of a valid device's namespace.
-        if let Some(net) = unsafe { Net::try_get(sys::rsk_dev_net(device)) } {
-            T::came_up(&net);
-        }
+unsafe fn report<T: Observer>(
+    device: *mut sys::net_device,
+    up: bool,
+    address: Option<IpAddr>,
+) -> c_int {
+    let _rcu = rcu::read_lock();
+    // SAFETY: RCU keeps the memory of a valid device's namespace.
+    if let Some(net) = unsafe { Net::try_get(sys::rsk_dev_net(device)) } {
+        address.inspect(|ip| T::address_changed(&net, *ip));
+        up.then(|| T::came_up(&net));
     }
     sys::NOTIFY_DONE as c_int
 }

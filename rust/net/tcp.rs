@@ -271,6 +271,12 @@ impl TcpSock {
         }
     }
 
+    /// How a packet for it is allocated. One that serves swap may use the memory reserves.
+    pub(crate) fn packet_flags(&self) -> sys::gfp_t {
+        // SAFETY: It only reads a field of the socket.
+        unsafe { sys::rsk_sk_gfp_mask(self.as_ptr(), sys::RSK_GFP_PACKET) }
+    }
+
     /// Whether it has a key of TCP-MD5 or TCP-AO.
     pub fn is_signed(&self) -> bool {
         // SAFETY: It only reads fields of the socket.

@@ -2,6 +2,7 @@
 
 //! Why a link or an attempt failed, and what that says about the server.
 
+use crate::transport::Transport;
 use crate::wire::{Rejection, Violation};
 
 /// The values of `enum rdma_cm_event_type` that are told apart.
@@ -42,12 +43,30 @@ pub mod wc {
     pub const RNR_RETRY_EXCEEDED: u32 = 13;
 }
 
+/// The values of `enum ib_event_type` that end a link.
+pub mod event {
+    /// The completion queue has overrun.
+    pub const CQ_ERR: u32 = 0;
+    /// The queue pair has failed, and no completion may say so.
+    pub const QP_FATAL: u32 = 1;
+    /// The other end has sent a request that is not valid.
+    pub const QP_REQ_ERR: u32 = 2;
+    /// The other end has reached for memory that it may not.
+    pub const QP_ACCESS_ERR: u32 = 3;
+    /// The adapter has failed.
+    pub const DEVICE_FATAL: u32 = 8;
+    /// The port is down.
+    pub const PORT_ERR: u32 = 10;
+}
+
 const IB_REJECT_INVALID_SERVICE: i32 = 8;
 const IB_REJECT_CONSUMER: i32 = 28;
 
 // These are the generic values, which x86 and arm64 have.
+const EIO: i32 = 5;
 const EAGAIN: i32 = 11;
 const ENOMEM: i32 = 12;
+pub(crate) const ENODEV: i32 = 19;
 const ENFILE: i32 = 23;
 const ECONNRESET: i32 = 104;
 const ETIMEDOUT: i32 = 110;
@@ -72,6 +91,10 @@ pub enum Cause {
     Neighbour,
     /// Another server answers at the address.
     Replaced,
+    /// The node that the request reached no longer has the address.
+    Absent,
+    /// The gateway has another hardware address, and the link went silent with the old one.
+    Gateway,
     /// This link made no progress, whatever the others did.
     Stalled,
     /// A connect was not answered in time.
@@ -83,12 +106,18 @@ pub enum Cause {
     Declined,
     /// The listener has no room at present.
     Busy,
+    /// The listener's interface takes no more than this `enum ib_mtu`.
+    Mtu(u8),
     /// One end gave the connection up.
     Reset,
     /// The other end broke the wire format.
     Protocol(Violation),
     /// A call on this node failed with this negative errno.
     Local(i32),
+    /// This node's port is down.
+    PortDown,
+    /// This node no longer has the link's address.
+    AddressRemoved,
     /// An operator asked for the next address.
     Failover,
     /// An operator aborted the peer.
@@ -115,8 +144,12 @@ pub enum Ending {
 pub enum Outcome {
     /// Nothing answered.
     Silence,
-    /// The answer, from there or from this node, was no.
+    /// The answer was no.
     Refusal,
+    /// Nothing: this node will not ask, as for lack of a route.
+    Obstacle,
+    /// Nothing: this node cannot ask just now, and had better try the next address.
+    Unasked,
     /// Nothing: the same attempt may work next time.
     Again,
 }
@@ -134,23 +167,39 @@ impl Cause {
                 match Rejection::decode(data) {
                     Some(Rejection::Busy) => Self::Busy,
                     Some(Rejection::Unacceptable) => Self::Protocol(Violation::HelloRejected),
+                    Some(Rejection::Absent) => Self::Absent,
+                    Some(Rejection::Mtu(mtu)) => Self::Mtu(mtu),
                     None if status != -ECONNREFUSED => Self::Declined,
-                    Some(Rejection::Listening) | None => Self::Refused,
+                    Some(Rejection::Listening(_)) | None => Self::Refused,
                 }
             }
             _ => Self::Cm { event, status },
         }
     }
 
+    /// The cause for an [`event`] of the device, if it ends the links that it is about.
+    pub fn from_device(event: u32, transport: Transport) -> Option<Self> {
+        Some(match (event, transport) {
+            (event::PORT_ERR, _) => Self::PortDown,
+            // iWARP raises the first when its TCP connection is reset.
+            (event::QP_FATAL, Transport::Iwarp) | (event::QP_REQ_ERR | event::QP_ACCESS_ERR, _) => {
+                Self::Completion(wc::FLUSHED)
+            }
+            (event::QP_FATAL | event::CQ_ERR | event::DEVICE_FATAL, _) => Self::Local(-EIO),
+            _ => return None,
+        })
+    }
+
     /// What this says about an address when it ends an attempt.
     pub fn outcome(self) -> Outcome {
         match self {
-            Self::Timeout => Outcome::Silence,
+            Self::Timeout | Self::Absent => Outcome::Silence,
+            Self::PortDown => Outcome::Unasked,
             Self::Cm { event, status } => match event {
-                // Not `UNREACHABLE`: our deadline is shorter than the connection manager's,
-                // so that event can only be about the neighbour.
-                cm::ROUTE_ERROR => Outcome::Silence,
-                // The second is iWARP's TCP giving up.
+                // It is the subnet administrator that has not answered, or has said no.
+                cm::ROUTE_ERROR => Outcome::Unasked,
+                // The second is iWARP's TCP giving up. Not `UNREACHABLE`: our deadline is shorter
+                // than the connection manager's, so that event can only be about the neighbour.
                 cm::ADDR_ERROR | cm::CONNECT_ERROR
                     if [-ETIMEDOUT, -EHOSTUNREACH].contains(&status) =>
                 {
@@ -161,7 +210,8 @@ impl Cause {
             },
             // The last is what a driver gets that has no memory for a socket of its own.
             Self::Local(errno) if [-EAGAIN, -ENOMEM, -ENFILE].contains(&errno) => Outcome::Again,
-            Self::Local(_) | Self::Refused | Self::Declined | Self::Protocol(_) => Outcome::Refusal,
+            Self::Local(_) => Outcome::Obstacle,
+            Self::Refused | Self::Declined | Self::Protocol(_) => Outcome::Refusal,
             _ => Outcome::Again,
         }
     }
@@ -187,6 +237,18 @@ impl Cause {
                 self,
                 Self::Heartbeat | Self::Neighbour | Self::Replaced | Self::Failover | Self::Abort
             )
+    }
+
+    /// Whether this is how a link hears that its server's hardware address has changed.
+    pub fn is_move(self) -> bool {
+        matches!(
+            self,
+            Self::Neighbour
+                | Self::Cm {
+                    event: cm::UNREACHABLE,
+                    ..
+                }
+        )
     }
 
     /// Whether a dead server could be behind this failure of one link.

@@ -8,6 +8,7 @@
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]
 
+pub mod admission;
 mod awaited;
 pub mod backoff;
 pub mod carry;
@@ -16,8 +17,11 @@ pub mod connection;
 pub mod dialect;
 pub mod message_limit;
 pub mod peer;
+pub mod ports;
 pub mod settings;
+pub mod share;
 pub mod time;
+pub mod transport;
 pub mod watchdog;
 pub mod window;
 pub mod wire;

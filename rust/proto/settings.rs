@@ -12,6 +12,9 @@ use core::ops::RangeInclusive;
 /// How often a queue pair sends again before it gives up. On rxe, 7 is for ever.
 pub const RETRIES: u8 = 6;
 
+/// The results of [`PeerSettings::ack_exponent`] for the shortest death timeout and the longest.
+pub const ACK_EXPONENTS: RangeInclusive<u8> = 14..=25;
+
 /// One of a peer's times, all of which are in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setting {

@@ -5,7 +5,7 @@
 //! C header: [`include/rdma/rdma_cm.h`](srctree/include/rdma/rdma_cm.h)
 
 use crate::{CmEvent, Device, Quirks};
-use core::net::SocketAddr;
+use core::net::{IpAddr, Ipv6Addr, SocketAddr};
 use core::ptr::NonNull;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
@@ -17,7 +17,7 @@ use knet::neighbour::{HardwareAddress, Neighbour};
 use knet::work::DelayedWork;
 
 /// The most requests that wait for a listener's work item. Further ones are dropped
-/// unanswered, and their senders repeat them.
+/// unanswered, or on iWARP told that the listener is busy, and their senders repeat them.
 const MAX_REQUESTS: usize = 256;
 
 /// `rdma_resolve_ip` asks for the neighbour before it starts to wait. It misses an
@@ -31,6 +31,10 @@ struct NotedEvents {
     progress: Option<CmEvent>,
     /// The first event that ended the connection. Later ones add nothing.
     ending: Option<CmEvent>,
+    /// No event has followed a request, and destroying the id would wait for one.
+    awaits_reply: bool,
+    /// The private data with which a listener says that it is busy.
+    busy: [u8; 12],
 }
 
 /// What the handler has noted for the owner of an id.
@@ -48,6 +52,8 @@ impl CmEvents {
             work,
             progress: None,
             ending: None,
+            awaits_reply: false,
+            busy: [0; 12],
         };
         let init = pin_init!(Self {
             noted <- new_spinlock!(noted),
@@ -63,7 +69,12 @@ impl CmEvents {
         } else {
             noted.ending.get_or_insert(event);
         }
+        noted.awaits_reply &= event.kind == sys::RDMA_CM_EVENT_ADDR_CHANGE;
         noted.work.wake();
+    }
+
+    pub(crate) fn set_awaits_reply(&self, awaits: bool) {
+        self.noted.lock().awaits_reply = awaits;
     }
 
     fn work(&self) -> Arc<DelayedWork> {
@@ -98,7 +109,7 @@ pub struct ConnectRequest {
 /// ```ignore
 /// let mut id = CmId::new(&net, work)?;
 /// id.bind(address, false, false)?;
-/// id.listen(0)?;
+/// id.listen(0, Rejection::Busy.encode())?;
 /// // Later, in that work item:
 /// while let Some(request) = id.request() { /* ... */ }
 /// ```
@@ -111,6 +122,8 @@ pub struct CmId {
     events: Arc<CmEvents>,
     /// An event or a call has shown that the id's addresses no longer change.
     settled: bool,
+    /// The connection manager may be writing the path record.
+    resolving_route: bool,
     /// The destination and the timeout for a second look, if the first finds nothing.
     second_look: Option<(SocketAddr, usize)>,
 }
@@ -137,6 +150,7 @@ impl CmId {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             events,
             settled: false,
+            resolving_route: false,
             second_look: None,
         })
     }
@@ -152,6 +166,9 @@ impl CmId {
     pub fn event(&mut self) -> Option<CmEvent> {
         let mut events = self.events.noted.lock();
         self.settled |= events.progress.is_some();
+        self.resolving_route &= events
+            .progress
+            .is_none_or(|event| event.kind != sys::RDMA_CM_EVENT_ROUTE_RESOLVED);
         let event = events.progress.take().or_else(|| events.ending.take())?;
         drop(events);
         let timed_out =
@@ -191,20 +208,28 @@ impl CmId {
     }
 
     /// Starts to receive requests. Only iWARP heeds `backlog`.
-    pub fn listen(&mut self, backlog: i32) -> Result {
+    ///
+    /// An iWARP request that finds no room is rejected with the private data `busy`.
+    pub fn listen(&mut self, backlog: i32, busy: [u8; 12]) -> Result {
+        self.events.noted.lock().busy = busy;
         // SAFETY: The id is alive, and checks its own state.
         to_result(unsafe { sys::rdma_listen(self.as_ptr(), backlog) })
     }
 
-    /// Sets the type of service, and the ack timeout to `4.096 µs << exponent`.
-    /// The accepting end learns both from the request. A message that finds no
-    /// receive is sent again after 10 ms, not the default's 655.
-    pub fn set_path_options(&mut self, tos: Option<u8>, exponent: u8) -> Result {
+    /// Sets the type of service of a connect, or on iWARP of a listener's connections. Zero leaves
+    /// it to the device.
+    pub fn set_type_of_service(&mut self, tos: u8) {
+        if tos != 0 {
+            // SAFETY: The id is alive.
+            unsafe { sys::rdma_set_service_type(self.as_ptr(), tos.into()) };
+        }
+    }
+
+    /// Sets the ack timeout to `4.096 µs << exponent`. A message that finds no receive here is sent
+    /// again after 10 ms, not the default's 655.
+    pub fn set_timeouts(&mut self, exponent: u8) -> Result {
         // SAFETY: The id is alive.
         unsafe {
-            if let Some(tos) = tos {
-                sys::rdma_set_service_type(self.as_ptr(), tos.into());
-            }
             to_result(sys::rdma_set_min_rnr_timer(
                 self.as_ptr(),
                 sys::IB_RNR_TIMER_010_24 as u8,
@@ -230,16 +255,15 @@ impl CmId {
 
     /// Starts to look for the path. An event follows.
     pub fn resolve_route(&mut self, timeout_ms: usize) -> Result {
+        self.resolving_route = true;
         // SAFETY: The id is alive, and checks its own state.
         to_result(unsafe { sys::rdma_resolve_route(self.as_ptr(), timeout_ms) })
     }
 
     /// Rejects the request that made this id.
     pub fn reject(&mut self, data: &[u8]) {
-        let (len, reason) = (data.len() as u8, sys::IB_CM_REJ_CONSUMER_DEFINED as u8);
-        // SAFETY: The id is alive, and the data is readable. A request that is
-        // gone already needs no rejection.
-        unsafe { sys::rdma_reject(self.as_ptr(), data.as_ptr().cast(), len, reason) };
+        // SAFETY: The id is alive.
+        unsafe { reject(self.as_ptr(), data) };
     }
 
     /// The local address, once it is known.
@@ -280,6 +304,39 @@ impl CmId {
         }
     }
 
+    /// The address that a RoCE connection's packets go to. Unlike [`Self::remote`] of a request, it is
+    /// not merely what its sender says.
+    pub fn packets_destination(&self) -> Option<IpAddr> {
+        // SAFETY: The record is valid and settled, and every member of the union is plain bytes.
+        let gid = unsafe { (*self.roce_path()?.as_ptr()).dgid.raw };
+        Some(Ipv6Addr::from(gid).to_canonical())
+    }
+
+    /// The `enum ib_mtu` of a RoCE id's path, and the largest that its interface takes.
+    pub fn mtus(&self) -> Option<(u8, u8)> {
+        // SAFETY: The record is valid and settled, and the interface is alive for the call.
+        unsafe {
+            let ours = self.with_gid_interface(|interface| sys::rsk_iboe_get_mtu(interface))?;
+            Some(((*self.roce_path()?.as_ptr()).mtu, ours))
+        }
+    }
+
+    /// Has the request of a RoCE id, whose route is resolved, ask for no more than this `enum ib_mtu`.
+    pub fn limit_mtu(&mut self, mtu: u8) {
+        if let Some(path) = self.roce_path().map(NonNull::as_ptr) {
+            // SAFETY: The record is valid and settled, and only our own connect reads it.
+            unsafe { (*path).mtu = (*path).mtu.min(mtu) };
+        }
+    }
+
+    /// It lives as long as the id.
+    fn roce_path(&self) -> Option<NonNull<sys::sa_path_rec>> {
+        self.device()
+            .filter(|device| device.is_roce() && !self.resolving_route)?;
+        // SAFETY: The id is alive, and nothing is resolving its route.
+        NonNull::new(unsafe { (*self.as_ptr()).route.path_rec })
+    }
+
     /// The device, once the id has one.
     pub fn device(&self) -> Option<Device<'_>> {
         // SAFETY: The id is alive while it is borrowed, and nothing is resolving its address.
@@ -312,7 +369,7 @@ impl CmId {
 
     /// Whether the local address has been removed, and its GID has yet to be.
     pub(crate) fn gid_outlives_address(&self) -> bool {
-        self.with_gid_interface(|_| self.is_own(self.local()) == Some(false))
+        self.with_gid_interface(|_| self.is_own(self.local())) == Some(Some(false))
     }
 
     /// Whether packets must leave by an interface that refuses them. It does so from
@@ -320,21 +377,19 @@ impl CmId {
     pub(crate) fn interface_is_stopped(&self) -> bool {
         // SAFETY: The interface is alive for the call.
         self.with_gid_interface(|interface| unsafe { sys::rsk_qdisc_tx_is_noop(interface) })
+            == Some(true)
             && !self.is_loopback()
     }
 
     /// Asks `f`, which must not sleep, about the interface of a RoCE id whose GID is still valid.
-    fn with_gid_interface(&self, f: impl FnOnce(*mut sys::net_device) -> bool) -> bool {
-        let Some(addresses) = self
+    fn with_gid_interface<R>(&self, f: impl FnOnce(*mut sys::net_device) -> R) -> Option<R> {
+        let addresses = self
             .addresses()
-            .filter(|_| self.device().is_some_and(Device::is_roce))
-        else {
-            return false;
-        };
+            .filter(|_| self.device().is_some_and(Device::is_roce))?;
         let (gid, _rcu) = (addresses.dev_addr.sgid_attr, rcu::read_lock());
         // SAFETY: The id holds its GID entry, which is not null here.
         let interface = || unsafe { sys::rdma_read_gid_attr_ndev_rcu(gid) };
-        !gid.is_null() && from_err_ptr(interface()).is_ok_and(f)
+        (!gid.is_null()).then(|| from_err_ptr(interface()).ok().map(f))?
     }
 
     /// Whether the other end is on this node.
@@ -343,7 +398,11 @@ impl CmId {
     }
 
     fn is_own(&self, address: Option<SocketAddr>) -> Option<bool> {
-        Some(knet::route::is_local(&*self.net()?, address?.ip()))
+        Some(knet::route::is_local(
+            &*self.net()?,
+            address?.ip(),
+            self.interface()?,
+        ))
     }
 
     fn net(&self) -> Option<ARef<Net>> {
@@ -357,6 +416,11 @@ impl CmId {
 
     pub(crate) fn events(&self) -> Arc<CmEvents> {
         self.events.clone()
+    }
+
+    /// Whether an iWARP request has yet to be answered, or to time out.
+    pub fn awaits_reply(&self) -> bool {
+        self.events.noted.lock().awaits_reply
     }
 
     pub(crate) fn work(&self) -> Arc<DelayedWork> {
@@ -390,7 +454,14 @@ unsafe extern "C" fn handle(id: *mut sys::rdma_cm_id, event: *mut sys::rdma_cm_e
     if event.kind == sys::RDMA_CM_EVENT_CONNECT_REQUEST {
         // SAFETY: The id is new, and ours if we return zero.
         if knet::context::without_io(|| unsafe { adopt(events, id, event) }).is_err() {
-            // The caller destroys the id. This errno spares the sender a rejection.
+            let busy = events.noted.lock().busy;
+            // SAFETY: A request's id has its device, and lives until we return.
+            unsafe {
+                if sys::rsk_rdma_protocol_iwarp((*id).device, (*id).port_num) {
+                    reject(id, &busy);
+                }
+            }
+            // The caller destroys the id. Except on iWARP, this errno spares the sender a rejection.
             return ENOMEM.to_errno();
         }
         events.noted.lock().work.wake();
@@ -398,6 +469,16 @@ unsafe extern "C" fn handle(id: *mut sys::rdma_cm_id, event: *mut sys::rdma_cm_e
         events.note(event);
     }
     0
+}
+
+/// # Safety
+///
+/// `id` is alive.
+unsafe fn reject(id: *mut sys::rdma_cm_id, data: &[u8]) {
+    let (len, reason) = (data.len() as u8, sys::IB_CM_REJ_CONSUMER_DEFINED as u8);
+    // SAFETY: The id is alive, and the data is readable. A request that is gone already needs no
+    // rejection.
+    unsafe { sys::rdma_reject(id, data.as_ptr().cast(), len, reason) };
 }
 
 /// Queues a request. On failure the id is untouched.
@@ -422,6 +503,7 @@ unsafe fn adopt(listener: &CmEvents, id: *mut sys::rdma_cm_id, event: CmEvent) -
         raw,
         events,
         settled: true,
+        resolving_route: false,
         second_look: None,
     };
     Ok(requests.push_within_capacity(ConnectRequest { id, event })?)

@@ -3,7 +3,7 @@
 //! An id together with the queue pair that it connects.
 
 use crate::request::{self, ConnectCall};
-use crate::{Buffer, CmId, Depths, Parameters, QueuePair, QueuePairMut};
+use crate::{Buffer, CmId, Depths, Device, Parameters, QueuePair, QueuePairMut};
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -83,6 +83,21 @@ impl<T> Endpoint<T> {
         self.id.resolve_route(timeout_ms)
     }
 
+    /// See [`CmId::limit_mtu`].
+    pub fn limit_mtu(&mut self, mtu: u8) {
+        self.id.limit_mtu(mtu);
+    }
+
+    /// Gives the connection up. Returns whether a drop would now be quick. If not, `work` is woken
+    /// when it would. This may sleep.
+    pub fn abandon(&mut self, work: &Arc<DelayedWork>) -> bool {
+        self.dial = None;
+        if self.id.awaits_reply() {
+            self.id.hand_to(work.clone());
+        }
+        !self.id.awaits_reply()
+    }
+
     /// See [`CmId::hand_to`]. It must come before [`Self::create_qp`].
     pub fn hand_to(&mut self, work: Arc<DelayedWork>) {
         self.id.hand_to(work);
@@ -126,18 +141,23 @@ impl<T> Endpoint<T> {
         Ok(())
     }
 
-    /// Sends the reply to the request that made the id. An event follows.
-    pub fn accept(&mut self, parameters: &Parameters<'_>) -> Result {
+    /// Sends the reply to the request that made the id. An event follows. On RoCE our packets get
+    /// the type of service `tos`, or with zero that of the request.
+    pub fn accept(&mut self, parameters: &Parameters<'_>, tos: u8) -> Result {
         self.qp.as_ref().ok_or(EINVAL)?;
-        let mut raw = parameters.raw()?;
+        let (mut raw, id) = (parameters.raw()?, self.id.as_ptr());
+        let marks = tos != 0 && self.id.device().is_some_and(Device::is_roce);
         self.reply = Reply::Sent;
-        // SAFETY: The id is alive and checks its own state; the data is readable.
-        // An accept outside the handler needs its lock.
+        // SAFETY: The id is alive and checks its own state; the data is readable. An accept
+        // outside the handler needs its lock, which also keeps the handler from the queue pair.
         unsafe {
-            sys::rdma_lock_handler(self.id.as_ptr());
-            let result = sys::rdma_accept(self.id.as_ptr(), &raw mut raw);
-            sys::rdma_unlock_handler(self.id.as_ptr());
-            to_result(result)
+            sys::rdma_lock_handler(id);
+            let result = match marks {
+                true => accept_marked(id, &mut raw, tos),
+                false => to_result(sys::rdma_accept(id, &raw mut raw)),
+            };
+            sys::rdma_unlock_handler(id);
+            result
         }
     }
 
@@ -171,6 +191,48 @@ impl<T> Drop for Endpoint<T> {
             unsafe { sys::rdma_disconnect(self.id.as_ptr()) };
             fsleep(LOOPBACK_PAUSE);
         }
+    }
+}
+
+/// `rdma_accept()` readies an id's queue pair with the request's own path, and verbs cannot change
+/// the path later. So this readies it, and accepts as a program does whose queue pair is its own.
+///
+/// # Safety
+///
+/// `id` is that of a request, has a queue pair, and has its handler locked. `reply` is valid.
+unsafe fn accept_marked(
+    id: *mut sys::rdma_cm_id,
+    reply: &mut sys::rdma_conn_param,
+    tos: u8,
+) -> Result {
+    // SAFETY: By the caller's promise the queue pair is alive, and nothing else reads the id's
+    // pointer to it. The id holds the GID entry that the attributes refer to.
+    unsafe {
+        let qp = (*id).qp;
+        for qp_state in [sys::IB_QPS_INIT, sys::IB_QPS_RTR, sys::IB_QPS_RTS] {
+            let (mut attributes, mut mask) = (
+                sys::ib_qp_attr {
+                    qp_state,
+                    ..Default::default()
+                },
+                0,
+            );
+            to_result(sys::rdma_init_qp_attr(
+                id,
+                &raw mut attributes,
+                &raw mut mask,
+            ))?;
+            // The connector's ECN bits turn congestion control on.
+            attributes.ah_attr.grh.traffic_class &= sys::INET_ECN_MASK as u8;
+            attributes.ah_attr.grh.traffic_class |= tos;
+            attributes.max_dest_rd_atomic = reply.responder_resources;
+            attributes.max_rd_atomic = reply.initiator_depth;
+            to_result(sys::ib_modify_qp(qp, &raw mut attributes, mask))?;
+        }
+        (reply.qp_num, (*id).qp) = ((*qp).qp_num, core::ptr::null_mut());
+        let result = sys::rdma_accept(id, reply);
+        (*id).qp = qp;
+        to_result(result)
     }
 }
 

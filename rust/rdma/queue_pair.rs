@@ -87,7 +87,7 @@ impl<T> QueuePair<T> {
     /// `id` has no queue pair, and outlives the result.
     pub(crate) unsafe fn new(id: &CmId, depths: Depths, headers: Buffer<T>) -> Result<Self> {
         let device = id.device().ok_or(EINVAL)?;
-        let mailbox = Mailbox::new(depths.receive as usize, id.work())?;
+        let mailbox = Mailbox::new(device.port(), depths.receive as usize, id.work())?;
         let mut verbs = Verbs {
             id: id.as_ptr(),
             pd: null_mut(),
@@ -96,13 +96,15 @@ impl<T> QueuePair<T> {
             region: None,
             region_registered: false,
         };
-        // SAFETY: The id keeps its device, and the share its queue. INVARIANT: Each object is
-        // stored in `verbs` as soon as it is made.
+        // SAFETY: The id keeps its device, and the share its queue. The mailbox is dropped after
+        // `verbs`. INVARIANT: Each object is stored in `verbs` as soon as it is made.
         let (target, sges) = unsafe {
             let name = c"rdmasock".as_char_ptr();
             verbs.pd = from_err_ptr(sys::__ib_alloc_pd(device.as_ptr(), 0, name))?;
             let sges = MAX_SGES.min((*device.as_ptr()).attrs.max_send_sge as usize);
             let mut attributes = sys::ib_qp_init_attr {
+                event_handler: Some(handle_event),
+                qp_context: Arc::as_ptr(&mailbox).cast_mut().cast(),
                 send_cq: verbs.cq.as_ptr(),
                 recv_cq: verbs.cq.as_ptr(),
                 cap: sys::ib_qp_cap {
@@ -140,6 +142,12 @@ impl<T> QueuePair<T> {
         self.verbs.cq.flush();
     }
 
+    /// The `enum ib_event_type` that has ended the queue pair, if one has. The completions that
+    /// came before it can then be polled.
+    pub fn fatal_event(&self) -> Option<u32> {
+        self.mailbox.event().inspect(|_| self.flush_completions())
+    }
+
     /// The send queue.
     pub fn send(&self) -> &SendQueue<T> {
         &self.send
@@ -148,6 +156,17 @@ impl<T> QueuePair<T> {
     /// The receive queue.
     pub fn receive(&self) -> &ReceiveQueue<T> {
         &self.receive
+    }
+}
+
+/// # Safety
+///
+/// For the driver to call, with the context of a [`QueuePair`].
+unsafe extern "C" fn handle_event(event: *mut sys::ib_event, context: *mut c_void) {
+    // SAFETY: The event is valid for the call, and the context outlives the queue pair.
+    let (kind, mailbox) = unsafe { ((*event).event, &*context.cast::<Mailbox>()) };
+    if let sys::IB_EVENT_QP_FATAL | sys::IB_EVENT_QP_REQ_ERR | sys::IB_EVENT_QP_ACCESS_ERR = kind {
+        mailbox.raise(kind);
     }
 }
 

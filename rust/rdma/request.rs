@@ -54,6 +54,7 @@ unsafe impl Send for ConnectCall {}
 
 impl Call for ConnectCall {
     fn call(mut self) {
+        self.events.set_awaits_reply(true);
         // SAFETY: By the invariant, the id and the private data are alive. The id checks its state.
         let status = unsafe { sys::rdma_connect(self.id, &raw mut self.raw) };
         let kind = match to_result(status) {
@@ -82,8 +83,12 @@ pub(crate) unsafe fn send(
     }
     if !quirks.connect_blocks {
         let mut raw = parameters.raw()?;
+        id.events().set_awaits_reply(quirks.destroy_awaits_reply);
         // SAFETY: The id is alive and checks its own state; the data is readable.
-        return to_result(unsafe { sys::rdma_connect(id.as_ptr(), &raw mut raw) }).map(|()| None);
+        let sent = to_result(unsafe { sys::rdma_connect(id.as_ptr(), &raw mut raw) });
+        return sent
+            .map(|()| None)
+            .inspect_err(|_| id.events().set_awaits_reply(false));
     }
     let mut data = KVec::new();
     data.extend_from_slice(parameters.data, GFP_KERNEL)?;

@@ -15,13 +15,14 @@
 //! In this order. The mutexes are for callers, and for work that has no deadline:
 //!
 //! 1. one socket's `role` (never two);
-//! 2. a namespace's list of sockets, or its table of peers.
+//! 2. a namespace's list of sockets, its ports, or its table of peers.
 //!
 //! The spinlocks are all that a heartbeat needs, whether it is sent, answered or judged:
 //!
 //! 3. one stream's `state`;
-//! 4. one socket's `front`, or one peer's `state`;
-//! 5. a namespace's subscribers.
+//! 4. one socket's `front`, or one member's `seat`;
+//! 5. one peer's `state`;
+//! 6. a namespace's subscribers.
 //!
 //! No interrupt takes any of them. What must go against that order (a peer to its streams, a
 //! connection to its listener, the connection manager or a device to anyone) leaves a note and
@@ -29,12 +30,14 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
 pub mod api;
 mod carry;
 mod clock;
 mod dialect;
 mod event;
 mod explain;
+mod limits;
 mod link;
 mod log;
 mod memory;
@@ -45,6 +48,7 @@ mod peer;
 mod probe;
 mod queues;
 mod socket;
+mod starvation;
 mod stream;
 #[cfg(kunit)]
 mod tests;
@@ -104,8 +108,12 @@ struct Rdmasock {
     _notifier: notifier::NotifierRegistration,
     _sockets: PerNetRegistration,
     _peers: PerNetRegistration,
+    _access: PerNetRegistration,
+    _addresses: PerNetRegistration,
     _completion_queues: rdma::CqPoolRegistration,
-    _queues: [work::OpenWorkQueue; 3],
+    _canary: starvation::CanaryRegistration,
+    _queues: [work::OpenWorkQueue; 5],
+    _accounts: memory::AccountsRegistration,
 }
 
 impl Drop for Rdmasock {
@@ -118,8 +126,13 @@ impl Drop for Rdmasock {
 impl kernel::Module for Rdmasock {
     fn init(module: &'static ThisModule) -> Result<Self> {
         params::check()?;
+        limits::load();
+        let _accounts = memory::register_accounts()?;
         let _queues = queues::open()?;
+        let _canary = starvation::CanaryRegistration::new()?;
         let _completion_queues = rdma::CqPoolRegistration::new(&queues::PROMPT)?;
+        let _addresses = Registry::<link::AddressWatchers>::register()?;
+        let _access = Registry::<access::AccessControl>::register()?;
         let _peers = Registry::<peer::Peers>::register()?;
         let _sockets = Registry::<socket::SocketList>::register()?;
         let _notifier = notifier::NotifierRegistration::new::<peer::NetNotifier>()?;
@@ -139,8 +152,12 @@ impl kernel::Module for Rdmasock {
             _notifier,
             _sockets,
             _peers,
+            _access,
+            _addresses,
             _completion_queues,
+            _canary,
             _queues,
+            _accounts,
         })
     }
 }

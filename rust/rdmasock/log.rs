@@ -83,6 +83,54 @@ pub(crate) fn memory_limit(client: SocketAddr, port: u16, limit: &str) {
     }
 }
 
+/// A connect of the user `uid` has failed because of the module parameter `limit`.
+pub(crate) fn own_memory_limit(uid: u32, server: SocketAddr, limit: &str) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        let server = Shown(server);
+        pr_warn!("refused a link to {server}: user {uid} would pin more than {limit} allows\n");
+    }
+}
+
+/// A listener has told `client` that it is busy.
+pub(crate) fn backlog_full(client: IpAddr, port: u16) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        pr_info!(
+            "port {port} put {} off: its backlog is full\n",
+            Shown(client)
+        );
+    }
+}
+
+/// A listener has rejected a request that came from `client`.
+pub(crate) fn forbidden_client(client: IpAddr, port: u16) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        let client = Shown(client);
+        pr_warn!("port {port} rejected {client}: it is outside the allow-list, or gave another's address\n");
+    }
+}
+
+/// The user `uid` has been refused a socket or a run rule.
+pub(crate) fn denied_user(uid: u32) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        pr_warn!("refused user {uid}, who is not in the group that may use rdmasock\n");
+    }
+}
+
+/// A listener's address has come, and another RDMA program has taken the port meanwhile.
+pub(crate) fn port_taken(address: SocketAddr) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        pr_warn!(
+            "the listener at {} gets no requests: another program has its port\n",
+            Shown(address)
+        );
+    }
+}
+
 /// A connect to `ip` has been refused because of the module parameter `max_implicit_peers`.
 pub(crate) fn peer_limit(uid: u32, ip: IpAddr) {
     static LIMIT: RateLimit = RateLimit::new();

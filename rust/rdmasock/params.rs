@@ -48,23 +48,6 @@ pub(crate) fn protocol() -> u16 {
     parameters::protocol.value()
 }
 
-pub(crate) fn max_implicit_peers() -> usize {
-    parameters::max_implicit_peers.value().max(1) as usize
-}
-
 pub(crate) fn implicit_expiry() -> Duration {
     Duration::from_millis(parameters::implicit_expiry_ms.value())
-}
-
-pub(crate) fn user_memory() -> usize {
-    bytes(parameters::user_memory_mb.value())
-}
-
-/// The limit for privileged listeners, if one was given.
-pub(crate) fn listener_memory() -> Option<usize> {
-    Some(bytes(parameters::listener_memory_mb.value())).filter(|limit| *limit != 0)
-}
-
-fn bytes(mebibytes: u32) -> usize {
-    (mebibytes as usize).saturating_mul(1 << 20)
 }

@@ -23,29 +23,69 @@ use rdma::{Buffer, Depths, Endpoint, Urgency};
 #[derive(Clone, Copy)]
 pub(crate) struct Answer {
     pub(crate) listening: bool,
+    /// What a listener of ours has called its node.
+    pub(crate) node: Option<u64>,
     pub(crate) round_trip: Duration,
     pub(crate) source: IpAddr,
     pub(crate) device: ([u8; 64], u32),
     pub(crate) gid: [u8; 16],
 }
 
-/// A probe's queue pair is charged to no one, so their number is bounded.
+/// Who wants to know.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asker {
+    /// An operator, or a peer whose links have failed.
+    Operator,
+    /// A peer that asks again and again. Where a request cannot be withdrawn it waits for the
+    /// answer, however long that takes, so that they do not pile up.
+    Failback,
+    /// Any user can bring the question about.
+    Anyone,
+}
+
+/// A probe's queue pair is charged to no one, so their number is bounded. Those that anyone can
+/// bring about are counted apart.
 const MAX_PROBES: u32 = 256;
-static PROBES: Atomic<u32> = Atomic::new(0);
+
+static PROBES: [Atomic<u32>; 2] = [const { Atomic::new(0) }; 2];
 
 /// One of [`MAX_PROBES`].
-struct ProbeSlot;
+struct ProbeSlot(&'static Atomic<u32>);
 
 impl ProbeSlot {
-    fn take() -> Result<Self> {
-        let (slot, others) = (Self, PROBES.fetch_add(1, Relaxed));
-        (others < MAX_PROBES).then_some(slot).ok_or(EBUSY)
+    fn take(asker: Asker) -> Result<Self> {
+        let slot = Self(&PROBES[usize::from(asker == Asker::Anyone)]);
+        (slot.0.fetch_add(1, Relaxed) < MAX_PROBES)
+            .then_some(slot)
+            .ok_or(EBUSY)
     }
 }
 
 impl Drop for ProbeSlot {
     fn drop(&mut self) {
-        PROBES.fetch_sub(1, Relaxed);
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Destroys a probe's connection in the background, as a stream's links are.
+#[pin_data]
+struct ProbeRemains {
+    _slot: ProbeSlot,
+    work: Arc<DelayedWork>,
+    #[pin]
+    endpoint: Mutex<Option<Endpoint<()>>>,
+}
+
+impl Runnable for ProbeRemains {
+    fn run(&self) {
+        let endpoint = &mut *self.endpoint.lock();
+        if endpoint
+            .as_mut()
+            .is_none_or(|endpoint| endpoint.abandon(&self.work))
+        {
+            knet::context::without_io(|| *endpoint = None);
+            self.work.stop();
+        }
     }
 }
 
@@ -60,7 +100,8 @@ struct ProbeState<F> {
 pub(crate) struct Probe<F> {
     net: WeakNet,
     node: u64,
-    _slot: ProbeSlot,
+    asker: Asker,
+    remains: Arc<ProbeRemains>,
     work: Arc<DelayedWork>,
     route: Route,
     deadline: Time,
@@ -70,12 +111,16 @@ pub(crate) struct Probe<F> {
 
 impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
     /// Has `report` called within the route's timeout, with no lock held.
-    pub(crate) fn start(net: WeakNet, node: u64, route: Route, report: F) -> Result {
-        let (_slot, work) = (ProbeSlot::take()?, DelayedWork::new(&queues::SLOW)?);
+    pub(crate) fn start(net: WeakNet, node: u64, route: Route, asker: Asker, report: F) -> Result {
+        let (_slot, work) = (ProbeSlot::take(asker)?, DelayedWork::new(&queues::SLOW)?);
+        let init = pin_init!(ProbeRemains { _slot, work, endpoint <- new_mutex!(None) });
+        let remains = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
+        let work = DelayedWork::new(&queues::SETUP)?;
         let init = pin_init!(Self {
             net,
             node,
-            _slot,
+            asker,
+            remains,
             work,
             route,
             deadline: clock::now() + route.timeout,
@@ -86,6 +131,7 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
             }),
         });
         let probe = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
+        probe.remains.work.start(probe.remains.clone());
         probe.work.start(probe.clone());
         probe.work.wake();
         Ok(())
@@ -96,14 +142,14 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
             Some(endpoint) => endpoint,
             none => {
                 let net = self.net.get().ok_or(local(ENETDOWN))?;
-                let id = self.route.resolve(&net, self.work.clone()).map_err(local)?;
+                let id = self.route.resolve(&net, self.work.clone())?;
                 none.insert(Endpoint::new(id))
             }
         };
         while let Some(event) = endpoint.event() {
             match (event.kind, state.asked) {
                 (cm::REJECTED | sys::RDMA_CM_EVENT_ESTABLISHED, Some(asked)) => {
-                    return Ok(answer(endpoint, &event, asked));
+                    return answer(endpoint, &event, asked).map(Some);
                 }
                 (sys::RDMA_CM_EVENT_ADDR_RESOLVED, _) => {
                     endpoint
@@ -117,10 +163,16 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
             }
         }
         match state.asked {
-            _ if clock::now() < self.deadline => Ok(None),
+            _ if clock::now() < self.deadline || self.is_patient(state) => Ok(None),
             Some(_) => Err(Cause::Timeout),
             None => Err(local(EHOSTUNREACH)),
         }
+    }
+
+    /// Whether it waits for an event, whatever its deadline.
+    fn is_patient(&self, state: &ProbeState<F>) -> bool {
+        self.asker == Asker::Failback
+            && (state.endpoint.as_ref()).is_some_and(|endpoint| endpoint.id().awaits_reply())
     }
 
     fn ask(&self, endpoint: &mut Endpoint<()>) -> Result<Time> {
@@ -139,14 +191,21 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
     }
 }
 
-fn answer(endpoint: &Endpoint<()>, event: &rdma::CmEvent, asked: Time) -> Option<Answer> {
-    let id = endpoint.id();
-    Some(Answer {
-        listening: event.is_progress() || Rejection::decode(event.data()).is_some(),
+fn answer(endpoint: &Endpoint<()>, event: &rdma::CmEvent, asked: Time) -> Result<Answer, Cause> {
+    let (id, rejection) = (endpoint.id(), Rejection::decode(event.data()));
+    let node = match rejection {
+        Some(Rejection::Absent) => return Err(Cause::Absent),
+        Some(Rejection::Listening(node @ 1..)) => Some(node),
+        _ => None,
+    };
+    let found = (id.local().zip(id.device()).zip(id.gid())).ok_or(local(ENODEV));
+    found.map(|((source, device), gid)| Answer {
+        listening: event.is_progress() || rejection.is_some(),
+        node,
         round_trip: Time(event.time) - asked,
-        source: id.local()?.ip(),
-        device: id.device().map(|device| (device.name(), device.port()))?,
-        gid: id.gid()?,
+        source: source.ip(),
+        device: (device.name(), device.port()),
+        gid,
     })
 }
 
@@ -154,15 +213,20 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Runnable for Pro
     fn run(&self) {
         knet::context::without_io(|| {
             let mut state = self.state.lock();
+            if state.report.is_none() {
+                return;
+            }
             let Some(result) = self.advance(&mut state).transpose() else {
-                return clock::wake_by(&self.work, clock::now(), Some(self.deadline));
+                let deadline = (!self.is_patient(&state)).then_some(self.deadline);
+                return clock::wake_by(&self.work, clock::now(), deadline);
             };
             let (report, endpoint) = (state.report.take(), state.endpoint.take());
             drop(state);
             if let Some(report) = report {
                 report(result);
             }
-            drop(endpoint);
+            *self.remains.endpoint.lock() = endpoint;
+            self.remains.work.wake();
             self.work.stop();
         });
     }

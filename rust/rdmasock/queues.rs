@@ -5,19 +5,29 @@
 use kernel::prelude::*;
 use knet::work::{Kind, OpenWorkQueue, WorkQueue};
 
-/// Runs the work of every stream, socket, peer and completion queue, at high priority.
+/// Moves bytes, and sends, answers and judges heartbeats, at high priority. With no memory for
+/// another thread it has only its rescuer, so its work must not wait for memory.
 pub(crate) static PROMPT: WorkQueue = WorkQueue::closed();
 
-/// Destroys links and runs probes. A thousand at once must not hold up a heartbeat.
+/// Makes links, and runs whatever else allocates or takes a mutex but must not wait for a destroy.
+pub(crate) static SETUP: WorkQueue = WorkQueue::closed();
+
+/// Destroys links. A thousand at once must not hold up a heartbeat.
 pub(crate) static SLOW: WorkQueue = WorkQueue::closed();
+
 const SLOW_THREADS: i32 = 32;
+
+/// Runs nothing but `starvation`'s work item.
+pub(crate) static CANARY: WorkQueue = WorkQueue::closed();
 
 /// Resets TCP connections. Each may have to wait for a socket that its user has just locked.
 pub(crate) static RESETS: WorkQueue = WorkQueue::closed();
 
-pub(crate) fn open() -> Result<[OpenWorkQueue; 3]> {
+pub(crate) fn open() -> Result<[OpenWorkQueue; 5]> {
     Ok([
         PROMPT.open(c"rdmasock", Kind::Prompt)?,
+        SETUP.open(c"rdmasock_setup", Kind::Prompt)?,
+        CANARY.open(c"rdmasock_canary", Kind::Slow(1))?,
         SLOW.open(c"rdmasock_slow", Kind::Slow(SLOW_THREADS))?,
         RESETS.open(c"rdmasock_reset", Kind::Prompt)?,
     ])

@@ -784,6 +784,69 @@ attribute-sets:
         doc: >-
           Reset a connection whose server is lost only once its port takes a
           connect again. Only a named rule has it.
+  -
+    name: limits
+    doc: >-
+      What users and remote nodes may make the whole node hold. Each limit starts
+      as its module parameter. The counts of hits are reported only.
+    attributes:
+      -
+        name: user-memory-mb
+        type: u32
+        doc: The memory that one unprivileged user's sockets may pin.
+      -
+        name: listener-memory-mb
+        type: u32
+        doc: >-
+          The same for all that privileged listeners accept. 0 means a quarter of
+          the node's memory.
+      -
+        name: implicit-peers
+        type: u32
+        doc: The most implicit peers of one user in one namespace.
+        checks:
+          min: 1
+      -
+        name: user-memory-hits
+        type: uint
+      -
+        name: listener-memory-hits
+        type: uint
+      -
+        name: implicit-peers-hits
+        type: uint
+      -
+        name: backlog-hits
+        type: uint
+        doc: Requests that found their listener's backlog full.
+  -
+    name: access
+    doc: Who may connect to the namespace's listeners, and who may make sockets.
+    attributes:
+      -
+        name: network
+        type: binary
+        multi-attr: true
+        doc: >-
+          As a rule's. A request must come from one of these, unless there is
+          none.
+        checks:
+          min-len: 5
+          max-len: 17
+      -
+        name: group
+        type: u32
+        doc: >-
+          A process must be in this group, or have CAP_NET_ADMIN, to make a socket
+          or a run rule.
+      -
+        name: rejected-requests
+        type: uint
+        doc: Requests from other nodes. Reported only.
+      -
+        name: denied-users
+        type: uint
+        doc: Sockets and run rules that the group kept from users. Reported only.
 
 operations:
   list:
@@ -1042,6 +1105,54 @@ operations:
             - ports
             - network
             - require
+    -
+      name: limits-get
+      doc: Get the limits, and how often each has been hit.
+      attribute-set: limits
+      do:
+        reply:
+          attributes:
+            - user-memory-mb
+            - listener-memory-mb
+            - implicit-peers
+            - user-memory-hits
+            - listener-memory-hits
+            - implicit-peers-hits
+            - backlog-hits
+    -
+      name: limits-set
+      doc: Change the limits that are given. What is in use already stays.
+      attribute-set: limits
+      flags: [admin-perm]
+      do:
+        request:
+          attributes:
+            - user-memory-mb
+            - listener-memory-mb
+            - implicit-peers
+    -
+      name: access-get
+      doc: Get who has access, and how often it was refused.
+      attribute-set: access
+      do:
+        reply:
+          attributes:
+            - network
+            - group
+            - rejected-requests
+            - denied-users
+    -
+      name: access-set
+      doc: >-
+        Replace the networks and the group. Links and sockets that exist stay.
+        E2BIG beyond max-selectors.
+      attribute-set: access
+      flags: [uns-admin-perm]
+      do:
+        request:
+          attributes:
+            - network
+            - group
 
 mcast-groups:
   list:

@@ -253,6 +253,32 @@ enum {
 	RDMASOCK_A_RULE_MAX = (__RDMASOCK_A_RULE_MAX - 1)
 };
 
+/* The limits are the whole node's. Each starts as its module parameter. */
+enum {
+	RDMASOCK_A_LIMITS_USER_MEMORY_MB = 1,	/* u32 */
+	RDMASOCK_A_LIMITS_LISTENER_MEMORY_MB,	/* u32, 0 for a quarter of memory */
+	RDMASOCK_A_LIMITS_IMPLICIT_PEERS,	/* u32, 1 or more */
+	/* These are reported only. */
+	RDMASOCK_A_LIMITS_USER_MEMORY_HITS,	/* uint */
+	RDMASOCK_A_LIMITS_LISTENER_MEMORY_HITS,	/* uint */
+	RDMASOCK_A_LIMITS_IMPLICIT_PEERS_HITS,	/* uint */
+	RDMASOCK_A_LIMITS_BACKLOG_HITS,		/* uint */
+
+	__RDMASOCK_A_LIMITS_MAX,
+	RDMASOCK_A_LIMITS_MAX = (__RDMASOCK_A_LIMITS_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_ACCESS_NETWORK = 1,		/* as a rule's; repeated; none for all */
+	RDMASOCK_A_ACCESS_GROUP,		/* u32; none for every user */
+	/* These are reported only. */
+	RDMASOCK_A_ACCESS_REJECTED_REQUESTS,	/* uint */
+	RDMASOCK_A_ACCESS_DENIED_USERS,		/* uint */
+
+	__RDMASOCK_A_ACCESS_MAX,
+	RDMASOCK_A_ACCESS_MAX = (__RDMASOCK_A_ACCESS_MAX - 1)
+};
+
 enum {
 	RDMASOCK_CMD_INFO_GET = 1,	/* do */
 	RDMASOCK_CMD_PEER_ADD,		/* do, CAP_NET_ADMIN */
@@ -270,6 +296,10 @@ enum {
 	RDMASOCK_CMD_CARRY_DEL,		/* do, CAP_NET_ADMIN */
 	RDMASOCK_CMD_CARRY_GET,		/* dump */
 	RDMASOCK_CMD_CARRY_RUN,		/* do */
+	RDMASOCK_CMD_LIMITS_GET,	/* do */
+	RDMASOCK_CMD_LIMITS_SET,	/* do, global CAP_NET_ADMIN */
+	RDMASOCK_CMD_ACCESS_GET,	/* do */
+	RDMASOCK_CMD_ACCESS_SET,	/* do, CAP_NET_ADMIN */
 
 	__RDMASOCK_CMD_MAX,
 	RDMASOCK_CMD_MAX = (__RDMASOCK_CMD_MAX - 1)

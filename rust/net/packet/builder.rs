@@ -7,6 +7,7 @@ use crate::context::NoSoftirqs;
 use crate::namespace::Net;
 use crate::neighbour::HardwareAddress;
 use crate::socket::Fragment;
+use crate::tcp::TcpSock;
 use core::net::IpAddr;
 use core::ptr::NonNull;
 use kernel::page::PAGE_SIZE;
@@ -49,13 +50,14 @@ impl Drop for OpenPage {
 /// # Examples
 ///
 /// ```ignore
-/// let mut packet = PacketBuilder::new(ip_header, tcp_header, payload.len())?;
+/// let mut packet = PacketBuilder::new(sock, ip_header, tcp_header, payload.len())?;
 /// packet.copy(payload)?;
 /// packet.deliver(&net, &ingress, mss)?;
 /// ```
 pub struct PacketBuilder {
     packet: OwnedSkBuff,
     open: Option<OpenPage>,
+    flags: sys::gfp_t,
     ipv6: bool,
     payload: usize,
     /// How much of the payload has yet to be added.
@@ -66,8 +68,9 @@ pub struct PacketBuilder {
 unsafe impl Send for PacketBuilder {}
 
 impl PacketBuilder {
-    /// A packet with these headers, which so much `payload` will follow.
-    pub fn new(ip: &[u8], tcp: &[u8], payload: usize) -> Result<Self> {
+    /// A packet for `sock` with these headers, which so much `payload` will follow.
+    pub fn new(sock: &TcpSock, ip: &[u8], tcp: &[u8], payload: usize) -> Result<Self> {
+        let flags = sock.packet_flags();
         let inline = if payload <= INLINE_PAYLOAD {
             payload
         } else {
@@ -76,7 +79,7 @@ impl PacketBuilder {
         let size = u32::try_from(ip.len() + tcp.len() + inline)?.saturating_add(sys::LL_MAX_HEADER);
         // SAFETY: The new packet is ours, and has room for a link's header and for these two.
         let packet = unsafe {
-            let skb = NonNull::new(sys::rsk_alloc_skb(size, sys::RSK_GFP_PACKET)).ok_or(ENOMEM)?;
+            let skb = NonNull::new(sys::rsk_alloc_skb(size, flags)).ok_or(ENOMEM)?;
             sys::rsk_skb_reserve(skb.as_ptr(), sys::LL_MAX_HEADER as c_int);
             for header in [ip, tcp] {
                 sys::rsk_skb_put_data(skb.as_ptr(), header.as_ptr().cast(), header.len() as u32);
@@ -86,6 +89,7 @@ impl PacketBuilder {
         Ok(Self {
             packet,
             open: None,
+            flags,
             ipv6: ip.first().is_some_and(|first| first >> 4 == 6),
             payload,
             left: payload,
@@ -111,7 +115,7 @@ impl PacketBuilder {
                 Some(open) => open,
                 none => {
                     // SAFETY: These flags give a page that is always mapped.
-                    let page = NonNull::new(unsafe { sys::rsk_alloc_page(sys::RSK_GFP_PACKET) });
+                    let page = NonNull::new(unsafe { sys::rsk_alloc_page(self.flags) });
                     none.insert(OpenPage {
                         page: page.ok_or(ENOMEM)?,
                         len: 0,
@@ -186,7 +190,10 @@ impl PacketBuilder {
             let device = NonNull::new(sys::dev_get_by_index_rcu(net.as_ptr(), *interface as i32))
                 .ok_or(ENODEV)?;
             if let Some(ip) = looped {
-                sys::rsk_skb_dst_set(self.packet.as_ptr(), crate::route::look_up(net, *ip, 0)?.0);
+                sys::rsk_skb_dst_set(
+                    self.packet.as_ptr(),
+                    crate::route::RouteKey::to(*ip).look_up(net)?.0,
+                );
             }
             let skb = self.packet.into_raw().as_ptr();
             if (1..self.payload).contains(&segment_size.into()) {

@@ -4,6 +4,7 @@
 
 use super::Reason;
 use crate::awaited::Awaited;
+use crate::share::Caller;
 use crate::time::{Duration, Time};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -171,7 +172,7 @@ impl ServerRecord {
     pub fn handle_uncarried(&mut self, port: u16, lost: bool) {
         self.carried = self.carried.saturating_sub(1);
         if lost {
-            self.awaited.insert(port);
+            self.awaited.insert(port, Caller::Kernel);
             (self.pause, self.absence, self.ruleless) = (Duration::ZERO, None, [None; RULELESS]);
             if self.knowledge != Knowledge::Probing {
                 self.knowledge = Knowledge::Unknown;

@@ -70,6 +70,8 @@ pub struct Connection {
     ending: Option<Ending>,
     /// The peer has turned heartbeats off.
     unwatched: bool,
+    /// The largest `enum ib_mtu` that a listener has said it takes.
+    mtu: Option<u8>,
     sent: SendOffsets,
     received: u64,
     unread: usize,
@@ -103,6 +105,7 @@ impl Connection {
             link,
             ending: None,
             unwatched: false,
+            mtu: None,
             sent: SendOffsets::default(),
             received: 0,
             unread: 0,
@@ -152,7 +155,7 @@ impl Connection {
                         (AttemptStep::ResolvingRoute, Action::ResolveRoute)
                     }
                     (AttemptStep::ResolvingRoute, LinkEvent::RouteResolved) => {
-                        (AttemptStep::Connecting, Action::Connect)
+                        (AttemptStep::Connecting, Action::Connect(self.mtu))
                     }
                     (AttemptStep::Connecting, LinkEvent::Established) => {
                         return Some(Action::ReadReply)
@@ -181,7 +184,12 @@ impl Connection {
     /// The link has failed, whatever the source of the error.
     pub fn handle_fault(&mut self, cause: Cause) {
         match (&self.link, self.outcome()) {
-            (LinkState::Attempt(_), _) => self.retry(Ending::Retry(cause)),
+            (LinkState::Attempt(_), _) => {
+                if let Cause::Mtu(mtu) = cause {
+                    self.mtu = Some(mtu);
+                }
+                self.retry(Ending::Retry(cause));
+            }
             // An end that has all of the stream need not wait for us to see its last ack.
             (_, Some(outcome)) if cause.is_disconnect() => self.end(outcome),
             // A listener that has not heard from us in time takes its reply back.

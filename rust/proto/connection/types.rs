@@ -73,8 +73,8 @@ pub enum Action {
     ResolveAddr(IpAddr),
     /// Resolve the route.
     ResolveRoute,
-    /// Make the queue pair and send the request.
-    Connect,
+    /// Make the queue pair and send the request, for no more than this `enum ib_mtu`.
+    Connect(Option<u8>),
     /// Read the reply, and call [`super::Connection::handle_reply`].
     ReadReply,
 }

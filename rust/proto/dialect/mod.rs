@@ -87,7 +87,11 @@ impl Proposal {
             sizes: settings.sizes,
             ..Offer::default()
         };
-        let hello = native::hello(node, sequence, settings.link_timeout());
+        let hello = Hello {
+            lowers_mtu: true,
+            ack_exponent: settings.ack_exponent(),
+            ..native::hello(node, sequence, settings.link_timeout())
+        };
         Self {
             native: (settings.dialect != Some(Dialect::Beegfs)).then_some(hello),
             beegfs: (settings.dialect != Some(Dialect::Native)).then_some(offer),

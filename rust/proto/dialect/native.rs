@@ -33,6 +33,8 @@ pub(super) fn hello(node: u64, sequence: u16, link_timeout: u16) -> Hello {
     Hello {
         order: MIN_ORDER,
         probe: false,
+        lowers_mtu: false,
+        ack_exponent: 0,
         data_credits: DATA_CREDITS,
         control_credits: CONTROL_CREDITS,
         sequence,

@@ -2,15 +2,17 @@
 
 //! What has been seen of each of a peer's addresses.
 
-use super::{Addresses, Mac};
-use crate::time::Duration;
+use super::Addresses;
+use crate::time::{Duration, Time};
 use core::net::IpAddr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct AddressState {
     pub(super) ip: IpAddr,
-    /// The interface and hardware address that it was last seen with.
-    pub(super) neighbour: Option<(u32, Mac)>,
+    /// A link to it has been made.
+    pub(super) served: bool,
+    /// When a probe last found that its connection manager answers.
+    pub(super) vouched: Option<Time>,
     /// The last attempt found no neighbour, so any sign of one ends the backoff.
     pub(super) unresolved: bool,
     /// How long callers have waited for it in vain before they gave up.
@@ -27,13 +29,14 @@ impl AddressStates {
             slot.take_if(|address| addresses.position(address.ip).is_none());
         }
         for ip in addresses.iter() {
-            if self.get_mut(ip).is_some() {
+            if self.get(ip).is_some() {
                 continue;
             }
             if let Some(slot) = self.0.iter_mut().find(|slot| slot.is_none()) {
                 *slot = Some(AddressState {
                     ip,
-                    neighbour: None,
+                    served: false,
+                    vouched: None,
                     unresolved: false,
                     unanswered: Duration::ZERO,
                 });
@@ -41,11 +44,11 @@ impl AddressStates {
         }
     }
 
-    pub(super) fn get_mut(&mut self, ip: IpAddr) -> Option<&mut AddressState> {
-        self.iter_mut().find(|address| address.ip == ip)
+    pub(super) fn get(&self, ip: IpAddr) -> Option<&AddressState> {
+        self.0.iter().flatten().find(|address| address.ip == ip)
     }
 
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut AddressState> {
-        self.0.iter_mut().flatten()
+    pub(super) fn get_mut(&mut self, ip: IpAddr) -> Option<&mut AddressState> {
+        self.0.iter_mut().flatten().find(|address| address.ip == ip)
     }
 }

@@ -1,109 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Who may try to connect, when, and to which address.
-//!
-//! While the server is sought its waiters are *held*: one at a time makes a
-//! real connect on behalf of all. That member tries each address once, which
-//! is a round; then the peer pauses, and gives the next port a turn.
+//! What the result of an attempt means for its member and for the peer.
 
 use super::member::{Linked, Member, MemberState, Trying};
+use super::turns::{held, MAX_ATTEMPTS};
 use super::{Change, Cx, Health, MemberId, MemberList, Path, PeerAction, PeerCommand, PeerMachine};
-use crate::cause::{Cause, Outcome};
+use crate::cause::{Cause, Outcome, ENODEV};
 use crate::settings::Setting;
-use crate::time::{earliest, Duration, Time};
+use crate::time::{Duration, Time};
 use core::net::IpAddr;
-
-/// The most attempts in flight to a server that is not lost. More would only
-/// queue there until their deadlines passed.
-pub(super) const MAX_ATTEMPTS: usize = 16;
 
 /// After an outage the waiters' attempts are spread over this much for each.
 const SPREAD_PER_WAITER: Duration = Duration::from_millis(2);
 
-fn held<H>(health: Health, member: &Member<H>) -> bool {
-    member.awaits_listener || matches!(health, Health::Down { refusing, .. } if !refusing)
-}
-
 impl<R: MemberList> PeerMachine<R> {
-    pub(super) fn poll_attempts(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
-        let (now, health) = (cx.now, self.health);
-        if !self.members().any(Member::connecting) {
-            self.most_attempts = MAX_ATTEMPTS;
-        }
-        let mut trying = self
-            .member_list
-            .all()
-            .iter()
-            .filter(|member| member.trying().is_some());
-        let mut ports = [(); MAX_ATTEMPTS].map(|()| trying.next().map(|member| member.port));
-        let mut next = None;
-        for index in 0..self.member_list.all().len() {
-            let member = &self.member_list.all()[index];
-            let MemberState::Waiting(at) = member.state else {
-                continue;
-            };
-            let rivals = ports
-                .iter()
-                .filter(|port| **port == Some(member.port))
-                .count();
-            match ports.iter_mut().find(|place| place.is_none()) {
-                None => break,
-                _ if held(health, member) || rivals >= self.most_attempts => {}
-                _ if at > now => next = earliest([next, Some(at)]),
-                Some(place) => {
-                    *place = Some(member.port);
-                    self.start(cx, index);
-                }
-            }
-        }
-        earliest([next, self.poll_probe(cx)])
-    }
-
-    fn poll_probe(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
-        let waiters = || {
-            (self.members().enumerate())
-                .filter(|(_, member)| member.connecting() && held(self.health, member))
-        };
-        if waiters().any(|(_, member)| member.trying().is_some()) {
-            return None;
-        }
-        // A round that has begun is finished. Otherwise ports take turns, and so do
-        // members, since one may keep failing for a reason of its own.
-        let (index, member) = waiters().min_by_key(|(_, member)| {
-            let port = member.port.wrapping_sub(self.port).wrapping_sub(1);
-            (member.tried == 0, port, member.id.0 <= self.prober.0)
-        })?;
-        if cx.now < self.next_probe {
-            return Some(self.next_probe);
-        }
-        (self.port, self.prober) = (member.port, member.id);
-        self.start(cx, index);
-        None
-    }
-
-    fn start(&mut self, cx: &mut Cx<'_, R>, index: usize) {
-        let member = &mut self.member_list.all_mut()[index];
-        let untried = (self.addresses.rotation(self.current))
-            .find(|ip| member.tried & self.addresses.bit(*ip) == 0);
-        let ip = member.only.or(untried).unwrap_or(self.current);
-        member.state = MemberState::Trying(Trying {
-            ip,
-            since: cx.now,
-            path: None,
-            stale: false,
-        });
-        member.send_command(cx, PeerCommand::Attempt(ip));
-        self.stats.attempts += 1;
-    }
-
     /// A member's attempt has resolved its address.
     pub fn resolved(&mut self, cx: &mut Cx<'_, R>, id: MemberId, path: Path) {
         if let Some(MemberState::Trying(trying)) = self.member(id).map(|member| &mut member.state) {
             trying.path = Some(path);
         }
-        if let Some(mac) = path.mac {
-            self.neighbour(cx, path.ip, path.interface, mac);
-        }
+        self.follow(cx, &path);
     }
 
     /// A member's attempt has failed, or, with no cause, was abandoned.
@@ -117,34 +33,57 @@ impl<R: MemberList> PeerMachine<R> {
         let Some(cause) = cause.filter(|_| !trying.stale) else {
             return;
         };
+        let forgot = (trying.path).is_some_and(|path| self.forget_old_holder(cx, &path, cause));
+        let outcome = self.outcome_of(cx.now, &trying, cause);
+        let member = &mut self.member_list.all_mut()[index];
         // Its reason may have passed, so it takes two to make a refusal.
-        if cause == Cause::Declined && !core::mem::replace(&mut member.declined, true) {
+        if outcome == Outcome::Refusal
+            && (cause == Cause::Declined || forgot)
+            && !core::mem::replace(&mut member.reprieved, true)
+        {
             return self.pause(cx.now, index);
         }
-        let bit = match member.only {
+
+        let bit = match member.call.only {
             Some(_) => self.addresses.all(),
             None => self.addresses.bit(trying.ip),
         };
-        match cause.outcome() {
-            // Heartbeats judge a server that has links; this may be one lost packet.
-            Outcome::Silence if !self.has_link(trying.ip) => {
-                self.silence(cx, &trying, cause);
-                self.member_list.all_mut()[index].tried |= bit;
-            }
-            Outcome::Refusal => {
-                self.answered(trying.ip);
-                let member = &mut self.member_list.all_mut()[index];
-                member.tried |= bit;
-                member.refused |= bit;
-            }
-            Outcome::Silence | Outcome::Again => {
+        match outcome {
+            Outcome::Silence => self.silence(cx, &trying, cause),
+            Outcome::Refusal => self.answered(trying.ip),
+            // The subnet administrator has no path to a port that has died.
+            Outcome::Unasked if matches!(cause, Cause::Cm { .. }) => self.forget(cx, trying.ip),
+            Outcome::Unasked | Outcome::Obstacle => {}
+            Outcome::Again => {
                 self.pace(cx.now - trying.since);
                 return self.pause(cx.now, index);
             }
         }
-        if self.member_list.all()[index].tried == self.addresses.all() {
+        let round = &mut self.member_list.all_mut()[index].round;
+        round.tried |= bit;
+        round.asked |= matches!(outcome, Outcome::Silence | Outcome::Refusal);
+        if matches!(outcome, Outcome::Refusal | Outcome::Obstacle) {
+            round.refused |= bit;
+        }
+        if round.tried == self.addresses.all() {
             self.end_round(cx, index, cause);
         }
+    }
+
+    /// What `cause` says, in the light of all else that is known.
+    fn outcome_of(&self, now: Time, trying: &Trying, cause: Cause) -> Outcome {
+        match cause.outcome() {
+            // Heartbeats judge a server that has links; this may be one lost packet.
+            Outcome::Silence if self.has_link(trying.ip) => Outcome::Again,
+            Outcome::Silence if self.excuses(now, trying) => Outcome::Unasked,
+            _ if cause == Cause::Local(-ENODEV) && now < self.gid_expected_until => Outcome::Again,
+            outcome => outcome,
+        }
+    }
+
+    /// Whether the silence that met an attempt may be this node's, or only that of one port.
+    fn excuses(&self, now: Time, trying: &Trying) -> bool {
+        self.starved.is_some_and(|at| at > trying.since) || self.is_vouched_for(now, trying.ip)
     }
 
     /// Keeps a crowd's wait at the server to about half an attempt's time. A slow server
@@ -158,9 +97,9 @@ impl<R: MemberList> PeerMachine<R> {
 
     fn end_round(&mut self, cx: &mut Cx<'_, R>, index: usize, cause: Cause) {
         let member = &mut self.member_list.all_mut()[index];
-        let all_refused = member.refused == member.tried;
-        member.new_round();
-        if let Health::Down { refusing, .. } = &mut self.health {
+        let round = core::mem::take(&mut member.round);
+        let all_refused = round.refused == round.tried;
+        if let (true, Health::Down { refusing, .. }) = (round.asked, &mut self.health) {
             *refusing = all_refused;
         }
         if all_refused && !member.awaits_listener {
@@ -169,7 +108,8 @@ impl<R: MemberList> PeerMachine<R> {
         }
         match cause {
             Cause::Refused | Cause::Declined if all_refused => self.awaited.refused(cx.now),
-            _ => self.awaited.silent(),
+            _ if round.asked => self.awaited.silent(),
+            _ => {}
         }
         self.pause(cx.now, index);
     }
@@ -204,7 +144,7 @@ impl<R: MemberList> PeerMachine<R> {
     /// one attempt must still get past a dead address.
     pub(super) fn given_up(&mut self, cx: &mut Cx<'_, R>, trying: &Trying) {
         let alone = !self.members().any(|member| member.trying().is_some());
-        if trying.stale || !alone || self.has_link(trying.ip) {
+        if trying.stale || !alone || self.has_link(trying.ip) || self.excuses(cx.now, trying) {
             return;
         }
         let Some(address) = self.address_states.get_mut(trying.ip) else {
@@ -213,6 +153,8 @@ impl<R: MemberList> PeerMachine<R> {
         address.unanswered = address.unanswered + (cx.now - trying.since);
         if address.unanswered >= self.settings.attempt_timeout() {
             self.silence(cx, trying, Cause::Timeout);
+        } else if address.unanswered >= self.settings.attempt_timeout() / 4 {
+            trying.path.and_then(|path| self.ask_for_life(cx, &path));
         }
     }
 
@@ -229,7 +171,7 @@ impl<R: MemberList> PeerMachine<R> {
         else {
             return false;
         };
-        let port = member.port;
+        let port = member.call.port;
         member.command = None;
         member.state = MemberState::Linked(Linked {
             path,
@@ -241,11 +183,14 @@ impl<R: MemberList> PeerMachine<R> {
         if let Some(node) = node {
             self.check_identity(cx, path.server(), port, node);
         }
-        self.answered(path.ip);
+        if let Some(address) = self.address_states.get_mut(path.ip) {
+            (address.served, address.unanswered) = (true, Duration::ZERO);
+        }
         self.pace(cx.now - since);
         self.awaited.remove(port);
         self.port = port;
         self.release(cx.now, port);
+        self.identify(cx, path.ip, node);
         if self.health != Health::Up {
             self.go_up(cx, path.ip);
         }
@@ -258,7 +203,7 @@ impl<R: MemberList> PeerMachine<R> {
         let spread = spread.min(self.settings.duration(Setting::BackoffMax));
         for member in self.member_list.all_mut() {
             let was_held = held(self.health, member);
-            member.awaits_listener &= member.port != port;
+            member.awaits_listener &= member.call.port != port;
             if was_held
                 && !member.awaits_listener
                 && matches!(member.state, MemberState::Waiting(_))
@@ -280,7 +225,7 @@ impl<R: MemberList> PeerMachine<R> {
         if self.addresses.position(ip).is_some() {
             self.current = ip;
         }
-        (cx.out)(PeerAction::Report(Change::Up(outage), ip));
+        (cx.out)(PeerAction::Report(Change::Up(outage), ip, cx.now));
     }
 
     pub(super) fn abandon(&mut self, cx: &mut Cx<'_, R>, outdated: impl Fn(&Trying) -> bool) {
@@ -297,7 +242,7 @@ impl<R: MemberList> PeerMachine<R> {
         }
     }
 
-    fn has_link(&self, ip: IpAddr) -> bool {
+    pub(super) fn has_link(&self, ip: IpAddr) -> bool {
         (self.members().filter_map(Member::linked)).any(|link| link.path.ip == ip)
     }
 }

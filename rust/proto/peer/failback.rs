@@ -2,7 +2,7 @@
 
 //! The return of new connects to the preferred address.
 
-use super::{Change, Cx, Health, MemberList, PeerAction, PeerMachine};
+use super::{Change, Cx, Health, MemberList, PeerAction, PeerMachine, Question, Topic};
 use crate::settings::Setting;
 use crate::time::{Duration, Time};
 
@@ -24,12 +24,17 @@ impl<R: MemberList> PeerMachine<R> {
             return Some(self.failback.next_check);
         }
         self.failback.checking = true;
-        (cx.out)(PeerAction::Check(self.addresses.first(), self.port));
+        let (topic, server) = (Topic::Failback, (self.addresses.first(), self.port).into());
+        (cx.out)(PeerAction::Ask(Question {
+            topic,
+            server,
+            interface: 0,
+        }));
         None
     }
 
-    /// The result of [`PeerAction::Check`].
-    pub fn checked(&mut self, cx: &mut Cx<'_, R>, listening: bool) {
+    /// The answer to that question.
+    pub(super) fn checked(&mut self, cx: &mut Cx<'_, R>, listening: bool) {
         let asked = core::mem::take(&mut self.failback.checking);
         let Some(delay) = self.failback_delay().filter(|_| asked) else {
             return;
@@ -42,7 +47,7 @@ impl<R: MemberList> PeerMachine<R> {
         } else if cx.now >= *self.failback.healthy.get_or_insert(cx.now) + delay {
             self.current = first;
             self.failback = Failback::default();
-            (cx.out)(PeerAction::Report(Change::Failback, first));
+            (cx.out)(PeerAction::Report(Change::Failback, first, cx.now));
         }
     }
 

@@ -7,11 +7,12 @@
 //! one more, so that a single broken link cannot condemn the others.
 
 use super::member::{Member, MemberState, Server};
-use super::{Cx, Handle, Mac, MemberId, MemberList, PeerCommand, PeerMachine};
+use super::{Cx, Handle, Health, MemberId, MemberList, PeerAction, PeerCommand, PeerMachine};
 use crate::backoff::Backoff;
-use crate::cause::Cause;
+use crate::cause::{cm, Cause};
 use crate::settings::Setting;
 use crate::time::{earliest, Duration, Time};
+use crate::transport::Mac;
 use core::net::IpAddr;
 
 impl<R: MemberList> PeerMachine<R> {
@@ -46,7 +47,10 @@ impl<R: MemberList> PeerMachine<R> {
                 .filter_map(|member| member.linked_to(server)?.pinged)
         };
         let (first, last) = (pings().min(), pings().max());
-        let deadline = first.unwrap_or(cx.now) + self.settings.heartbeat_timeout();
+        let asked = first.map_or(cx.now, |first| {
+            self.starved.map_or(first, |at| at.max(first))
+        });
+        let deadline = asked + self.settings.heartbeat_timeout();
         if cx.now >= deadline && cx.now < self.grace_until {
             self.drop_links(cx, server);
             return None;
@@ -61,6 +65,9 @@ impl<R: MemberList> PeerMachine<R> {
         if cx.now + interval / 8 < due {
             return Some(due.min(deadline));
         }
+        if first.is_some() {
+            (cx.out)(PeerAction::TimeScheduler);
+        }
         self.ping(cx, server);
         Some((cx.now + interval).min(deadline))
     }
@@ -71,7 +78,7 @@ impl<R: MemberList> PeerMachine<R> {
             if member.linked_to(server).is_some() {
                 member.state = MemberState::Leaving;
                 member.send_command(cx, PeerCommand::Fail(Cause::Heartbeat));
-                self.awaited.insert(member.port);
+                self.awaited.insert(member.call.port, member.call.caller);
             }
         }
         self.mark_awaiting();
@@ -134,8 +141,8 @@ impl<R: MemberList> PeerMachine<R> {
         cause: Cause,
         neighbour: Option<Mac>,
     ) {
-        let linked = |member: &mut Member<_>| Some((member.linked()?.path, member.port));
-        let Some((path, port)) = self.member(id).and_then(linked) else {
+        let linked = |member: &mut Member<_>| Some((member.linked()?.path, member.call));
+        let Some((path, call)) = self.member(id).and_then(linked) else {
             return;
         };
         let server = path.server();
@@ -152,6 +159,7 @@ impl<R: MemberList> PeerMachine<R> {
                 && !in_grace
                 && self
                     .heard(server)
+                    .max(self.starved)
                     .is_some_and(|at| cx.now - at > self.death());
             if let Some(mac) = neighbour.filter(|mac| path.moved(mac)) {
                 return self.moved(cx, server, mac, cause);
@@ -160,7 +168,20 @@ impl<R: MemberList> PeerMachine<R> {
                     member.linked_to(server).is_some()
                 });
             }
-            self.await_port(port);
+        }
+        if matches!(
+            cause,
+            Cause::Cm {
+                event: cm::ADDR_CHANGE,
+                ..
+            } | Cause::AddressRemoved
+        ) {
+            self.expect_gid(cx.now);
+        }
+        // The next connect waits for the way to this port to open again, at whichever end it closed.
+        if cause.suspects_server() || matches!(cause, Cause::PortDown | Cause::AddressRemoved) {
+            self.awaited.insert(call.port, call.caller);
+            self.mark_awaiting();
         }
         self.note_answers();
         if let Some(member) = self.member(id) {
@@ -185,19 +206,18 @@ impl<R: MemberList> PeerMachine<R> {
         let differs = |member: &Member<R::Handle>| {
             (member.linked_to(server)).is_some_and(|link| link.node.is_some_and(|old| old != node))
         };
-        let replaced = |member: &Member<R::Handle>| differs(member) && member.port == port;
+        let replaced = |member: &Member<R::Handle>| differs(member) && member.call.port == port;
         if self.members().any(replaced) {
             self.lose(cx, server.0, Cause::Replaced, replaced);
         }
         for member in self.member_list.all_mut() {
-            if let (true, MemberState::Linked(link)) = (differs(member), &mut member.state) {
-                link.doubted.get_or_insert(cx.now);
-                member.send_command(cx, PeerCommand::Ping);
+            if differs(member) {
+                member.doubt(cx, Cause::Replaced);
             }
         }
     }
 
-    /// Fails the links that [`Self::check_identity`] has asked in vain.
+    /// Fails the links that were doubted, and have been asked in vain.
     pub(super) fn poll_doubts(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let mut next = None;
         for member in self.member_list.all_mut() {
@@ -205,16 +225,17 @@ impl<R: MemberList> PeerMachine<R> {
                 continue;
             };
             link.doubted
-                .take_if(|since| member.handle.heard() >= *since);
-            match link
-                .doubted
-                .map(|since| since + self.settings.heartbeat_timeout())
-            {
-                Some(deadline) if deadline <= cx.now => {
-                    member.state = MemberState::Leaving;
-                    member.send_command(cx, PeerCommand::Fail(Cause::Replaced));
-                }
-                deadline => next = earliest([next, deadline]),
+                .take_if(|(since, _)| member.handle.heard() >= *since);
+            let Some((since, cause)) = link.doubted else {
+                continue;
+            };
+            let asked = self.starved.map_or(since, |at| at.max(since));
+            let deadline = (asked + self.settings.heartbeat_timeout()).max(self.grace_until);
+            if deadline <= cx.now {
+                member.state = MemberState::Leaving;
+                member.send_command(cx, PeerCommand::Fail(cause));
+            } else {
+                next = earliest([next, Some(deadline)]);
             }
         }
         next
@@ -224,15 +245,24 @@ impl<R: MemberList> PeerMachine<R> {
     pub(super) fn moved(&mut self, cx: &mut Cx<'_, R>, server: Server, mac: Mac, cause: Cause) {
         let (ip, interface) = server;
         let in_use = ip == self.current;
-        self.fail_lost_links(cx, ip, cause, |member| {
-            member
-                .linked_to(server)
-                .is_some_and(|link| link.path.moved(&mac))
-        });
+        let left_behind = |member: &Member<R::Handle>| {
+            (member.linked_to(server)).is_some_and(|link| link.path.moved(&mac))
+        };
+        let named = (self.members().filter(|member| left_behind(member)))
+            .find_map(|member| Some((member.call.port, member.linked()?.node?)))
+            .filter(|_| in_use && self.health == Health::Up);
+        if named.is_some() {
+            self.seek(cx.now);
+        }
+        self.moved_within_node = false;
+        self.fail_lost_links(cx, ip, cause, left_behind);
         if in_use {
             self.reset_backoff(cx.now);
         }
         self.neighbour(cx, ip, interface, mac);
+        if let Some((port, node)) = named {
+            self.suspect(cx, ((ip, port).into(), interface), node, cause);
+        }
     }
 
     /// The server at `ip`, whose linked members are those that `lost` picks, is gone.
@@ -280,22 +310,24 @@ impl<R: MemberList> PeerMachine<R> {
                 member.send_command(cx, PeerCommand::Fail(cause));
                 if in_use {
                     self.tearing_down = Some(ip);
-                    self.awaited.insert(member.port);
+                    self.awaited.insert(member.call.port, member.call.caller);
                 }
             }
         }
         self.mark_awaiting();
     }
 
-    fn await_port(&mut self, port: u16) {
-        self.awaited.insert(port);
-        self.mark_awaiting();
-    }
-
     fn mark_awaiting(&mut self) {
         for member in self.member_list.all_mut() {
-            member.awaits_listener |= self.awaited.contains(member.port);
+            member.awaits_listener |= self.awaited.contains(member.call.port);
         }
+    }
+
+    /// Until `at`, this node's kernel threads of normal priority had to wait long for a processor.
+    /// The connection manager has such threads, and so has soft-RoCE. So the silence until then may
+    /// be this node's own. See [`PeerAction::TimeScheduler`].
+    pub fn handle_starvation(&mut self, at: Time) {
+        self.starved = Some(at);
     }
 
     /// For how long the heartbeats have been overdue.

@@ -4,11 +4,21 @@
 
 use crate::backoff::Backoff;
 use crate::cause::Cause;
+use crate::share::Caller;
 use crate::time::Time;
+use crate::transport::{Mac, Transport};
 use core::net::IpAddr;
 
-/// A hardware address, padded with zeros.
-pub type Mac = [u8; 32];
+/// What a socket joins a peer for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct JoinRequest {
+    /// Whose socket it is.
+    pub caller: Caller,
+    /// The port that it connects to.
+    pub port: u16,
+    /// The one address that it may use, if no fallback will do.
+    pub only: Option<IpAddr>,
+}
 
 /// Names a member. A socket gets a new one for each connect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +45,7 @@ pub trait MemberList {
     fn push(&mut self, member: Member<Self::Handle>) -> bool;
 
     /// Removes the member at `index`, keeping the order of the others.
-    fn remove(&mut self, index: usize);
+    fn remove(&mut self, index: usize) -> Option<Member<Self::Handle>>;
 }
 
 /// How an address was reached.
@@ -45,10 +55,12 @@ pub struct Path {
     pub ip: IpAddr,
     /// The index of the local interface.
     pub interface: u32,
-    /// The server's hardware address, if it is a neighbour.
+    /// That of the local port.
+    pub transport: Transport,
+    /// The router that it is behind, if any.
+    pub gateway: Option<IpAddr>,
+    /// The hardware address of that router, or else of the server. A local server has none.
     pub mac: Option<Mac>,
-    /// The connection manager raises an event if that hardware address changes.
-    pub watched: bool,
 }
 
 impl Path {
@@ -59,7 +71,17 @@ impl Path {
 
     /// Whether the server's address now has another hardware address, `mac`.
     pub(super) fn moved(&self, mac: &Mac) -> bool {
-        self.mac.is_some_and(|ours| ours != *mac)
+        self.gateway.is_none() && self.differs(mac)
+    }
+
+    /// The address and the interface of the neighbour that its packets are sent to.
+    pub(super) fn next_hop(&self) -> (IpAddr, u32) {
+        (self.gateway.unwrap_or(self.ip), self.interface)
+    }
+
+    /// Whether `mac` is not the one that its packets are sent to.
+    pub(super) fn differs(&self, mac: &Mac) -> bool {
+        (self.mac).is_some_and(|ours| !self.transport.same_port(&ours, mac))
     }
 }
 
@@ -94,8 +116,8 @@ pub(super) struct Linked {
     pub(super) since: Time,
     /// When it was asked for a heartbeat that no link has answered.
     pub(super) pinged: Option<Time>,
-    /// Since when it must show by itself that its server is still there.
-    pub(super) doubted: Option<Time>,
+    /// Since when it must show by itself that it reaches its server, and what it means if it cannot.
+    pub(super) doubted: Option<(Time, Cause)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -110,23 +132,29 @@ pub(super) enum MemberState {
     Leaving,
 }
 
+/// What a member has found in its present try at each address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Round {
+    /// The addresses that it has tried, and those at which the result was no.
+    pub(super) tried: u8,
+    pub(super) refused: u8,
+    /// One of the results was a server's, and not this node's.
+    pub(super) asked: bool,
+}
+
 /// One connect, and then the link that it made.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Member<H> {
     pub(super) id: MemberId,
     pub(super) handle: H,
-    pub(super) port: u16,
-    /// The one address that it may use, if no fallback will do.
-    pub(super) only: Option<IpAddr>,
+    pub(super) call: JoinRequest,
     pub(super) state: MemberState,
     pub(super) command: Option<PeerCommand>,
     /// Its port is awaited, so it waits refusals out.
     pub(super) awaits_listener: bool,
-    /// The addresses that it has tried in this round, and those that refused.
-    pub(super) tried: u8,
-    pub(super) refused: u8,
-    /// One of its requests has been rejected with no reason.
-    pub(super) declined: bool,
+    pub(super) round: Round,
+    /// It has had a refusal whose reason may have passed, and was let try again.
+    pub(super) reprieved: bool,
     pub(super) backoff: Backoff,
 }
 
@@ -154,12 +182,21 @@ impl<H> Member<H> {
     }
 
     pub(super) fn new_round(&mut self) {
-        (self.tried, self.refused) = (0, 0);
+        self.round = Round::default();
     }
 
     pub(super) fn send_command(&mut self, cx: &mut super::Context<'_, H>, command: PeerCommand) {
         self.command = Some(command);
         (cx.out)(super::PeerAction::Wake(&self.handle));
+    }
+
+    /// Has its link fail for `cause`, unless a heartbeat of its own is answered.
+    pub(super) fn doubt(&mut self, cx: &mut super::Context<'_, H>, cause: Cause) {
+        if let MemberState::Linked(link) = &mut self.state {
+            link.doubted.get_or_insert((cx.now, cause));
+            link.pinged = None;
+            self.send_command(cx, PeerCommand::Ping);
+        }
     }
 
     /// Calls off the attempt in flight, if there is one.

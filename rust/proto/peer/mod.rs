@@ -11,29 +11,37 @@ mod address_states;
 mod addresses;
 mod attempts;
 mod failback;
+mod hops;
 mod liveness;
 mod member;
 mod name;
 mod neighbours;
+mod questions;
+mod turns;
 
+pub use crate::share::Caller;
 pub use addresses::{AddressError, Addresses};
-pub use member::{Handle, Mac, Member, MemberId, MemberList, Path, PeerCommand};
+pub use member::{Handle, JoinRequest, Member, MemberId, MemberList, Path, PeerCommand};
 pub use name::Name;
+pub use questions::{Finding, Question, Topic, UNUSED_PORT};
 
 use crate::awaited::Awaited;
 use crate::backoff::{Backoff, Jitter};
 use crate::cause::{Cause, Ending};
 use crate::settings::{PeerSettings, Setting};
 use crate::time::{earliest, Duration, Time};
+use crate::transport::Mac;
 use address_states::AddressStates;
 use core::net::IpAddr;
 use failback::Failback;
-use member::MemberState;
+use hops::{Hop, Hops};
+use member::{MemberState, Round};
+use questions::Suspicion;
 
 /// What is known of the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Health {
-    /// No connect has had an answer yet.
+    /// No connect has had an answer yet, or none since its hardware address changed.
     Unknown,
     /// The last that was heard of it was good.
     Up,
@@ -70,16 +78,21 @@ pub enum Change {
 pub enum PeerAction<'a, H> {
     /// This member should call [`PeerMachine::take_command`].
     Wake(&'a H),
-    /// Tell those who listen. The address is the one concerned.
-    Report(Change, IpAddr),
+    /// Tell those who listen, with the address that is concerned and the time when it happened.
+    Report(Change, IpAddr, Time),
     /// Stop trusting the neighbour entry for this address and interface.
     Forget(IpAddr, u32),
+    /// The same for a gateway, unless other traffic has just shown that its entry is right.
+    Doubt(IpAddr, u32),
     /// Use the neighbour entry for this address, and ask the link if it is not valid.
     Solicit(IpAddr, u32),
     /// Tell whoever has this address our own hardware address.
     AnnounceSelf(IpAddr, u32),
-    /// Find out whether this address and port listen, for [`PeerMachine::checked`].
-    Check(IpAddr, u16),
+    /// Send a probe, for [`PeerMachine::handle_finding`].
+    Ask(Question),
+    /// Find out how long a kernel thread of normal priority waits for a processor, for
+    /// [`PeerMachine::handle_starvation`].
+    TimeScheduler,
 }
 
 /// The time, and where actions go.
@@ -122,9 +135,14 @@ pub struct PeerMachine<R> {
     settings: PeerSettings,
     addresses: Addresses,
     address_states: AddressStates,
+    hops: Hops,
     /// Where new connects start. Always one of `addresses`.
     current: IpAddr,
     health: Health,
+    suspicion: Option<Suspicion>,
+    moved_within_node: bool,
+    /// A question of [`Topic::Life`] is open.
+    asking_life: bool,
     awaited: Awaited,
     /// Paces the one probe that is allowed while the server is sought.
     backoff: Backoff,
@@ -137,6 +155,12 @@ pub struct PeerMachine<R> {
     /// take the places of the others.
     most_attempts: usize,
     solicited: Time,
+    /// Before then, no refusal has the neighbour forgotten.
+    next_forget: Time,
+    /// Until then, an address that seems to have no device may be about to get its GID.
+    gid_expected_until: Time,
+    /// When this node was last found short of processor time.
+    starved: Option<Time>,
     /// When the heartbeats expected to run next.
     next_beat: Option<Time>,
     /// Until then silence only shows that this node was away.
@@ -160,14 +184,21 @@ impl<R: MemberList> PeerMachine<R> {
             addresses,
             address_states,
             current: addresses.first(),
+            hops: Hops::default(),
             health: Health::Unknown,
+            suspicion: None,
+            moved_within_node: false,
+            asking_life: false,
             awaited: Awaited::NONE,
             backoff: Backoff::default(),
             next_probe: Time::default(),
             port: 0,
             prober: MemberId(0),
-            most_attempts: attempts::MAX_ATTEMPTS,
+            most_attempts: turns::MAX_ATTEMPTS,
             solicited: Time::default(),
+            next_forget: Time::default(),
+            gid_expected_until: Time::default(),
+            starved: None,
             next_beat: None,
             grace_until: Time::default(),
             tearing_down: None,
@@ -180,6 +211,7 @@ impl<R: MemberList> PeerMachine<R> {
     /// Does what is due, and says when to call again.
     pub fn poll(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         earliest([
+            self.poll_suspicion(cx),
             self.poll_doubts(cx),
             self.poll_heartbeats(cx),
             self.poll_attempts(cx),
@@ -188,45 +220,76 @@ impl<R: MemberList> PeerMachine<R> {
         ])
     }
 
-    /// Admits a socket that connects to `port`.
-    pub fn join(&mut self, now: Time, handle: R::Handle, port: u16) -> Result<MemberId, JoinError> {
+    /// Admits a socket.
+    pub fn join(
+        &mut self,
+        now: Time,
+        handle: R::Handle,
+        call: JoinRequest,
+    ) -> Result<MemberId, JoinError> {
         if self.health == Health::Aborted {
             return Err(JoinError::Aborted);
         }
         self.awaited
             .expire(now, self.settings.duration(Setting::Connect));
-        self.next_id += 1;
-        let id = MemberId(self.next_id);
-        let member = Member {
-            id,
+        self.add_member(Member {
+            id: MemberId(0),
             handle,
-            port,
-            only: None,
+            call,
             state: MemberState::Waiting(now),
             command: None,
-            awaits_listener: self.awaited.contains(port),
-            tried: 0,
-            refused: 0,
-            declined: false,
+            awaits_listener: self.awaited.contains(call.port),
+            round: Round::default(),
+            reprieved: false,
             backoff: Backoff::default(),
-        };
-        (self.member_list.push(member).then_some(id)).ok_or(JoinError::NoMemory)
+        })
     }
 
-    /// Keeps a member that has just joined to `only` one address, if one is given.
-    pub fn confine(&mut self, id: MemberId, only: Option<IpAddr>) {
-        if let Some(member) = self.member(id) {
-            member.only = only;
+    fn add_member(&mut self, member: Member<R::Handle>) -> Result<MemberId, JoinError> {
+        self.next_id += 1;
+        let id = MemberId(self.next_id);
+        (self.member_list.push(Member { id, ..member }).then_some(id)).ok_or(JoinError::NoMemory)
+    }
+
+    /// The handle of any one member.
+    pub fn any_member(&self) -> Option<&R::Handle> {
+        Some(&self.member_list.all().last()?.handle)
+    }
+
+    /// Takes a member out as it is, for another peer to [`Self::adopt`].
+    pub fn take_member(&mut self, id: MemberId) -> Option<Member<R::Handle>> {
+        self.member_list.remove(self.index(id)?)
+    }
+
+    /// Admits a member of another peer, whose address is now this one's. Its link stays.
+    pub fn adopt(
+        &mut self,
+        cx: &mut Cx<'_, R>,
+        mut member: Member<R::Handle>,
+    ) -> Result<MemberId, JoinError> {
+        if let Some((path, mac)) = member
+            .linked()
+            .and_then(|link| Some((link.path, link.path.mac?)))
+        {
+            let (ip, neighbour) = (path.ip, path.next_hop());
+            self.add_hop(Hop { ip, neighbour, mac });
         }
+        member.new_round();
+        if self.health == Health::Aborted && (member.connecting() || member.linked().is_some()) {
+            member.state = MemberState::Leaving;
+            member.command = Some(PeerCommand::Fail(Cause::Abort));
+        }
+        (cx.out)(PeerAction::Wake(&member.handle));
+        self.add_member(member)
     }
 
     /// Lets a member go, once it has no link left.
     pub fn leave(&mut self, cx: &mut Cx<'_, R>, id: MemberId) {
         let Some(index) = self.index(id) else { return };
         self.note_answers();
-        let state = self.member_list.all()[index].state;
-        self.member_list.remove(index);
-        if let MemberState::Trying(trying) = state {
+        if let Some(MemberState::Trying(trying)) =
+            self.member_list.remove(index).map(|member| member.state)
+        {
             self.given_up(cx, &trying);
         }
         self.report_teardown(cx);
@@ -294,9 +357,10 @@ impl<R: MemberList> PeerMachine<R> {
         if self.health == Health::Aborted {
             return;
         }
+        self.confirm_loss(cx);
         self.health = Health::Aborted;
         self.awaited = Awaited::NONE;
-        (cx.out)(PeerAction::Report(Change::Aborted, self.current));
+        (cx.out)(PeerAction::Report(Change::Aborted, self.current, cx.now));
         for member in self.member_list.all_mut() {
             member.state = match member.state {
                 MemberState::Lost | MemberState::Leaving => continue,
@@ -315,7 +379,7 @@ impl<R: MemberList> PeerMachine<R> {
         if self.health == Health::Aborted {
             self.health = Health::Unknown;
             self.reset_backoff(cx.now);
-            (cx.out)(PeerAction::Report(Change::Resumed, self.current));
+            (cx.out)(PeerAction::Report(Change::Resumed, self.current, cx.now));
         }
     }
 
@@ -336,7 +400,7 @@ impl<R: MemberList> PeerMachine<R> {
 
     /// What is known of the server.
     pub fn health(&self) -> Health {
-        self.health
+        self.suspicion.map_or(self.health, |_| Health::Unknown)
     }
 
     /// The peer's history.
@@ -383,28 +447,32 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     fn report_teardown(&mut self, cx: &mut Cx<'_, R>) {
-        if !self
-            .members()
-            .any(|member| member.state == MemberState::Lost)
+        if self.suspicion.is_none()
+            && !self
+                .members()
+                .any(|member| member.state == MemberState::Lost)
         {
             if let Some(ip) = self.tearing_down.take() {
-                (cx.out)(PeerAction::Report(Change::TornDown, ip));
+                (cx.out)(PeerAction::Report(Change::TornDown, ip, cx.now));
             }
         }
     }
 
     /// Marks the server lost, unless it already is.
     fn go_down(&mut self, cx: &mut Cx<'_, R>, ip: IpAddr, cause: Cause) {
-        let since = match self.health {
-            Health::Aborted => return,
-            Health::Down { since, .. } => since,
+        self.confirm_loss(cx);
+        match self.health {
+            Health::Aborted => {}
+            Health::Down { since, .. } => self.seek(since),
             Health::Unknown | Health::Up => {
-                self.stats.losses += 1;
-                self.stats.cause = Some(cause);
-                (cx.out)(PeerAction::Report(Change::Down(cause), ip));
-                cx.now
+                self.report_loss(cx, ip, cause, cx.now);
+                self.seek(cx.now);
             }
-        };
+        }
+    }
+
+    /// Has one waiter at a time look for the server, which has been missing `since` then.
+    fn seek(&mut self, since: Time) {
         self.health = Health::Down {
             since,
             refusing: false,

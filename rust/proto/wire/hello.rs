@@ -6,7 +6,12 @@ use super::{checked_order, offer, Offer, Violation, MIN_CONTROL_CREDITS};
 
 const MAGIC: [u8; 2] = *b"rs";
 const VERSION: u8 = 1;
-const FEATURE_PROBE: u16 = 1 << 0;
+const FEATURE_PROBE: u8 = 1 << 0;
+const FEATURE_LOWERS_MTU: u8 = 1 << 1;
+const EXPONENT_BITS: u8 = 0x1f;
+
+/// The values of `enum ib_mtu`, for 256 bytes to 4096.
+const MTUS: core::ops::RangeInclusive<u8> = 1..=5;
 
 /// What one end tells the other before the first message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +20,10 @@ pub struct Hello {
     pub order: u8,
     /// The request only asks whether anything listens, and must be rejected.
     pub probe: bool,
+    /// The connector will try again if it gets [`Rejection::Mtu`].
+    pub lowers_mtu: bool,
+    /// The connector's ack timeout is `4.096 µs << ack_exponent`. Zero says nothing.
+    pub ack_exponent: u8,
     /// The data credits that the other end starts with.
     pub data_credits: u8,
     /// The control credits that the other end starts with.
@@ -33,12 +42,13 @@ impl Hello {
 
     /// The bytes of this hello, after an offer that is empty.
     pub fn encode(&self) -> [u8; Self::LEN] {
-        let features = if self.probe { FEATURE_PROBE } else { 0 };
+        let features =
+            u8::from(self.probe) * FEATURE_PROBE + u8::from(self.lowers_mtu) * FEATURE_LOWERS_MTU;
         super::concatenate(&[
             &Offer::default().encode(),
             &MAGIC,
             &[VERSION, self.order],
-            &features.to_le_bytes(),
+            &[features, self.ack_exponent],
             &[self.data_credits, self.control_credits],
             &self.sequence.to_le_bytes(),
             &self.link_timeout.to_le_bytes(),
@@ -59,8 +69,8 @@ impl Hello {
             .and_then(|rest| rest.first_chunk())
             .filter(|_| data.starts_with(offer::MAGIC) && Self::is_in(data))
             .ok_or(Violation::Dialect)?;
-        let [_, _, version, order, f0, f1, data_credits, control_credits, rest @ ..] = *extension;
-        let [s0, s1, p0, p1, node @ ..] = rest;
+        let [_, _, version, order, features, ack_exponent, rest @ ..] = *extension;
+        let [data_credits, control_credits, s0, s1, p0, p1, node @ ..] = rest;
         if version < VERSION {
             return Err(Violation::Dialect);
         }
@@ -69,7 +79,9 @@ impl Hello {
         }
         Ok(Self {
             order: checked_order(order)?,
-            probe: u16::from_le_bytes([f0, f1]) & FEATURE_PROBE != 0,
+            probe: features & FEATURE_PROBE != 0,
+            lowers_mtu: features & FEATURE_LOWERS_MTU != 0,
+            ack_exponent: ack_exponent & EXPONENT_BITS,
             data_credits,
             control_credits,
             sequence: u16::from_le_bytes([s0, s1]),
@@ -83,24 +95,41 @@ impl Hello {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejection {
     /// The hello is of another dialect, or out of range.
-    Unacceptable = 1,
+    Unacceptable,
     /// The backlog is full, or memory is short. Try again.
-    Busy = 2,
-    /// The answer to a probe.
-    Listening = 3,
+    Busy,
+    /// The answer to a probe, with the listener's node. Zero names none.
+    Listening(u64),
+    /// This node does not have the address that the request is for.
+    Absent,
+    /// Try again with this `enum ib_mtu`, which is smaller.
+    Mtu(u8),
 }
 
 impl Rejection {
     /// The private data of this rejection.
-    pub fn encode(self) -> [u8; 4] {
-        [MAGIC[0], MAGIC[1], VERSION, self as u8]
+    pub fn encode(self) -> [u8; 12] {
+        let (reason, detail) = match self {
+            Self::Unacceptable => (1, 0),
+            Self::Busy => (2, 0),
+            Self::Listening(node) => (3, node),
+            Self::Absent => (4, 0),
+            Self::Mtu(mtu) => (5, mtu.into()),
+        };
+        super::concatenate(&[&MAGIC, &[VERSION, reason], &u64::to_le_bytes(detail)])
     }
 
     /// Reads the private data of a rejection, if it is one of ours.
     pub fn decode(data: &[u8]) -> Option<Self> {
-        let reason = *data.strip_prefix(&MAGIC)?.get(1)?;
-        [Self::Unacceptable, Self::Busy, Self::Listening]
-            .into_iter()
-            .find(|rejection| *rejection as u8 == reason)
+        let ([_version, reason], rest) = data.strip_prefix(&MAGIC)?.split_first_chunk()?;
+        let detail = rest.first_chunk().copied().unwrap_or([0; 8]);
+        Some(match reason {
+            1 => Self::Unacceptable,
+            2 => Self::Busy,
+            3 => Self::Listening(u64::from_le_bytes(detail)),
+            4 => Self::Absent,
+            5 if MTUS.contains(&detail[0]) => Self::Mtu(detail[0]),
+            _ => return None,
+        })
     }
 }

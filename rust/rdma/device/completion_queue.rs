@@ -11,7 +11,9 @@ use core::ptr::{null_mut, NonNull};
 use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock, Arc, SpinLock};
+use kernel::types::Opaque;
 use knet::work::{DelayedWork, Runnable, WorkQueue};
 
 /// How many completions are taken with one call, and under one hold of the lock.
@@ -37,23 +39,40 @@ impl Drop for RawCq {
 struct Dispatcher {
     /// There is none once the queue has been destroyed.
     cq: Option<RawCq>,
+    /// The queue is not to be polled any more.
+    stopped: bool,
     /// By the address of the queue pair. That is all that every error completion is sure to
     /// name, and it is never followed: a queue pair may be gone before its completions are.
     mailboxes: RBTree<usize, Arc<Mailbox>>,
 }
 
-/// Moves completions to the mailboxes of their queue pairs.
+impl Dispatcher {
+    fn polled(&self) -> Option<&RawCq> {
+        self.cq.as_ref().filter(|_| !self.stopped)
+    }
+}
+
+/// Moves completions to the mailboxes of their queue pairs, and so the events of their device.
 ///
 /// # Invariants
 ///
-/// The queue's context is `work`, and it is destroyed first.
+/// The queue's context is this value. While there is a queue, `device_events` is registered and
+/// `work` keeps this value alive.
 #[pin_data]
 pub(super) struct CompletionQueue {
     pub(super) capacity: u32,
     #[pin]
     dispatcher: SpinLock<Dispatcher>,
     work: Arc<DelayedWork>,
+    failed: Atomic<u32>,
+    #[pin]
+    device_events: Opaque<sys::ib_event_handler>,
 }
+
+// SAFETY: Only the RDMA core touches the handler, under its own lock. The rest is `Send`.
+unsafe impl Send for CompletionQueue {}
+// SAFETY: The same holds for shared references, and the rest is `Sync`.
+unsafe impl Sync for CompletionQueue {}
 
 impl CompletionQueue {
     /// # Safety
@@ -67,23 +86,39 @@ impl CompletionQueue {
         let work = DelayedWork::new(queue)?;
         let dispatcher = Dispatcher {
             cq: None,
+            stopped: false,
             mailboxes: RBTree::new(),
         };
         let init = pin_init!(Self {
             capacity: attributes.cqe,
             dispatcher <- new_spinlock!(dispatcher),
             work,
+            failed: Atomic::new(0),
+            device_events: Opaque::new(sys::ib_event_handler {
+                device,
+                handler: Some(device_event),
+                ..Default::default()
+            }),
         });
         let this = Arc::pin_init(init, GFP_KERNEL)?;
-        let context = Arc::as_ptr(&this.work).cast_mut().cast();
+        let context = Arc::as_ptr(&this).cast_mut().cast();
         let name = c"rdmasock".as_char_ptr();
         // SAFETY: The device is alive, and by the invariant the context outlives the queue.
         let cq = from_err_ptr(unsafe {
-            sys::__ib_create_cq(device, Some(notified), None, context, &attributes, name)
+            sys::__ib_create_cq(
+                device,
+                Some(notified),
+                Some(queue_event),
+                context,
+                &attributes,
+                name,
+            )
         })?;
         // INVARIANT: The queue is new, and the caller keeps its device.
         this.dispatcher.lock().cq = NonNull::new(cq).map(RawCq);
         this.work.start(this.clone());
+        // SAFETY: The handler is pinned, and `destroy` unregisters it while the device is alive.
+        unsafe { sys::ib_register_event_handler(this.device_events.get()) };
         // Its first run asks for a notification.
         this.work.wake();
         Ok(this)
@@ -92,8 +127,23 @@ impl CompletionQueue {
     /// No queue pair may be left.
     pub(super) fn destroy(&self) {
         let cq = self.dispatcher.lock().cq.take();
-        drop(cq);
+        if let Some(_cq) = cq {
+            // SAFETY: By the invariant it is registered. This waits for a call that has begun.
+            unsafe { sys::ib_unregister_event_handler(self.device_events.get()) };
+        }
         self.work.stop();
+    }
+
+    /// Whether the queue has stopped working for good.
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed.load(Relaxed) != 0
+    }
+
+    /// Passes `event` to the queue pairs on `port`, or to all.
+    fn raise(&self, event: u32, port: Option<u32>) {
+        let dispatcher = self.dispatcher.lock();
+        let concerned = |mailbox: &&Arc<Mailbox>| port.is_none_or(|port| port == mailbox.port);
+        (dispatcher.mailboxes.values().filter(concerned)).for_each(|mailbox| mailbox.raise(event));
     }
 
     pub(super) fn as_ptr(&self) -> *mut sys::ib_cq {
@@ -106,12 +156,14 @@ impl CompletionQueue {
         // An older queue pair may have had that address, and left completions behind.
         self.flush();
         let _replaced = self.dispatcher.lock().mailboxes.insert(node);
-        Ok(())
+        (!self.has_failed()).then_some(()).ok_or(EAGAIN)
     }
 
-    /// Drops its completions from now on.
-    pub(super) fn detach(&self, qp: usize) {
-        let _mailbox = self.dispatcher.lock().mailboxes.remove(&qp);
+    /// Drops its completions from now on. If it is the `last` ever, they are not even polled.
+    pub(super) fn detach(&self, qp: usize, last: bool) {
+        let mut dispatcher = self.dispatcher.lock();
+        dispatcher.stopped |= last;
+        let _mailbox = dispatcher.mailboxes.remove(&qp);
     }
 
     /// On return, every completion that was in the queue is in its mailbox. It does not sleep.
@@ -124,7 +176,7 @@ impl CompletionQueue {
         let mut batch = [(); BATCH].map(|()| sys::ib_wc::default());
         (0..budget.div_ceil(BATCH as u32)).any(|_| {
             let dispatcher = self.dispatcher.lock();
-            let Some(RawCq(cq)) = &dispatcher.cq else {
+            let Some(RawCq(cq)) = dispatcher.polled() else {
                 return true;
             };
             // SAFETY: The queue is alive while we hold the lock, and the array has this length.
@@ -149,13 +201,15 @@ impl CompletionQueue {
         let flags = sys::IB_CQ_NEXT_COMP | sys::IB_CQ_REPORT_MISSED_EVENTS;
         // SAFETY: The queue is alive while we hold the lock.
         let arm = |RawCq(cq): &RawCq| unsafe { sys::rsk_ib_req_notify_cq(cq.as_ptr(), flags) } <= 0;
-        self.dispatcher.lock().cq.as_ref().is_none_or(arm)
+        self.dispatcher.lock().polled().is_none_or(arm)
     }
 }
 
 impl Runnable for CompletionQueue {
     fn run(&self) {
-        if !(self.dispatch(BUDGET) && self.arm()) {
+        if self.has_failed() {
+            self.raise(sys::IB_EVENT_CQ_ERR, None);
+        } else if !(self.dispatch(BUDGET) && self.arm()) {
             self.work.wake();
         }
     }
@@ -165,6 +219,32 @@ impl Runnable for CompletionQueue {
 ///
 /// For the driver to call, with the context of a [`CompletionQueue`].
 unsafe extern "C" fn notified(_: *mut sys::ib_cq, context: *mut c_void) {
-    // SAFETY: The context is a work item that outlives the queue.
-    unsafe { &*context.cast::<DelayedWork>() }.wake();
+    // SAFETY: The context outlives the queue.
+    unsafe { &*context.cast::<CompletionQueue>() }.work.wake();
+}
+
+/// # Safety
+///
+/// For the driver to call, with the context of a [`CompletionQueue`]. Its only event is an error.
+unsafe extern "C" fn queue_event(_: *mut sys::ib_event, context: *mut c_void) {
+    // SAFETY: The context outlives the queue.
+    let queue = unsafe { &*context.cast::<CompletionQueue>() };
+    queue.failed.store(1, Relaxed);
+    queue.work.wake();
+}
+
+/// # Safety
+///
+/// For the RDMA core to call, in a work item, with the handler of a [`CompletionQueue`].
+unsafe extern "C" fn device_event(handler: *mut sys::ib_event_handler, event: *mut sys::ib_event) {
+    // SAFETY: A registered handler is part of a live queue. A port's event has that port's number.
+    unsafe {
+        let queue =
+            &*kernel::container_of!(Opaque::cast_from(handler), CompletionQueue, device_events);
+        match (*event).event {
+            kind @ sys::IB_EVENT_PORT_ERR => queue.raise(kind, Some((*event).element.port_num)),
+            kind @ sys::IB_EVENT_DEVICE_FATAL => queue.raise(kind, None),
+            _ => {}
+        }
+    }
 }

@@ -4,6 +4,7 @@
 
 use crate::Ring;
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock, Arc, SpinLock};
 use knet::work::DelayedWork;
 
@@ -32,6 +33,8 @@ impl WorkCompletion {
     }
 }
 
+const NO_EVENT: u32 = u32::MAX;
+
 struct Waiting {
     sent: Option<u64>,
     received: Ring<u32>,
@@ -41,20 +44,40 @@ struct Waiting {
 #[pin_data]
 pub(crate) struct Mailbox {
     work: Arc<DelayedWork>,
+    /// The port that the queue pair uses.
+    pub(super) port: u32,
+    /// The first `enum ib_event_type` that has ended the queue pair, or [`NO_EVENT`].
+    event: Atomic<u32>,
     #[pin]
     waiting: SpinLock<Waiting>,
 }
 
 impl Mailbox {
-    /// For a queue pair with so many `receives`. Each completion wakes `work`.
-    pub(crate) fn new(receives: usize, work: Arc<DelayedWork>) -> Result<Arc<Self>> {
+    /// For a queue pair on `port` with so many `receives`. Each completion wakes `work`.
+    pub(crate) fn new(port: u32, receives: usize, work: Arc<DelayedWork>) -> Result<Arc<Self>> {
         let waiting = Waiting {
             sent: None,
             received: Ring::new(receives)?,
             failure: None,
         };
-        let init = pin_init!(Self { work, waiting <- new_spinlock!(waiting) });
+        let init = pin_init!(Self {
+            work,
+            port,
+            event: Atomic::new(NO_EVENT),
+            waiting <- new_spinlock!(waiting),
+        });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// Notes an event that ends the queue pair. Any context may call this.
+    pub(crate) fn raise(&self, event: u32) {
+        if self.event.cmpxchg(NO_EVENT, event, Relaxed).is_ok() {
+            self.work.wake();
+        }
+    }
+
+    pub(crate) fn event(&self) -> Option<u32> {
+        Some(self.event.load(Relaxed)).filter(|event| *event != NO_EVENT)
     }
 
     /// Whatever follows the first failure is dropped.

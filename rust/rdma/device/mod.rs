@@ -73,13 +73,36 @@ impl Device<'_> {
         unsafe { sys::rsk_rdma_protocol_roce(self.as_ptr(), self.port) }
     }
 
+    /// Whether the port speaks iWARP.
+    pub fn is_iwarp(self) -> bool {
+        // SAFETY: By the invariant, the device is alive and has this port.
+        unsafe { sys::rsk_rdma_protocol_iwarp(self.as_ptr(), self.port) }
+    }
+
+    /// Whether the port was down at the driver's last event. Some drivers raise none.
+    pub fn seems_down(self) -> bool {
+        let mut state = sys::IB_PORT_ACTIVE;
+        // SAFETY: By the invariant, the device is alive and has this port.
+        unsafe { sys::ib_get_cached_port_state(self.as_ptr(), self.port, &raw mut state) };
+        state < sys::IB_PORT_ACTIVE
+    }
+
+    /// Whether the port is down. If it seems so this sleeps, to ask the driver.
+    pub fn is_down(self) -> bool {
+        let mut attributes = sys::ib_port_attr::default();
+        if !self.seems_down() {
+            return false;
+        }
+        // SAFETY: By the invariant, the device is alive and has this port.
+        let status = unsafe { sys::ib_query_port(self.as_ptr(), self.port, &raw mut attributes) };
+        status == 0 && attributes.state < sys::IB_PORT_ACTIVE
+    }
+
     /// What it needs that others do not.
     pub fn quirks(self) -> Quirks {
-        // SAFETY: By the invariant, the device is alive and has this port.
-        unsafe {
-            let iwarp = sys::rsk_rdma_protocol_iwarp(self.as_ptr(), self.port);
-            Quirks::of(sys::rsk_ibdev_driver(self.as_ptr()), iwarp)
-        }
+        // SAFETY: By the invariant, the device is alive.
+        let driver = unsafe { sys::rsk_ibdev_driver(self.as_ptr()) };
+        Quirks::of(driver, self.is_iwarp())
     }
 
     /// Takes room for `entries` completions in a queue that is shared with others.
@@ -89,7 +112,7 @@ impl Device<'_> {
     /// The device outlives the result.
     pub(crate) unsafe fn share_cq(self, entries: u32) -> kernel::error::Result<CqShare> {
         // SAFETY: The caller guarantees that the device outlives the share.
-        unsafe { CqShare::new(self.as_ptr(), entries) }
+        unsafe { CqShare::new(self.as_ptr(), entries, self.quirks().keeps_dead_completions) }
     }
 
     pub(crate) fn as_ptr(self) -> *mut sys::ib_device {

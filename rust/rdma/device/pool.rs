@@ -69,13 +69,20 @@ pub(crate) struct CqShare {
     pool: Arc<CqPool>,
     cq: Arc<CompletionQueue>,
     entries: u32,
+    whole: bool,
 }
 
 impl CqShare {
+    /// A share that is to be the `whole` queue gets one of just its size.
+    ///
     /// # Safety
     ///
     /// `device` outlives the result.
-    pub(super) unsafe fn new(device: *mut sys::ib_device, entries: u32) -> Result<Self> {
+    pub(super) unsafe fn new(
+        device: *mut sys::ib_device,
+        entries: u32,
+        whole: bool,
+    ) -> Result<Self> {
         let pool = POOL.with(Arc::clone).ok_or(ENODEV)?;
         // SAFETY: The device is alive, and these never change.
         let (vectors, most) = unsafe { ((*device).num_comp_vectors, (*device).attrs.max_cqe) };
@@ -83,10 +90,15 @@ impl CqShare {
         state.next_vector = state.next_vector.wrapping_add(1);
         let vector = state.next_vector % vectors.max(1).unsigned_abs();
         let place = (device.addr(), vector);
-        let fits = |pooled: &PooledCq| pooled.place == place && pooled.free_entries >= entries;
+        let fits = |pooled: &PooledCq| {
+            pooled.place == place && pooled.free_entries >= entries && !pooled.cq.has_failed()
+        };
         if !state.queues.iter().any(fits) {
             let others = state.queues.iter().filter(|pooled| pooled.place == place);
-            let wanted = (1 << (FIRST_ORDER + others.count()).min(LAST_ORDER)) - 1;
+            let wanted = match whole {
+                true => 0,
+                false => (1 << (FIRST_ORDER + others.count()).min(LAST_ORDER)) - 1,
+            };
             let attributes = sys::ib_cq_init_attr {
                 // Kernels differ in whether the limit is signed.
                 cqe: entries.max(i64::from(most).clamp(0, wanted) as u32),
@@ -106,11 +118,16 @@ impl CqShare {
             .queues
             .iter_mut()
             .find(|pooled| fits(pooled))
-            .ok_or(ENOSPC)?;
+            .ok_or(EAGAIN)?;
         pooled.free_entries -= entries;
         let cq = pooled.cq.clone();
         drop(state);
-        Ok(Self { pool, cq, entries })
+        Ok(Self {
+            pool,
+            cq,
+            entries,
+            whole,
+        })
     }
 
     /// The queue, which lives for as long as this does.
@@ -125,7 +142,7 @@ impl CqShare {
 
     /// Must come before `qp` is destroyed, since another may then get its address.
     pub(crate) fn detach(&self, qp: *mut sys::ib_qp) {
-        self.cq.detach(qp.addr());
+        self.cq.detach(qp.addr(), self.whole);
     }
 
     /// See [`CompletionQueue::flush`].

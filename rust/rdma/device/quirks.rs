@@ -2,11 +2,14 @@
 
 //! Every way in which a driver or a transport needs special care.
 
-/// What a device needs that others do not. All are false for an InfiniBand or RoCE adapter.
+/// What a device needs that others do not. All are false for mlx5.
 #[derive(Clone, Copy, Default)]
 pub struct Quirks {
     /// A send completes once TCP has it, which does not prove that it has arrived.
     pub completes_early: bool,
+    /// Destroying an id waits until its request has been answered or has timed out, which takes an
+    /// adapter's TCP about six minutes.
+    pub(crate) destroy_awaits_reply: bool,
     /// `rdma_connect()` makes its TCP connection before it returns, which takes minutes if the
     /// address is dead.
     pub(crate) connect_blocks: bool,
@@ -22,12 +25,16 @@ pub struct Quirks {
     /// Packets wait in the neighbour entry while their address is searched for, and a queue
     /// pair stops once 64 of its own wait. That includes the management queue pair.
     pub(crate) stalls_on_neighbour: bool,
+    /// The completions that the driver makes up for a failed queue pair outlive it, and a poll
+    /// then reads the freed queue pair. So it has a completion queue of its own.
+    pub(crate) keeps_dead_completions: bool,
 }
 
 impl Quirks {
     pub(super) fn of(driver: sys::rdma_driver_id, iwarp: bool) -> Self {
         let transport = Self {
             completes_early: iwarp,
+            destroy_awaits_reply: iwarp,
             ..Self::default()
         };
         match driver {
@@ -40,6 +47,10 @@ impl Quirks {
             sys::RDMA_DRIVER_SIW => Self {
                 connect_blocks: true,
                 must_signal_every_send: true,
+                ..transport
+            },
+            sys::RDMA_DRIVER_IRDMA => Self {
+                keeps_dead_completions: true,
                 ..transport
             },
             _ => transport,

@@ -34,7 +34,7 @@ mod suite {
         assert_eq!(far.link.id().local(), Some(listener.address));
         assert!(near.link.event().is_none());
         far.allocate_resources()?;
-        far.link.accept(&saying(&[0x5a; 100]))?;
+        far.link.accept(&saying(&[0x5a; 100]), 0)?;
         let reply = near.expect(sys::RDMA_CM_EVENT_ESTABLISHED)?;
         assert_eq!(reply.data(), [0x5a; 56]);
         assert!(reply.time > request.time);

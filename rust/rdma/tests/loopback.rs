@@ -47,7 +47,7 @@ pub(super) struct Listener {
 impl Listener {
     pub(super) fn new(work: Arc<DelayedWork>) -> Result<Self> {
         let mut id = bound(work)?;
-        id.listen(8)?;
+        id.listen(8, [0; 12])?;
         let address = id.local().ok_or(EADDRNOTAVAIL)?;
         Ok(Self { id, address })
     }
@@ -93,7 +93,7 @@ impl End {
     pub(super) fn resolving(destination: SocketAddr) -> Result<Self> {
         let mut id = bound(idle_work()?)?;
         // About 4 s for each acknowledgement, which even a starved guest meets.
-        id.set_path_options(None, 20)?;
+        id.set_timeouts(20)?;
         id.resolve_addr(destination, TIMEOUT_MS)?;
         Self::new(id)
     }
@@ -226,7 +226,7 @@ pub(super) fn pair_waking(work: Arc<DelayedWork>) -> Result<(End, End)> {
     let mut listener = Listener::new(work)?;
     let (mut near, (mut far, _)) = (listener.dial(&[])?, listener.request()?);
     far.allocate_resources()?;
-    far.link.accept(&saying(&[]))?;
+    far.link.accept(&saying(&[]), 0)?;
     near.expect(sys::RDMA_CM_EVENT_ESTABLISHED)?;
     far.expect(sys::RDMA_CM_EVENT_ESTABLISHED)?;
     Ok((near, far))

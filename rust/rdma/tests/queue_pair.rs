@@ -134,7 +134,7 @@ mod suite {
         let refused = link.create_qp(DEPTHS, end.ledger.buffer(HEADERS)?).err();
         assert_eq!(refused, Some(EINVAL));
         assert_eq!(link.connect(&saying(&[])), Err(EINVAL));
-        assert_eq!(link.accept(&saying(&[])), Err(EINVAL));
+        assert_eq!(link.accept(&saying(&[]), 0), Err(EINVAL));
         assert_eq!(end.allocate_resources(), Err(EINVAL));
         assert_eq!(end.ledger.live(), 1);
         Ok(())

@@ -39,7 +39,7 @@ mod suite {
         let start = headers.as_ptr();
         assert!(headers.append(9, copy(&[1; 9])));
         far.link.create_qp(DEPTHS, headers)?;
-        far.link.accept(&saying(&[]))?;
+        far.link.accept(&saying(&[]), 0)?;
         near.expect(sys::RDMA_CM_EVENT_ESTABLISHED)?;
         far.expect(sys::RDMA_CM_EVENT_ESTABLISHED)?;
         assert!(can_read(&mut far, light(&mut near)?)?);

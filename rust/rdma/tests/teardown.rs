@@ -45,7 +45,7 @@ mod suite {
         let (mut near, (mut far, _)) = (listener.dial(&[])?, listener.request()?);
         far.allocate_resources()?;
         load(&mut near).and(load(&mut far))?;
-        far.link.accept(&saying(&[]))?;
+        far.link.accept(&saying(&[]), 0)?;
         assert!(far.closes_cleanly() && near.closes_cleanly());
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::report::{reason_for, Counter};
 use super::sender::SegmentSender;
 use super::state::{link_addresses, CarryState};
 use crate::dialect::DialectOption;
-use crate::link::LinkOwner;
+use crate::link::{LinkOwner, TypeOfService, WelcomeRequest};
 use crate::memory::{Owner, SocketMemory};
 use crate::stream::{ConnectTarget, LinkOptions, Status, Stream, StreamParts, Timeout};
 use crate::{clock, log, queues};
@@ -27,8 +27,7 @@ use proto::cause::Cause;
 use proto::connection::Phase;
 use proto::dialect::Side;
 use proto::time::{earliest, Duration, Time};
-use proto::wire::{Dialect, Terms, Violation};
-use rdma::CmId;
+use proto::wire::{Dialect, Violation};
 
 /// How long a server keeps a link that has claimed no connection.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(10);
@@ -58,6 +57,8 @@ struct CarrierState {
     delivered: u32,
     /// When the socket was first found closed, and still busy.
     closed_since: Option<Time>,
+    /// When the link was first found ended by a move whose meaning was not known.
+    moved_since: Option<Time>,
 }
 
 #[pin_data]
@@ -82,20 +83,26 @@ impl Carrier {
         } else {
             Dialect::Native
         };
+        let tos = end.sock.tos();
         let target = ConnectTarget {
             remote,
-            bound: Some((local, false)),
+            bound: Some(local),
             options: LinkOptions {
                 interface,
-                tos: end.sock.tos() & !3,
+                uid: end.sock.kernel_uid(),
+                tos: TypeOfService {
+                    ipv4: tos,
+                    ipv6: tos,
+                },
                 dialect: DialectOption::Set(Some(dialect)),
                 ..LinkOptions::default()
             },
             confined: true,
         };
         let owner = end.owner().unwrap_or(&rule.owner).clone();
-        Self::start(namespace, owner, Some(end), |parts| {
-            Stream::connect(parts, target, || ())
+        let memory = SocketMemory::accepted(owner, namespace.peers.node, remote.ip())?;
+        Self::start(namespace, memory, Some(end), |parts| {
+            Stream::connect(parts, target)
         })
     }
 
@@ -103,22 +110,22 @@ impl Carrier {
     pub(super) fn accept(
         namespace: &Arc<CarryState>,
         owner: Arc<Owner>,
-        id: CmId,
-        terms: Terms,
+        request: WelcomeRequest,
     ) -> Result {
-        Self::start(namespace, owner, None, |parts| {
-            Stream::accept(parts, id, terms)
+        let memory = SocketMemory::accepted(owner, namespace.peers.node, request.client)?;
+        Self::start(namespace, memory, None, |parts| {
+            Stream::accept(parts, request, 0)
         })
     }
 
     fn start(
         namespace: &Arc<CarryState>,
-        owner: Arc<Owner>,
+        memory: Arc<SocketMemory>,
         end: Option<&Arc<TcpEnd>>,
         stream: impl FnOnce(StreamParts) -> Result<Stream>,
     ) -> Result {
         let work = DelayedWork::new(&queues::PROMPT)?;
-        let owner = LinkOwner::new(SocketMemory::accepted(owner)?, work.clone())?;
+        let owner = LinkOwner::new(memory, work.clone())?;
         let front = Arc::new(CarrierFront::new(work.clone()), GFP_KERNEL_ACCOUNT)?;
         let stream = stream(StreamParts {
             owner: owner.clone(),
@@ -133,6 +140,7 @@ impl Carrier {
             watch: FirewallWatch::default(),
             delivered: 0,
             closed_since: None,
+            moved_since: None,
         };
         let ours = link.clone();
         let init = pin_init!(Self {
@@ -414,6 +422,18 @@ impl Carrier {
         }
     }
 
+    /// TCP outlives a move between two adapters of one server. Gives none until the peer knows
+    /// whether it was that.
+    fn reconsider(&self, how: LinkEnd) -> Option<LinkEnd> {
+        let stream = &self.link.stream;
+        let moved = how == LinkEnd::ServerLost
+            && stream.status().phase.failure().is_some_and(Cause::is_move);
+        Some(match moved && stream.moved_within_node()? {
+            true => LinkEnd::Fallback(Reason::LinkFailed),
+            false => how,
+        })
+    }
+
     /// Fails if a firewall blocks the connection. Otherwise says when to look again.
     fn watch(&self, state: &mut CarrierState, now: Time) -> Result<Option<Time>, LinkEnd> {
         let (delivered, end) = match (&state.stage, &state.end) {
@@ -522,10 +542,14 @@ impl Runnable for Carrier {
             if matches!(state.stage, Stage::Over) {
                 return;
             }
-            match self.advance(state, now) {
-                Ok(deadline) => clock::wake_by(&self.link.owner.work, now, deadline),
-                Err(how) => self.finish(state, how),
-            }
+            let deadline = match self.advance(state, now) {
+                Ok(deadline) => deadline,
+                Err(how) => match self.reconsider(how) {
+                    Some(how) => return self.finish(state, how),
+                    None => Some(next_look(*state.moved_since.get_or_insert(now), now)),
+                },
+            };
+            clock::wake_by(&self.link.owner.work, now, deadline);
         });
     }
 }

@@ -313,7 +313,7 @@ impl Carry {
         if service.is_none() {
             *service = Service::listen(&self.state, net).ok();
         }
-        service.take_if(|service| !service.admit(&self.state));
+        service.take_if(|service| !service.admit(&self.state, net));
         earliest([until, service.is_none().then_some(now + REBIND_INTERVAL)])
     }
 

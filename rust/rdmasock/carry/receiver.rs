@@ -115,7 +115,9 @@ impl SegmentReceiver {
             match piece {
                 Piece::Frame(Frame::Reset) => return Err(LinkEnd::Blocked),
                 Piece::Frame(Frame::Segment(head)) => {
-                    let build = |ip: &[u8], tcp: &[u8]| PacketBuilder::new(ip, tcp, head.payload);
+                    let build = |ip: &[u8], tcp: &[u8]| {
+                        PacketBuilder::new(&self.end.sock, ip, tcp, head.payload)
+                    };
                     self.packet = head
                         .with_headers(&self.end.ends, build)
                         .ok()

@@ -197,7 +197,8 @@ impl Relay {
     }
 
     fn deliver(&self, net: &Net, head: &SegmentHead, bytes: Range<usize>) -> Result {
-        let build = |ip: &[u8], tcp: &[u8]| PacketBuilder::new(ip, tcp, head.payload);
+        let build =
+            |ip: &[u8], tcp: &[u8]| PacketBuilder::new(&self.end.sock, ip, tcp, head.payload);
         let mut sink = PacketSink {
             packet: head.with_headers(&self.end.ends, build)?,
             wanted: if bytes.is_empty() { 0..0 } else { bytes },

@@ -4,7 +4,7 @@
 
 use super::carrier::Carrier;
 use super::state::CarryState;
-use crate::link::Binding;
+use crate::link::{Binding, TypeOfService, Welcome};
 use crate::log;
 use crate::memory::Owner;
 use kernel::prelude::*;
@@ -12,7 +12,7 @@ use kernel::sync::Arc;
 use knet::address::AddressFamily;
 use knet::namespace::Net;
 use proto::carry::SERVICE_PORT;
-use proto::wire::{Dialect, Rejection, Terms};
+use proto::wire::Dialect;
 use rdma::CmId;
 
 /// How many requests are taken before other work may run.
@@ -29,8 +29,10 @@ impl Service {
     pub(super) fn listen(namespace: &CarryState, net: &Net) -> Result<Self> {
         let bind = |family: AddressFamily| {
             let address = (family.wildcard().ip(), SERVICE_PORT).into();
-            let mut binding = Binding::new(net, &namespace.work, address, (true, false))?;
-            binding.listen(net, &namespace.work).map(|()| binding)
+            let mut binding = Binding::new(&namespace.work, address, false);
+            binding
+                .listen(net, TypeOfService::default())
+                .map(|()| binding)
         };
         let binding = match bind(AddressFamily::Inet6) {
             Err(EAFNOSUPPORT) => bind(AddressFamily::Inet),
@@ -43,24 +45,20 @@ impl Service {
     }
 
     /// Takes the requests that wait. Returns whether it still listens.
-    pub(super) fn admit(&mut self, namespace: &Arc<CarryState>) -> bool {
+    pub(super) fn admit(&mut self, namespace: &Arc<CarryState>, net: &Net) -> bool {
+        let welcome = Welcome {
+            node: namespace.peers.node,
+            interface: None,
+            dialect: Some(Dialect::Native),
+        };
         self.binding.check_device();
         for _ in 0..REQUESTS_PER_RUN {
-            let Some(mut request) = self.binding.ids_mut().find_map(CmId::request) else {
+            let Some(request) = self.binding.ids_mut().find_map(CmId::request) else {
                 return self.binding.id().is_some();
             };
-            match Terms::of_request(request.event.data(), Some(Dialect::Native)) {
-                Ok(Terms::Native(hello)) if hello.probe => {
-                    request.id.reject(&Rejection::Listening.encode())
-                }
+            if let Some(request) = welcome.vet(net, request) {
                 // On failure the request is rejected, and its sender tries again.
-                Ok(terms) => drop(Carrier::accept(
-                    namespace,
-                    self.owner.clone(),
-                    request.id,
-                    terms,
-                )),
-                Err(_) => request.id.reject(&Rejection::Unacceptable.encode()),
+                let _ = Carrier::accept(namespace, self.owner.clone(), request);
             }
         }
         namespace.work.wake();

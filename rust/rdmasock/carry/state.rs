@@ -11,7 +11,7 @@ use super::servers::Servers;
 use super::table::EndTable;
 use crate::link::Route;
 use crate::peer::Peers;
-use crate::probe::{Answer, Probe};
+use crate::probe::{Answer, Asker, Probe};
 use crate::{clock, params, queues};
 use core::net::{IpAddr, SocketAddr, SocketAddrV6};
 use kernel::prelude::*;
@@ -57,7 +57,7 @@ impl CarryState {
     /// This sleeps.
     pub(super) fn new(peers: Arc<Peers>) -> Result<Arc<Self>> {
         let (work, table, rules) = (
-            DelayedWork::new(&queues::PROMPT)?,
+            DelayedWork::new(&queues::SETUP)?,
             EndTable::new()?,
             RuleSet::new()?,
         );
@@ -311,15 +311,20 @@ impl CarryState {
         let interface = end.with(|state| state.link_interface());
         let (local, service) = link_addresses(end, interface);
         let route = Route {
-            bound: Some((local, false)),
+            bound: Some(local),
+            uid: end.sock.kernel_uid(),
             interface,
             ..Route::new(service, &params::default_settings())
         };
         let (state, asking) = (self.clone(), end.clone());
         let report = move |result| state.probed(&asking, result);
-        if let Err(error) =
-            Probe::start(self.peers.weak_net.clone(), self.peers.node, route, report)
-        {
+        if let Err(error) = Probe::start(
+            self.peers.weak_net.clone(),
+            self.peers.node,
+            route,
+            Asker::Anyone,
+            report,
+        ) {
             self.probed(end, Err(crate::explain::local(error)));
         }
         Advice::Wait(reason, None)

@@ -56,7 +56,7 @@ pub(super) struct Supervisor {
 impl Supervisor {
     /// Gives `end` one, unless it has one.
     pub(super) fn start(namespace: &Arc<CarryState>, end: &Arc<TcpEnd>) -> Result {
-        let work = DelayedWork::new(&queues::PROMPT)?;
+        let work = DelayedWork::new(&queues::SETUP)?;
         let state = SupervisorState {
             next_syn: end.born + SYN_INTERVAL,
             seeking: None,

@@ -2,74 +2,123 @@
 
 //! A local address, and the CM ids that hold it.
 
+use super::address_watch::AddressWatch;
+use super::TypeOfService;
+use crate::{clock, log};
 use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::namespace::Net;
 use knet::work::DelayedWork;
-use proto::time::Duration;
+use proto::carry::next_look;
+use proto::time::{Duration, Time};
+use proto::wire::Rejection;
 use rdma::CmId;
 
 /// How often a listener whose device has gone tries to get its address back.
 pub(crate) const REBIND_INTERVAL: Duration = Duration::from_millis(500);
 
+/// How long an IPv6 address that has been added may stay tentative. Nothing announces the end of that.
+const TENTATIVE: Duration = Duration::from_secs(10);
+
+/// All its ids may share their port, and so may those of the links that are made from it. Which
+/// sockets may share one is decided in `socket::ports`, so that a link which is being destroyed
+/// keeps no socket from its port.
 pub(crate) struct Binding {
     pub(crate) address: SocketAddr,
-    pub(crate) reuse: bool,
-    v6_only: bool,
-    /// There are none while their device is away, or once a connect has taken the
-    /// address over: each attempt binds an id of its own. A wildcard of both families
+    pub(crate) v6_only: bool,
+    /// It is woken by the ids' events.
+    work: Arc<DelayedWork>,
+    /// There are none while their address or their device is away. A wildcard of both families
     /// has one for each, since iWARP cannot accept IPv4 on an IPv6 id.
     ids: [Option<CmId>; 2],
+    /// For a listener on one address, with the time when that last came or went.
+    watch: Option<(AddressWatch, Time)>,
 }
 
 impl Binding {
-    /// Binds to `address`, with `SO_REUSEADDR` and `IPV6_V6ONLY` as given. The ids' events wake `work`.
-    pub(crate) fn new(
-        net: &Net,
-        work: &Arc<DelayedWork>,
-        address: SocketAddr,
-        (reuse, v6_only): (bool, bool),
-    ) -> Result<Self> {
-        if address.is_ipv4() && v6_only {
-            return Err(EINVAL);
-        }
-        let mut binding = Self {
+    /// It has no ids yet.
+    pub(crate) fn new(work: &Arc<DelayedWork>, address: SocketAddr, v6_only: bool) -> Self {
+        Self {
             address,
-            reuse,
             v6_only,
+            work: work.clone(),
             ids: [None, None],
-        };
-        binding.hold(net, work).map(|()| binding)
+            watch: None,
+        }
     }
 
-    /// Starts to receive requests, with new ids if there are none.
-    pub(crate) fn listen(&mut self, net: &Net, work: &Arc<DelayedWork>) -> Result {
-        self.hold(net, work)?;
-        let listening = self.ids_mut().try_for_each(|id| id.listen(0));
+    /// Gets its ids, if it has none, and with them a port if that is zero. Gives `EADDRNOTAVAIL`
+    /// while the address is not this node's.
+    pub(crate) fn hold(&mut self, net: &Net) -> Result {
+        if self.id().is_some() {
+            return Ok(());
+        }
+        let first = self.bind(net, self.address)?;
+        let port = first.local().ok_or(EINVAL)?.port();
+        let second = (self.address.ip() == Ipv6Addr::UNSPECIFIED && !self.v6_only)
+            .then(|| self.bind(net, (Ipv4Addr::UNSPECIFIED, port).into()))
+            .transpose()?;
+        self.address.set_port(port);
+        self.ids = [Some(first), second];
+        Ok(())
+    }
+
+    /// Starts to receive requests, or will once the address is this node's. On iWARP their links
+    /// get the type of service `tos`.
+    pub(crate) fn listen(&mut self, net: &Net, tos: TypeOfService) -> Result {
+        if self.watch.is_none() && !self.address.ip().is_unspecified() {
+            let watch = AddressWatch::new(net, self.address.ip(), self.work.clone())?;
+            self.watch = Some((watch, clock::now()));
+        }
+        match self.hold(net) {
+            Err(EADDRNOTAVAIL) => return Ok(()),
+            held => held?,
+        }
+        let listening = self.ids_mut().try_for_each(|id| {
+            id.set_type_of_service(id.local().map_or(0, |local| tos.of(local.ip())));
+            id.listen(0, Rejection::Busy.encode())
+        });
         // One of two may have started, and would take requests that no one answers.
         listening
             .map_err(port_conflict)
             .inspect_err(|_| self.release())
     }
 
+    /// Has a listener follow its address and its device. Says when to call again.
+    pub(crate) fn keep_listening(
+        &mut self,
+        net: &Net,
+        tos: TypeOfService,
+        now: Time,
+    ) -> Option<Time> {
+        self.check_device();
+        if let Some((_, changed)) = self.watch.as_mut().filter(|(watch, _)| watch.take_notice()) {
+            *changed = now;
+            let holder = knet::route::interface_with(net, self.address.ip());
+            if holder.is_some() && holder != self.id().and_then(CmId::interface) {
+                self.release();
+            }
+        }
+        let result = match self.id() {
+            Some(_) => return None,
+            None => self.listen(net, tos),
+        };
+        if result == Err(EADDRINUSE) {
+            log::port_taken(self.address);
+        }
+        // The GID follows the address within milliseconds, and nothing announces that either.
+        let changed = self
+            .watch
+            .as_ref()
+            .map_or(Time::default(), |(_, changed)| *changed);
+        let awaited = self.id().is_none() && (result.is_err() || now < changed + TENTATIVE);
+        awaited.then(|| next_look(changed, now).min(now + REBIND_INTERVAL))
+    }
+
     /// Gives up the ids, and keeps the address in mind.
     pub(crate) fn release(&mut self) {
         self.ids = [None, None];
-    }
-
-    fn hold(&mut self, net: &Net, work: &Arc<DelayedWork>) -> Result {
-        if self.id().is_some() {
-            return Ok(());
-        }
-        let first = self.bind(net, work, self.address)?;
-        let port = first.local().ok_or(EINVAL)?.port();
-        let second = (self.address.ip() == Ipv6Addr::UNSPECIFIED && !self.v6_only)
-            .then(|| self.bind(net, work, (Ipv4Addr::UNSPECIFIED, port).into()))
-            .transpose()?;
-        self.address.set_port(port);
-        self.ids = [Some(first), second];
-        Ok(())
     }
 
     pub(crate) fn id(&self) -> Option<&CmId> {
@@ -80,16 +129,19 @@ impl Binding {
         self.ids.iter_mut().flatten()
     }
 
-    fn bind(&self, net: &Net, work: &Arc<DelayedWork>, address: SocketAddr) -> Result<CmId> {
+    fn bind(&self, net: &Net, address: SocketAddr) -> Result<CmId> {
         let ip = address.ip();
-        // The connection manager would take a loopback address for the wildcard.
-        if ip.is_loopback() {
-            return Err(ENODEV);
-        } else if !ip.is_unspecified() && !knet::route::is_local(net, ip) {
+        if !ip.is_unspecified() && knet::route::interface_with(net, ip).is_none() {
             return Err(EADDRNOTAVAIL);
         }
-        let mut id = CmId::new(net, work.clone())?;
-        id.bind(address, self.reuse, true).map_err(port_conflict)?;
+        let mut id = CmId::new(net, self.work.clone())?;
+        let mut bind = || id.bind(address, true, true).map_err(port_conflict);
+        // The caller has been judged as TCP would. The connection manager's own check knows nothing
+        // of user namespaces, or of `ip_unprivileged_port_start`.
+        match u32::from(address.port()) {
+            1..sys::PROT_SOCK => knet::credentials::as_kernel(bind),
+            _ => bind(),
+        }?;
         Ok(id)
     }
 

@@ -2,10 +2,11 @@
 
 //! Setting a link up: the request and the reply, and the queue pair that they connect.
 
-use super::{CountedLink, Link, Route, SENDS};
+use super::address_watch::AddressWatch;
+use super::{transport, CountedLink, Link, Route, WelcomeRequest, SENDS};
 use crate::explain::local;
 use crate::memory::{ChargedBuffer, SocketMemory};
-use crate::{clock, log};
+use crate::{clock, log, params};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::namespace::Net;
@@ -47,6 +48,8 @@ pub(crate) struct Handshake {
     ours: Proposal,
     /// How many seconds a heartbeat of this link alone may go unanswered.
     link_timeout: u16,
+    /// The type of service of an acceptor, or zero for that of the request.
+    tos: u8,
 }
 
 impl Handshake {
@@ -56,29 +59,46 @@ impl Handshake {
         route: &Route,
         work: Arc<DelayedWork>,
         counted: CountedLink,
-    ) -> Result<Self> {
+    ) -> Result<Self, Cause> {
         let ours = Proposal::request(node, knet::context::random() as u16, &route.settings);
-        let profile = ours.profiles().next().ok_or(EINVAL)?;
+        let profile = ours.profiles().next().ok_or(local(EINVAL))?;
+        let id = route.resolve(net, work)?;
         Ok(Self {
-            link: new_link(route.resolve(net, work)?, profile, None, counted)?,
+            link: new_link(id, profile, None, counted).map_err(local)?,
             ours,
             link_timeout: route.settings.link_timeout(),
+            tos: 0,
         })
     }
 
-    /// Takes over a request for `terms`. Unless [`Self::accept`] succeeds, it is rejected.
+    /// Takes over a request, for a listener whose `IP_TOS` is `tos`. Unless [`Self::accept`]
+    /// succeeds, it is rejected.
     pub(crate) fn incoming(
         node: u64,
-        id: CmId,
-        terms: Terms,
+        request: WelcomeRequest,
+        tos: u8,
         counted: CountedLink,
     ) -> Result<Self> {
+        let WelcomeRequest { mut id, terms, .. } = request;
+        if let Some(exponent) =
+            transport(&id).acceptor_ack_exponent(&terms, &params::default_settings())
+        {
+            id.set_timeouts(exponent)?;
+        }
         let ours = Proposal::reply(node, knet::context::random() as u16, &terms);
         Ok(Self {
             link: new_link(id, terms.profile(), Some(terms), counted)?,
             ours,
             link_timeout: ours.native.map_or(0, |hello| hello.link_timeout),
+            tos,
         })
+    }
+
+    /// Has `work` woken if the link's local address, which is known by now, is removed.
+    pub(crate) fn watch_address(&mut self, net: &Net, work: Arc<DelayedWork>) -> Result {
+        let local = self.link.endpoint.id().local().ok_or(EINVAL)?;
+        self.link.watch = Some(AddressWatch::new(net, local.ip(), work)?);
+        Ok(())
     }
 
     /// The terms of the request, if that has yet to be answered.
@@ -108,8 +128,11 @@ impl Handshake {
         }
     }
 
-    /// Makes the queue pair and sends the request.
-    pub(crate) fn connect(&mut self) -> Result {
+    /// Makes the queue pair and sends the request, for no more than the `enum ib_mtu` `mtu`.
+    pub(crate) fn connect(&mut self, mtu: Option<u8>) -> Result {
+        if let Some(mtu) = mtu {
+            self.link.endpoint.limit_mtu(mtu);
+        }
         self.allocate_resources()?;
         (self.link.endpoint).connect(&parameters(&self.ours, &mut [0; Hello::LEN]))
     }
@@ -126,7 +149,7 @@ impl Handshake {
         self.reply(allocate).inspect_err(|error| {
             let id = self.link.endpoint.id();
             if let (ENOBUFS, Some(client), Some(local)) = (*error, id.remote(), id.local()) {
-                log::memory_limit(client, local.port(), self.memory().limit_name());
+                log::memory_limit(client, local.port(), self.memory().limit().name);
             }
             self.link.reject();
         })
@@ -136,7 +159,7 @@ impl Handshake {
         self.memory().check_claim(self.link.profile.claim())?;
         self.allocate_resources()?;
         let allocated = allocate(&self.link)?;
-        (self.link.endpoint).accept(&parameters(&self.ours, &mut [0; Hello::LEN]))?;
+        (self.link.endpoint).accept(&parameters(&self.ours, &mut [0; Hello::LEN]), self.tos)?;
         self.link.request = None;
         if needs_region(&self.ours) {
             self.link.qp()?.register_region()?;
@@ -215,7 +238,7 @@ impl Handshake {
     }
 
     fn memory(&self) -> &Arc<SocketMemory> {
-        &self.link.counted.0.memory
+        &self.link.counted.owner.memory
     }
 }
 
@@ -231,6 +254,7 @@ fn new_link(
         request,
         unposted: KVVec::new(),
         overhead: None,
+        watch: None,
         counted,
     };
     Ok(KBox::new(link, GFP_KERNEL_ACCOUNT)?)

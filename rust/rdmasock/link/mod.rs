@@ -2,30 +2,50 @@
 
 //! A link: one CM id, its queue pair and its receives. It is never repaired.
 
+mod address_watch;
+mod arrival;
 mod binding;
 mod handshake;
 mod owner;
 mod route;
 
+pub(crate) use address_watch::AddressWatchers;
+pub(crate) use arrival::{Welcome, WelcomeRequest};
 pub(crate) use binding::{Binding, REBIND_INTERVAL};
 pub(crate) use handshake::{parameters, Handshake};
 pub(crate) use owner::{new_socket_id, CountedLink, LinkOwner};
-pub(crate) use route::Route;
+pub(crate) use route::{Route, TypeOfService};
 
+use crate::explain::local;
 use crate::memory::{ChargedBuffer, MemoryCharge};
+use address_watch::AddressWatch;
 use kernel::prelude::*;
-use knet::namespace::Net;
+use kernel::sync::Arc;
+use knet::namespace::{Net, WeakNet};
 use knet::neighbour::Neighbour;
+use knet::route::{is_local, RouteKey};
+use knet::work::DelayedWork;
+use proto::cause::Cause;
 use proto::connection::Connection;
 use proto::dialect::{Profile, Transmit};
-use proto::peer::{Mac, Path};
+use proto::peer::Path;
+use proto::transport::{Mac, Transport};
 use proto::wire::{Rejection, Terms, MIN_ORDER};
-use rdma::{Completion, Device, Endpoint, QueuePairMut, RemoteRegion, SendBuffer};
+use rdma::{CmId, Completion, Endpoint, QueuePairMut, RemoteRegion, SendBuffer};
 
 /// The most work requests in a send queue. Drivers round one more up to a power of two.
 const SENDS: usize = 15;
 
-/// None of its methods sleeps, but dropping it does. [`Handshake`] has those that set it up.
+/// That of the id's port, once it has one.
+fn transport(id: &CmId) -> Transport {
+    match id.device() {
+        Some(device) if device.is_roce() => Transport::Roce,
+        Some(device) if device.is_iwarp() => Transport::Iwarp,
+        _ => Transport::InfiniBand,
+    }
+}
+
+/// Its methods do not sleep unless they say so, but dropping it does. [`Handshake`] has those that set it up.
 pub(crate) struct Link {
     pub(crate) endpoint: Endpoint<MemoryCharge>,
     /// That of the dialect which is agreed, or until then preferred.
@@ -35,6 +55,7 @@ pub(crate) struct Link {
     /// Receives that wait for the reply to choose a dialect.
     unposted: KVVec<ChargedBuffer>,
     overhead: Option<MemoryCharge>,
+    watch: Option<AddressWatch>,
     // Dropped after the id has let go of its port.
     counted: CountedLink,
 }
@@ -95,10 +116,48 @@ impl Link {
         chain.post()
     }
 
-    /// Whether the interface that the link uses has been deleted, or is about to be.
-    pub(crate) fn interface_is_gone(&self, net: &Net) -> bool {
-        let index = self.endpoint.id().interface().filter(|index| *index != 0);
-        index.is_some_and(|index| knet::interface::is_gone(net, index))
+    /// Why the link must end, if its device has said so or its address has gone.
+    pub(crate) fn fault(&self, net: &WeakNet) -> Option<Cause> {
+        let (id, qp) = (self.endpoint.id(), self.endpoint.qp());
+        let event = qp.and_then(|qp| Cause::from_device(qp.fatal_event()?, transport(id)));
+        // An id that is resolving shows no address, so its notice is kept.
+        event.or_else(|| {
+            qp.and(self.watch.as_ref())?.take_notice().then_some(())?;
+            self.local_cause(&*net.get()?)
+        })
+    }
+
+    /// What on this node explains a failure of the link, if anything does. A driver may fail its
+    /// queue pairs first, and only later say why. The other end is not to be blamed for that.
+    pub(crate) fn local_cause(&self, net: &Net) -> Option<Cause> {
+        let id = self.endpoint.id();
+        let (ip, interface) = (
+            id.local()?.ip(),
+            id.interface().filter(|index| *index != 0)?,
+        );
+        // An Ethernet driver's events come after its failed sends, and some raise none when the
+        // carrier returns.
+        let port_is_down = match transport(id) {
+            Transport::InfiniBand => id.device()?.seems_down(),
+            Transport::Roce | Transport::Iwarp => !knet::interface::is_running(net, interface),
+        };
+        if knet::interface::is_gone(net, interface) {
+            Some(local(ENETDOWN))
+        } else if port_is_down {
+            Some(Cause::PortDown)
+        } else {
+            (!is_local(net, ip, interface)).then_some(Cause::AddressRemoved)
+        }
+    }
+
+    /// Returns whether the link can be dropped without a long wait. If not, `work` is woken when it
+    /// can. This may sleep.
+    pub(crate) fn abandon(&mut self, work: &Arc<DelayedWork>) -> bool {
+        let ready = self.endpoint.abandon(work);
+        if !ready {
+            self.counted.abandon();
+        }
+        ready
     }
 
     /// The hardware address that the server's address has now, if it is a neighbour.
@@ -111,20 +170,34 @@ impl Link {
     /// How the server is reached, once its address is resolved. There is none if
     /// the neighbour has changed since.
     pub(crate) fn path(&self, net: &Net) -> Option<Path> {
-        let (id, mac) = (self.endpoint.id(), self.neighbour(net));
-        let (ip, interface) = (id.remote()?.ip(), id.interface()?);
+        let id = self.endpoint.id();
+        let (ip, interface, transport) = (id.remote()?.ip(), id.interface()?, transport(id));
+        let flow = RouteKey {
+            source: Some(id.local()?.ip()),
+            interface,
+            ..RouteKey::to(ip)
+        };
+        let next_hop = match id.is_routed() {
+            _ if is_local(net, ip, interface) => None,
+            true => flow.next_hop(net),
+            false => Some(ip),
+        };
         // An entry for an address that is now here, or behind a router, is left over.
         // A search for it must end now: its failure would raise `UNREACHABLE` on this link.
-        let direct = !id.is_routed() && !knet::route::is_local(net, ip);
-        if !direct {
+        if next_hop != Some(ip) {
             Neighbour::with(net, ip, interface, Neighbour::stop_asking);
         }
-        let mac = mac.filter(|_| direct);
-        (mac.is_none() || mac == id.next_hop()).then_some(Path {
+        let gateway = next_hop.filter(|hop| *hop != ip);
+        let mac = next_hop
+            .and_then(|hop| Neighbour::with(net, hop, interface, Neighbour::hardware_address)?);
+        // Of several gateways, the connection manager may have been given another.
+        let is_current = gateway.is_some() || mac.is_none() || mac == id.next_hop();
+        is_current.then_some(Path {
             ip,
             interface,
+            transport,
+            gateway,
             mac,
-            watched: id.device().is_some_and(Device::is_roce),
         })
     }
 

@@ -21,6 +21,8 @@ pub(crate) struct LinkOwner {
     /// The socket's work item, which is woken when its last link has been destroyed.
     pub(crate) work: Arc<DelayedWork>,
     links: Atomic<usize>,
+    /// How many of those wait for the reply to a request that has been given up.
+    abandoned: Atomic<usize>,
     epoch: Atomic<u64>,
 }
 
@@ -31,6 +33,7 @@ impl LinkOwner {
             memory,
             work,
             links: Atomic::new(0),
+            abandoned: Atomic::new(0),
             epoch: Atomic::new(0),
         };
         Ok(Arc::new(owner, GFP_KERNEL_ACCOUNT)?)
@@ -39,6 +42,11 @@ impl LinkOwner {
     /// How many of its links have not been destroyed.
     pub(crate) fn links(&self) -> usize {
         self.links.load(Acquire)
+    }
+
+    /// How many of those cannot be destroyed yet.
+    pub(crate) fn abandoned(&self) -> usize {
+        self.abandoned.load(Relaxed)
     }
 
     /// How many links it has had. In tracepoints that is the number of the newest.
@@ -50,17 +58,34 @@ impl LinkOwner {
     pub(crate) fn add_link(self: &Arc<Self>) -> CountedLink {
         self.links.add(1, Relaxed);
         self.epoch.add(1, Relaxed);
-        CountedLink(self.clone())
+        CountedLink {
+            owner: self.clone(),
+            abandoned: false,
+        }
     }
 }
 
 /// Counts as one of its owner's links until it is dropped.
-pub(crate) struct CountedLink(pub(super) Arc<LinkOwner>);
+pub(crate) struct CountedLink {
+    pub(super) owner: Arc<LinkOwner>,
+    abandoned: bool,
+}
+
+impl CountedLink {
+    pub(super) fn abandon(&mut self) {
+        if !core::mem::replace(&mut self.abandoned, true) {
+            self.owner.abandoned.add(1, Relaxed);
+        }
+    }
+}
 
 impl Drop for CountedLink {
     fn drop(&mut self) {
-        if self.0.links.fetch_sub(1, Full) == 1 {
-            self.0.work.wake();
+        self.owner
+            .abandoned
+            .fetch_sub(self.abandoned.into(), Relaxed);
+        if self.owner.links.fetch_sub(1, Full) == 1 {
+            self.owner.work.wake();
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The generic netlink family. `Documentation/netlink/specs/rdmasock.yaml`
 //! describes it.
 
+mod limits;
 mod peers;
 mod ping;
 mod rules;
@@ -79,6 +80,22 @@ impl Family for NetlinkFamily {
         change(sys::RDMASOCK_CMD_CARRY_DEL, rules::NAME, rules::delete),
         listing(sys::RDMASOCK_CMD_CARRY_GET, rules::dump),
         query(sys::RDMASOCK_CMD_CARRY_RUN, rules::SELECTORS, rules::run),
+        query(sys::RDMASOCK_CMD_LIMITS_GET, &[], limits::get_limits),
+        // They are the whole node's.
+        Command {
+            access: Access::Admin,
+            ..query(
+                sys::RDMASOCK_CMD_LIMITS_SET,
+                limits::LIMITS,
+                limits::set_limits,
+            )
+        },
+        query(sys::RDMASOCK_CMD_ACCESS_GET, &[], limits::get_access),
+        change(
+            sys::RDMASOCK_CMD_ACCESS_SET,
+            limits::ACCESS,
+            limits::set_access,
+        ),
     ];
 }
 

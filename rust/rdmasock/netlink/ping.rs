@@ -5,7 +5,7 @@
 use super::{address, Printable, ADDRESS};
 use crate::link::Route;
 use crate::peer::Peers;
-use crate::probe::{Answer, Probe};
+use crate::probe::{Answer, Asker, Probe};
 use crate::{explain, params};
 use kernel::prelude::*;
 use kernel::sync::{new_condvar, new_mutex, Arc, CondVar, Mutex};
@@ -59,10 +59,16 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
     let slot = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
     let theirs = slot.clone();
     let peers = Peers::of(&request.net)?;
-    Probe::start(peers.weak_net.clone(), peers.node, route, move |result| {
-        *theirs.result.lock() = Some(result);
-        theirs.filled.notify_all();
-    })?;
+    Probe::start(
+        peers.weak_net.clone(),
+        peers.node,
+        route,
+        Asker::Operator,
+        move |result| {
+            *theirs.result.lock() = Some(result);
+            theirs.filled.notify_all();
+        },
+    )?;
     let answer = slot.wait()?.map_err(failure)?;
 
     Ok(request.reply(|message| {
@@ -93,6 +99,7 @@ fn failure(cause: Cause) -> Failure {
     let messages = [
         (ENODEV, c"no RDMA device serves the route to this address"),
         (EAFNOSUPPORT, c"IPv6 is disabled on this node"),
+        (ENETDOWN, c"this node's RDMA port is down"),
         (ENETUNREACH, c"there is no route to this address"),
         (EHOSTUNREACH, c"nothing on the link has this address"),
         (ETIMEDOUT, c"the address does not answer over RDMA"),

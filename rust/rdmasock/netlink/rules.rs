@@ -3,6 +3,7 @@
 //! The commands on the rules for carrying.
 
 use super::{chosen_name, parse_address};
+use crate::access::AccessControl;
 use crate::carry::{self, Carry, CarryRule, Descendants, RuleError, Selectors};
 use core::net::IpAddr;
 use kernel::prelude::*;
@@ -15,9 +16,11 @@ pub(super) const NAME: &[(u32, Rule)] = &[(
     Rule::String(Name::MAX_LEN as u16),
 )];
 
+pub(super) const NETWORK: Rule = Rule::Binary(5, 17);
+
 pub(super) const SELECTORS: &[(u32, Rule)] = &[
     (sys::RDMASOCK_A_RULE_PORTS, Rule::Binary(4, 4)),
-    (sys::RDMASOCK_A_RULE_NETWORK, Rule::Binary(5, 17)),
+    (sys::RDMASOCK_A_RULE_NETWORK, NETWORK),
     (sys::RDMASOCK_A_RULE_REQUIRE, Rule::Flag),
 ];
 
@@ -85,11 +88,19 @@ fn list<T>(
     Ok(list)
 }
 
+pub(super) fn networks(
+    request: &Request<'_>,
+    id: u32,
+    most: u32,
+) -> Result<KVec<Network>, Failure> {
+    list(request, (id, most), network)
+}
+
 fn selectors(request: &Request<'_>, most: u32) -> Result<Selectors, Failure> {
     let dialect = request.get(sys::RDMASOCK_A_RULE_DIALECT);
     Ok(Selectors {
         ports: list(request, (sys::RDMASOCK_A_RULE_PORTS, most), ports)?,
-        networks: list(request, (sys::RDMASOCK_A_RULE_NETWORK, most), network)?,
+        networks: networks(request, sys::RDMASOCK_A_RULE_NETWORK, most)?,
         policy: RulePolicy {
             required: request.get(sys::RDMASOCK_A_RULE_REQUIRE).is_some(),
             relayed: dialect
@@ -139,6 +150,12 @@ pub(super) fn delete(request: &Request<'_>) -> Result<(), Failure> {
 }
 
 pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
+    AccessControl::check_caller(&request.net).map_err(|error| {
+        Failure::new(
+            error,
+            c"this user is not in the group that may use rdmasock",
+        )
+    })?;
     let rule = CarryRule::new(None, selectors(request, sys::RDMASOCK_MAX_RUN_SELECTORS)?)?;
     Ok(carry::add_run(&request.net, &rule)?)
 }
@@ -170,7 +187,9 @@ fn put_rule(message: &mut Message<'_>, rule: &CarryRule) -> Result {
         message.u32(sys::RDMASOCK_A_RULE_DIALECT, sys::RDMASOCK_DIALECT_BEEGFS)?;
     }
     if rule.is_run {
-        message.u32(sys::RDMASOCK_A_RULE_PID, rule.owner.process.pid())?;
+        let process = &rule.owner.process;
+        let pid = knet::credentials::may_inspect(process.kernel_uid()).then(|| process.pid());
+        message.u32(sys::RDMASOCK_A_RULE_PID, pid.unwrap_or(0))?;
     }
     // More would not fit in a message.
     if ports.len().max(networks.len()) > sys::RDMASOCK_MAX_SELECTORS as usize {
@@ -182,6 +201,10 @@ fn put_rule(message: &mut Message<'_>, rule: &CarryRule) -> Result {
             range.ends().map(u16::to_ne_bytes).as_flattened(),
         )?;
     }
+    put_networks(message, sys::RDMASOCK_A_RULE_NETWORK, networks)
+}
+
+pub(super) fn put_networks(message: &mut Message<'_>, id: u32, networks: &[Network]) -> Result {
     for (ip, prefix_len) in networks.iter().map(|network| network.parts()) {
         let mut bytes = [prefix_len; 17];
         let len = if ip.is_ipv4() { 4 } else { 16 };
@@ -189,7 +212,7 @@ fn put_rule(message: &mut Message<'_>, rule: &CarryRule) -> Result {
             IpAddr::V4(ip) => bytes[..len].copy_from_slice(&ip.octets()),
             IpAddr::V6(ip) => bytes[..len].copy_from_slice(&ip.octets()),
         }
-        message.bytes(sys::RDMASOCK_A_RULE_NETWORK, &bytes[..=len])?;
+        message.bytes(id, &bytes[..=len])?;
     }
     Ok(())
 }

@@ -106,7 +106,11 @@ fn put_identity(
     message.u32(sys::RDMASOCK_A_SOCKET_UID, uid)
 }
 
+/// As with `ss`, a process is named only to those who may look into it.
 fn put_process(message: &mut Message<'_>, process: &Process) -> Result {
+    if !knet::credentials::may_inspect(process.kernel_uid()) {
+        return Ok(());
+    }
     message.u32(sys::RDMASOCK_A_SOCKET_PID, process.pid())?;
     message.text(sys::RDMASOCK_A_SOCKET_COMMAND, Printable(process.command()))
 }

@@ -2,18 +2,28 @@
 
 //! A stream's membership of its peer.
 
-use super::{Peer, PeerContext, Rules};
-use core::net::IpAddr;
+use super::{Peer, PeerContext, PeerState, Rules};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
-use kernel::sync::Arc;
+use kernel::sync::{new_spinlock, Arc, SpinLock};
 use knet::work::DelayedWork;
-use proto::peer::{Handle, JoinError, Member, MemberId, MemberList, Name, PeerCommand};
+use proto::peer::{
+    Handle, JoinError, JoinRequest, Member, MemberId, MemberList, Name, Path, PeerCommand,
+};
 use proto::settings::PeerSettings;
 use proto::time::Time;
 
-/// What a stream and its peer share without a lock, which keeps the peer's lock off the data path.
+/// Which member of which peer a stream is. That changes only if two peers are merged.
+struct Seat {
+    peer: Arc<Peer>,
+    id: MemberId,
+}
+
+/// What a stream and its peer share. The data path needs only the part that has no lock.
+#[pin_data]
 pub(crate) struct MemberShared {
+    #[pin]
+    seat: SpinLock<Seat>,
     /// The stream's work item.
     work: Arc<DelayedWork>,
     /// When the link last gave a sign of life.
@@ -82,44 +92,69 @@ impl MemberList for Members {
         self.0.push_within_capacity(member).is_ok()
     }
 
-    fn remove(&mut self, index: usize) {
-        let _ = self.0.remove(index);
+    fn remove(&mut self, index: usize) -> Option<Member<MemberHandle>> {
+        self.0.remove(index).ok()
     }
 }
 
 /// Membership of a peer, from a connect until its link is destroyed. Only making and dropping it
 /// may sleep.
 pub(crate) struct Membership {
-    peer: Arc<Peer>,
-    id: MemberId,
     shared: Arc<MemberShared>,
 }
 
+/// Moves every member of `from` to `to`. None may join either meanwhile.
+pub(super) fn merge(from: &Peer, to: &Arc<Peer>) -> Result {
+    let mut larger = Members::default();
+    let sizes = [from, to].map(|peer| peer.state.lock().rules.size());
+    loop {
+        let next = from
+            .state
+            .lock()
+            .rules
+            .any_member()
+            .map(|handle| handle.0.clone());
+        let Some(shared) = next else { return Ok(()) };
+        (larger.0).reserve(sizes[0] + sizes[1], GFP_KERNEL_ACCOUNT)?;
+        let mut seat = shared.seat.lock();
+        let Some(member) = from.drive(|rules, _| rules.take_member(seat.id)) else {
+            continue;
+        };
+        let id = to.drive(|rules, cx| {
+            rules.member_list().make_room(&mut larger).ok()?;
+            rules.adopt(cx, member).ok()
+        });
+        *seat = Seat {
+            peer: to.clone(),
+            id: id.ok_or(ENOMEM)?,
+        };
+    }
+}
+
 impl Membership {
-    /// For a stream that connects to `port`, perhaps at `only` one address. The peer's commands wake `work`.
-    pub(super) fn new(
-        peer: Arc<Peer>,
-        work: Arc<DelayedWork>,
-        port: u16,
-        only: Option<IpAddr>,
-    ) -> Result<Self> {
-        let shared = MemberShared {
+    /// The peer's commands wake `work`.
+    pub(super) fn new(peer: Arc<Peer>, work: Arc<DelayedWork>, call: JoinRequest) -> Result<Self> {
+        let seat = Seat {
+            peer: peer.clone(),
+            id: MemberId(0),
+        };
+        let init = pin_init!(MemberShared {
+            seat <- new_spinlock!(seat),
             work,
             heard: Atomic::new(0),
             notified: Atomic::new(0),
-        };
-        let (shared, mut larger) = (Arc::new(shared, GFP_KERNEL_ACCOUNT)?, Members::default());
+        });
+        let (shared, mut larger) = (Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?, Members::default());
         loop {
             let joined = peer.drive(|rules, cx| {
                 let room = rules.member_list().make_room(&mut larger);
-                room.map(|()| {
-                    rules
-                        .join(cx.now, MemberHandle(shared.clone()), port)
-                        .inspect(|id| rules.confine(*id, only))
-                })
+                room.map(|()| rules.join(cx.now, MemberHandle(shared.clone()), call))
             });
             match joined {
-                Ok(Ok(id)) => return Ok(Self { peer, id, shared }),
+                Ok(Ok(id)) => {
+                    shared.seat.lock().id = id;
+                    return Ok(Self { shared });
+                }
                 Ok(Err(JoinError::Aborted)) => return Err(ECONNABORTED),
                 Ok(Err(JoinError::NoMemory)) => return Err(ENOMEM),
                 Err(capacity) => larger.0 = KVVec::with_capacity(capacity, GFP_KERNEL_ACCOUNT)?,
@@ -142,28 +177,48 @@ impl Membership {
         &self,
         f: impl FnOnce(&mut Rules, &mut PeerContext<'_>, MemberId) -> R,
     ) -> R {
-        self.peer.drive(|rules, cx| f(rules, cx, self.id))
+        let seat = self.shared.seat.lock();
+        seat.peer.drive(|rules, cx| f(rules, cx, seat.id))
+    }
+
+    /// Tells the peer how its attempt reaches the server.
+    pub(crate) fn resolved(&self, path: Path) {
+        if let Some(gateway) = path.gateway {
+            let peers = self.shared.seat.lock().peer.peers.clone();
+            peers.net_events.follow_gateway(gateway, path.interface);
+        }
+        self.report(|peer, cx, id| peer.resolved(cx, id, path));
+    }
+
+    fn with_peer<R>(&self, f: impl FnOnce(&mut PeerState, MemberId) -> R) -> R {
+        let seat = self.shared.seat.lock();
+        let mut state = seat.peer.state.lock();
+        f(&mut state, seat.id)
     }
 
     /// The peer's settings and its command, if it has notified us since the last call.
     pub(crate) fn take_command(&self) -> Option<(PeerSettings, Option<PeerCommand>)> {
         (self.shared.notified.xchg(0, Full) != 0).then(|| {
-            let rules = &mut self.peer.state.lock().rules;
-            (*rules.settings(), rules.take_command(self.id))
+            self.with_peer(|peer, id| (*peer.rules.settings(), peer.rules.take_command(id)))
         })
     }
 
     pub(crate) fn settings(&self) -> PeerSettings {
-        *self.peer.state.lock().rules.settings()
+        self.with_peer(|peer, _| *peer.rules.settings())
     }
 
     /// The name that an operator gave the peer. An implicit one has none.
     pub(crate) fn chosen_name(&self) -> Option<Name> {
-        self.peer.state.lock().chosen_name
+        self.with_peer(|peer, _| peer.chosen_name)
     }
 
     pub(crate) fn peer_name(&self) -> Name {
-        self.peer.state.lock().name()
+        self.with_peer(|peer, _| peer.name())
+    }
+
+    /// See `PeerMachine::moved_within_node`.
+    pub(crate) fn moved_within_node(&self) -> Option<bool> {
+        self.with_peer(|peer, _| peer.rules.moved_within_node())
     }
 }
 

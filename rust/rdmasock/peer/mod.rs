@@ -14,18 +14,18 @@ pub(crate) use table::{Peers, TableError};
 
 use crate::event::PeerEvent;
 use crate::link::Route;
-use crate::probe::{Answer, Probe};
-use crate::{clock, params, queues};
-use core::net::{IpAddr, SocketAddr};
+use crate::probe::{Answer, Asker, Probe};
+use crate::{clock, params, queues, starvation};
+use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::sync::{new_spinlock, Arc, SpinLock};
 use knet::neighbour::Neighbour;
 use knet::work::{DelayedWork, Runnable};
 use membership::{MemberHandle, Members};
 use proto::cause::Cause;
-use proto::peer::{Addresses, Context, Health, Name, PeerAction};
+use proto::peer::{Addresses, Caller, Context, Finding, Health, Name, PeerAction, Question, Topic};
 use proto::settings::PeerSettings;
-use proto::time::{earliest, Duration, Time};
+use proto::time::{Duration, Time};
 
 /// The rules of one peer.
 pub(crate) type Rules = proto::peer::PeerMachine<Members>;
@@ -43,14 +43,14 @@ pub(crate) struct PeerState {
     pub(crate) rules: Rules,
     /// The name that an operator gave it. An implicit peer has none.
     pub(crate) chosen_name: Option<Name>,
-    /// The user whose limit an implicit peer counts towards.
-    maker: Option<u32>,
+    /// Whose limit an implicit peer counts towards.
+    maker: Option<Caller>,
     /// When it last had a member.
     used: Time,
     /// When the rules were last polled.
     polled: Time,
-    /// An address that the work item is to probe.
-    to_probe: Option<SocketAddr>,
+    /// What is to be asked with a probe, by its topic.
+    questions: [Option<Question>; 3],
 }
 
 impl PeerState {
@@ -81,6 +81,8 @@ pub(crate) struct Peer {
     pub(crate) id: u64,
     peers: Arc<Peers>,
     work: Arc<DelayedWork>,
+    /// For [`PeerChores`].
+    chores: Arc<DelayedWork>,
     #[pin]
     pub(crate) state: SpinLock<PeerState>,
 }
@@ -89,22 +91,31 @@ impl Peer {
     /// An implicit peer, whose work item has not been started.
     #[inline(never)] // Its large frame stays off the stack of the rest of a connect.
     fn new(peers: Arc<Peers>, id: u64, ip: IpAddr) -> Result<Arc<Self>> {
-        let work = DelayedWork::new(&queues::PROMPT)?;
+        let (work, chores) = (
+            DelayedWork::new(&queues::PROMPT)?,
+            DelayedWork::new(&queues::SETUP)?,
+        );
         let (addresses, seed) = (Addresses::implicit(ip), knet::context::random());
         let init = pin_init!(Self {
             id,
             peers,
             work,
+            chores,
             state <- new_spinlock!(PeerState {
                 rules: Rules::new(Members::default(), addresses, params::default_settings(), seed),
                 chosen_name: None,
                 maker: None,
                 used: clock::now(),
                 polled: Time::default(),
-                to_probe: None,
+                questions: [None; 3],
             }),
         });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    fn stop(&self) {
+        self.work.stop();
+        self.chores.stop();
     }
 
     /// Applies `f` to the rules, and carries out what follows from it. This does not sleep.
@@ -112,12 +123,11 @@ impl Peer {
         let state = &mut *self.state.lock();
         let (now, chosen_name) = (clock::now(), state.chosen_name);
         let first = state.rules.addresses().first();
-        let mut to_probe = None;
+        let mut questions = state.questions;
         let mut out = |action: PeerAction<'_, MemberHandle>| match action {
             PeerAction::Wake(member) => member.0.notify(),
-            PeerAction::Report(change, address) => {
+            PeerAction::Report(change, address, time) => {
                 let name = chosen_name.unwrap_or_else(|| Name::implicit(first));
-                let time = now;
                 self.peers.announce(&PeerEvent {
                     name,
                     change,
@@ -126,46 +136,70 @@ impl Peer {
                 });
             }
             PeerAction::Forget(ip, interface) => self.ask(ip, interface, Neighbour::forget),
+            PeerAction::Doubt(ip, interface) => self.ask(ip, interface, Neighbour::doubt),
             PeerAction::Solicit(ip, interface) => self.ask(ip, interface, Neighbour::solicit),
             PeerAction::AnnounceSelf(ip, interface) => {
                 self.ask(ip, interface, Neighbour::send_request)
             }
-            PeerAction::Check(ip, port) => to_probe = Some((ip, port).into()),
+            PeerAction::Ask(question) => {
+                questions[question.topic as usize] = Some(question);
+                self.chores.wake();
+            }
+            PeerAction::TimeScheduler => starvation::measure(now),
         };
         let cx = &mut Context { now, out: &mut out };
         if !state.rules.is_unused() {
             state.used = now;
         }
+        if let Some(at) = starvation::latest(now) {
+            state.rules.handle_starvation(at);
+        }
         let result = f(&mut state.rules, cx);
         let deadline = state.poll(cx);
-        clock::wake_by(&self.work, now, earliest([deadline, state.expiry()]));
-        state.to_probe = to_probe.or(state.to_probe);
-        if to_probe.is_some() || state.rules.member_list().is_spent() {
-            self.work.wake();
+        clock::wake_by(&self.work, now, deadline);
+        clock::wake_by(&self.chores, now, state.expiry());
+        state.questions = questions;
+        if state.rules.member_list().is_spent() {
+            self.chores.wake();
         }
         result
     }
 
     fn ask(&self, ip: IpAddr, interface: u32, f: fn(&Neighbour)) {
         match self.peers.net() {
-            Ok(net) if !knet::route::is_local(&net, ip) => {
+            Ok(net) if !knet::route::is_local(&net, ip, interface) => {
                 Neighbour::with(&net, ip, interface, f);
             }
             _ => {}
         }
     }
 
-    /// Finds out whether the preferred address has its listener back.
-    fn check(&self, route: Route) {
+    fn probe(&self, question: Question, settings: &PeerSettings) {
         let (peers, id) = (self.peers.clone(), self.id);
         let report = move |result: Result<Answer, Cause>| {
-            let listening = result.is_ok_and(|answer| answer.listening);
+            let finding = match result {
+                Ok(answer) if answer.listening => Finding::Listener(answer.node),
+                Ok(_) => Finding::Refusal,
+                Err(_) => Finding::Silence,
+            };
             if let Some(peer) = peers.peers_from(id).next().filter(|peer| peer.id == id) {
-                peer.drive(|rules, cx| rules.checked(cx, listening));
+                peer.drive(|rules, cx| rules.handle_finding(cx, question, finding));
             }
         };
-        if Probe::start(self.peers.weak_net.clone(), self.peers.node, route, report).is_err() {
-            self.drive(|rules, cx| rules.checked(cx, false));
+        let asker = match question.topic {
+            Topic::Failback => Asker::Failback,
+            Topic::Identity => Asker::Operator,
+            Topic::Life => Asker::Anyone,
+        };
+        let (net, route) = (
+            self.peers.weak_net.clone(),
+            Route {
+                interface: question.interface,
+                ..Route::new(question.server, settings)
+            },
+        );
+        if Probe::start(net, self.peers.node, route, asker, report).is_err() {
+            self.drive(|rules, cx| rules.handle_finding(cx, question, Finding::Silence));
         }
     }
 
@@ -176,25 +210,31 @@ impl Peer {
     }
 }
 
-/// This judges the heartbeats, in `drive`. All that may sleep comes after that, and only the start
-/// of a probe can hold up a peer that has links.
+/// This judges the heartbeats.
 impl Runnable for Peer {
     fn run(&self) {
-        let spent = self.drive(|rules, _| {
-            let members = rules.member_list();
-            members.is_spent().then(|| core::mem::take(members))
-        });
-        drop(spent);
-        let mut state = self.state.lock();
-        let (to_probe, expiry) = (state.to_probe.take(), state.expiry());
-        let route = to_probe.map(|address| Route::new(address, state.rules.settings()));
+        self.drive(|_, _| ());
+    }
+}
+
+/// Does all for a peer that may sleep.
+struct PeerChores(Arc<Peer>);
+
+impl Runnable for PeerChores {
+    fn run(&self) {
+        let (peer, now) = (&self.0, clock::now());
+        let mut state = peer.state.lock();
+        let members = state.rules.member_list();
+        let spent = members.is_spent().then(|| core::mem::take(members));
+        let (questions, expiry) = (core::mem::take(&mut state.questions), state.expiry());
+        let settings = *state.rules.settings();
         drop(state);
+        drop(spent);
         knet::context::without_io(|| {
-            if let Some(route) = route {
-                self.check(route);
-            }
-            if expiry.is_some_and(|expiry| expiry <= clock::now()) {
-                self.peers.forget_if_unused(self);
+            (questions.into_iter().flatten()).for_each(|question| peer.probe(question, &settings));
+            match expiry {
+                Some(expiry) if expiry <= now => peer.peers.forget_if_unused(peer),
+                _ => clock::wake_by(&peer.chores, now, expiry),
             }
         });
     }

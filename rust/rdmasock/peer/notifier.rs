@@ -3,6 +3,7 @@
 //! Passes changes of neighbours and interfaces from the notifiers to the peers.
 
 use super::Peers;
+use crate::link::AddressWatchers;
 use crate::queues;
 use core::net::IpAddr;
 use kernel::prelude::*;
@@ -16,7 +17,12 @@ use knet::work::{DelayedWork, Runnable};
 /// costs their peers one backoff.
 const BACKLOG: usize = 64;
 
+/// How many gateways are followed. Beyond that the oldest is left to the heartbeats.
+const GATEWAYS: usize = 32;
+
 struct Pending {
+    /// Those that attempts have gone by, the latest first.
+    gateways: [Option<(IpAddr, u32)>; GATEWAYS],
     neighbours: [Option<(IpAddr, u32)>; BACKLOG],
     came_up: bool,
 }
@@ -32,12 +38,21 @@ pub(crate) struct NetEvents {
 impl NetEvents {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            work: DelayedWork::new(&queues::PROMPT)?,
+            work: DelayedWork::new(&queues::SETUP)?,
             pending <- new_spinlock_irq!(Pending {
+                gateways: [None; GATEWAYS],
                 neighbours: [None; BACKLOG],
                 came_up: false,
             }),
         })
+    }
+
+    /// Has the changes of this neighbour passed to every peer, and not only to those at its address.
+    pub(super) fn follow_gateway(&self, ip: IpAddr, interface: u32) {
+        let (gateways, entry) = (&mut self.pending.lock().gateways, Some((ip, interface)));
+        let place = gateways.iter().position(|known| *known == entry);
+        gateways[..=place.unwrap_or(GATEWAYS - 1)].rotate_right(1);
+        gateways[0] = entry;
     }
 
     fn note(net: &Net, f: impl FnOnce(&mut Pending)) {
@@ -68,6 +83,10 @@ impl Observer for NetNotifier {
     fn came_up(net: &Net) {
         NetEvents::note(net, |pending| pending.came_up = true);
     }
+
+    fn address_changed(net: &Net, ip: IpAddr) {
+        AddressWatchers::notify(net, ip);
+    }
 }
 
 impl Runnable for Peers {
@@ -78,7 +97,10 @@ impl Runnable for Peers {
             else {
                 continue;
             };
-            for peer in self.peers_at(ip) {
+            let is_gateway =
+                (self.net_events.pending.lock().gateways).contains(&Some((ip, interface)));
+            let all = self.peers_from(if is_gateway { 0 } else { u64::MAX });
+            for peer in Iterator::chain(self.peers_at(ip).filter(|_| !is_gateway), all) {
                 // Read under the peer's lock, so that it never learns an older address.
                 peer.drive(|rules, cx| {
                     let mac = Neighbour::with(&net, ip, interface, Neighbour::hardware_address);

@@ -2,16 +2,17 @@
 
 //! A namespace's peers, by id, by name and by address.
 //!
-//! A peer object lives on through every change, so that its links do: naming a
-//! peer adopts the implicit one, and deleting the name makes it implicit again.
+//! A peer object lives on through every change, so that its links do: naming a peer adopts the
+//! implicit one, and deleting the name makes it implicit again. A peer that is given another first
+//! address takes over the sockets of the implicit one there. So an address means one peer.
 
 use super::notifier::NetEvents;
 use super::subscribers::Subscribers;
-use super::{Membership, Peer};
+use super::{membership, Membership, Peer, PeerChores};
 use crate::event::PeerEvent;
-use crate::memory::Owner;
+use crate::limits::IMPLICIT_PEERS;
 use crate::{log, params};
-use core::net::{IpAddr, SocketAddr};
+use core::net::IpAddr;
 use kernel::alloc::AllocError;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
@@ -20,13 +21,10 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::context::without_io;
 use knet::namespace::{Net, PerNet, Registry, WeakNet};
 use knet::work::DelayedWork;
-use proto::peer::{Addresses, Name};
+use proto::peer::{Addresses, Caller, JoinRequest, Name};
 use proto::settings::PeerSettings;
 
 const MAX_NAMED: usize = 65536;
-/// Stands for the kernel among the makers of peers. No user has this id.
-const KERNEL: u32 = u32::MAX;
-
 /// Why the table cannot do what was asked.
 pub(crate) enum TableError {
     NoSuchPeer,
@@ -93,7 +91,7 @@ struct Table {
     by_name: RBTree<Name, Arc<Peer>>,
     by_address: RBTree<Key, Arc<Peer>>,
     /// How many implicit peers each user has made, for those who have any.
-    made: RBTree<u32, usize>,
+    made: RBTree<Caller, usize>,
     named: usize,
     last_id: u64,
 }
@@ -111,7 +109,7 @@ impl Table {
     }
 
     fn clear(&mut self) {
-        self.by_id.values().for_each(|peer| peer.work.stop());
+        self.by_id.values().for_each(|peer| peer.stop());
         *self = Self::new();
     }
 
@@ -142,7 +140,7 @@ impl Table {
     }
 
     /// The implicit peer for `ip`, which is made in the name of `maker` if there is none.
-    fn implicit(&mut self, peers: &Arc<Peers>, ip: IpAddr, maker: u32) -> Result<Arc<Peer>> {
+    fn implicit(&mut self, peers: &Arc<Peers>, ip: IpAddr, maker: Caller) -> Result<Arc<Peer>> {
         if let Some(peer) = self.with_role(ip, AddressRole::Implicit) {
             return Ok(peer);
         }
@@ -155,16 +153,18 @@ impl Table {
             GFP_KERNEL_ACCOUNT,
         )?;
         let made = RBTreeNode::new(maker, self.made_by(maker) + 1, GFP_KERNEL_ACCOUNT)?;
+        let chores = Arc::new(PeerChores(peer.clone()), GFP_KERNEL_ACCOUNT)?;
         peer.state.lock().maker = Some(maker);
         self.made.insert(made);
         self.by_id.insert(by_id);
         self.by_address.insert(by_address);
         self.last_id = id;
         peer.work.start(peer.clone());
+        peer.chores.start(chores);
         Ok(peer)
     }
 
-    fn made_by(&self, maker: u32) -> usize {
+    fn made_by(&self, maker: Caller) -> usize {
         self.made.get(&maker).copied().unwrap_or(0)
     }
 
@@ -180,8 +180,8 @@ impl Table {
     }
 
     /// Makes room for an implicit peer of `maker`, by forgetting its oldest that is unused.
-    fn make_room(&mut self, maker: u32) -> bool {
-        if self.made_by(maker) < params::max_implicit_peers() {
+    fn make_room(&mut self, maker: Caller) -> bool {
+        if self.made_by(maker) < IMPLICIT_PEERS.get() as usize {
             return true;
         }
         let unused = self.by_id.values().find(|peer| {
@@ -196,15 +196,31 @@ impl Table {
     }
 
     fn forget_if_unused(&mut self, peer: &Peer) {
-        let state = peer.state.lock();
-        let (unused, ip) = (state.expiry().is_some(), state.rules.addresses().first());
-        drop(state);
-        if unused && self.by_id.remove(&peer.id).is_some() {
+        let unused = peer.state.lock().expiry().is_some();
+        if unused {
+            self.forget(peer);
+        }
+    }
+
+    /// `peer` is implicit, and has no member.
+    fn forget(&mut self, peer: &Peer) {
+        let ip = peer.state.lock().rules.addresses().first();
+        if self.by_id.remove(&peer.id).is_some() {
             self.by_address
                 .remove(&(ip, AddressRole::Implicit, peer.id));
             self.disown(peer);
-            peer.work.stop();
+            peer.stop();
         }
+    }
+
+    /// Has the named `peer` take the place of the implicit one at its first address, if there is one.
+    fn absorb_twin(&mut self, peer: &Arc<Peer>) -> Result {
+        let ip = peer.state.lock().rules.addresses().first();
+        if let Some(twin) = self.with_role(ip, AddressRole::Implicit) {
+            membership::merge(&twin, peer)?;
+            self.forget(&twin);
+        }
+        Ok(())
     }
 
     /// Gives `peer` a new definition: all of it, or on failure none.
@@ -316,33 +332,30 @@ impl Peers {
         without_io(|| f(&mut self.table.lock()))
     }
 
-    /// Makes the stream that has `work` a member of the peer that `destination` means. If it is
-    /// `confined` it is given no other address.
+    /// Makes the stream that has `work` a member of the peer that `ip` means.
     pub(crate) fn join(
         self: &Arc<Self>,
-        destination: SocketAddr,
-        confined: bool,
+        ip: IpAddr,
+        call: JoinRequest,
         work: Arc<DelayedWork>,
-        owner: &Owner,
     ) -> Result<Membership> {
         // A kernel socket can outlive its namespace, whose peers nothing would stop.
-        let (_net, ip) = (self.net()?, destination.ip());
-        let maker = if owner.kernel {
-            KERNEL
-        } else {
-            owner.process.kernel_uid()
-        };
+        let _net = self.net()?;
         self.with_table(|table| {
             let peer = match table.at((ip, AddressRole::Named, 0)) {
                 Some(((_, AddressRole::Named | AddressRole::Implicit, _), peer)) => peer,
-                // No limit must keep a mount from its server.
-                _ if table.make_room(maker) || owner.kernel => table.implicit(self, ip, maker)?,
                 _ => {
-                    log::peer_limit(maker, ip);
-                    return Err(ENOBUFS);
+                    // No limit must keep a mount from its server.
+                    if let (false, Caller::User(uid)) = (table.make_room(call.caller), call.caller)
+                    {
+                        IMPLICIT_PEERS.hit();
+                        log::peer_limit(uid, ip);
+                        return Err(ENOBUFS);
+                    }
+                    table.implicit(self, ip, call.caller)?
                 }
             };
-            Membership::new(peer, work, destination.port(), confined.then_some(ip))
+            Membership::new(peer, work, call)
         })
     }
 
@@ -393,7 +406,7 @@ impl Peers {
             } else if table.named >= MAX_NAMED {
                 return Err(TableError::Full);
             }
-            let peer = table.implicit(self, addresses.first(), KERNEL)?;
+            let peer = table.implicit(self, addresses.first(), Caller::Kernel)?;
             let defined = table.define(&peer, Some(name), addresses, settings);
             Ok(defined.inspect_err(|_| table.forget_if_unused(&peer))?)
         })
@@ -417,13 +430,17 @@ impl Peers {
                 return Err(refuse(TableError::FirstAddressTaken));
             }
             (table.define(&peer, Some(*name), addresses, settings))
-                .map_err(|error| refuse(error.into()))
+                .map_err(|error| refuse(error.into()))?;
+            // With no memory for that the change stands, and a deletion tries again.
+            let _ = table.absorb_twin(&peer);
+            Ok(())
         })
     }
 
     pub(crate) fn delete_peer(&self, name: &Name) -> Result<(), TableError> {
         self.with_table(|table| {
             let peer = table.find_named(name)?;
+            table.absorb_twin(&peer)?;
             let addresses = Addresses::implicit(peer.state.lock().rules.addresses().first());
             table.define(&peer, None, addresses, params::default_settings())?;
             peer.drive(|rules, cx| rules.resume(cx));

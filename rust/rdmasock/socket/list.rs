@@ -2,6 +2,7 @@
 
 //! The sockets of a network namespace.
 
+use super::ports::PortTable;
 use super::Socket;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
@@ -11,6 +12,7 @@ use knet::namespace::{Net, PerNet, Registry, WeakNet};
 /// Every socket, from its creation until its last link is destroyed.
 #[pin_data]
 pub(crate) struct SocketList {
+    pub(super) ports: Arc<PortTable>,
     #[pin]
     by_id: Mutex<RBTree<u64, Arc<Socket>>>,
 }
@@ -50,7 +52,8 @@ impl PerNet for SocketList {
     }
 
     fn create(_: WeakNet) -> Result<Arc<Self>> {
-        let init = pin_init!(Self { by_id <- new_mutex!(RBTree::new()) });
+        let ports = PortTable::new()?;
+        let init = pin_init!(Self { ports, by_id <- new_mutex!(RBTree::new()) });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
 

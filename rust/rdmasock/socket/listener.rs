@@ -3,22 +3,24 @@
 //! Listening, and the connections that wait to be accepted.
 
 use super::front::{Admission, Readiness};
+use super::ports::LocalAddress;
 use super::Socket;
-use crate::link::Binding;
+use crate::limits::BACKLOG_HITS;
+use crate::link::WelcomeRequest;
 use crate::log;
-use crate::stream::LinkOptions;
+use core::net::IpAddr;
 use kernel::prelude::*;
+use kernel::sync::atomic::Relaxed;
 use kernel::sync::Arc;
-use proto::wire::{Rejection, Terms};
-use rdma::ConnectRequest;
 
-/// The most that connectors which choose their own sizes can make one listener pin before it has
-/// accepted them.
+/// The most that a client which chooses its own sizes can make one listener pin before it has
+/// accepted those connections.
 const MAX_CLAIMS: usize = 256 << 20;
 
 /// A connection that a listener has taken, and its caller has not.
 pub(super) struct Child {
     pub(super) socket: Arc<Socket>,
+    pub(super) client: IpAddr,
     /// See `proto::dialect::Profile::claim`.
     pub(super) claim: usize,
 }
@@ -30,18 +32,19 @@ impl Child {
 }
 
 pub(super) struct Listener {
-    pub(super) binding: Binding,
+    pub(super) address: LocalAddress,
     /// As on TCP, one more than this many connections may wait.
     pub(super) backlog: usize,
-    /// Those that are being made count too: InfiniBand and RoCE enforce nothing.
+    /// Those that are being made count too, since InfiniBand and RoCE enforce nothing. But they
+    /// count only against their own client, which could otherwise keep all others out.
     pub(super) children: KVVec<Child>,
     accepted: u64,
 }
 
 impl Listener {
-    pub(super) fn new(binding: Binding, backlog: usize) -> Self {
+    pub(super) fn new(address: LocalAddress, backlog: usize) -> Self {
         Self {
-            binding,
+            address,
             backlog,
             children: KVVec::new(),
             accepted: 0,
@@ -75,41 +78,25 @@ impl Listener {
         self.children.retain(|child| !child.is(Admission::Failed));
     }
 
-    /// The terms of `request`, and room for its child. Otherwise how to reject it, if that needs
-    /// a reason.
-    pub(super) fn vet(
-        &mut self,
-        request: &ConnectRequest,
-        options: &LinkOptions,
-    ) -> Result<Terms, Option<Rejection>> {
-        if options.interface != 0 && request.id.interface() != Some(options.interface) {
-            return Err(None);
-        }
-        let terms = Terms::of_request(request.event.data(), options.dialect.choice())
-            .map_err(|_| unacceptable(request))?;
+    /// Makes room for the child of `request`, if there may be one more.
+    pub(super) fn make_room(&mut self, request: &WelcomeRequest) -> bool {
         self.forget_failed();
-        let claims: usize = self.children.iter().map(|child| child.claim).sum();
-        if matches!(terms, Terms::Native(hello) if hello.probe) {
-            Err(Some(Rejection::Listening))
-        } else if self.children.len() > self.backlog
-            || claims + terms.profile().claim() > MAX_CLAIMS
-            || self.children.reserve(1, GFP_KERNEL_ACCOUNT).is_err()
-        {
-            Err(Some(Rejection::Busy))
-        } else {
-            Ok(terms)
+        let own = |child: &&Child| child.client == request.client;
+        let waiting = self
+            .children
+            .iter()
+            .filter(|child| own(child) || child.is(Admission::Ready));
+        let claims: usize = self
+            .children
+            .iter()
+            .filter(own)
+            .map(|child| child.claim)
+            .sum();
+        if waiting.count() > self.backlog || claims + request.terms.profile().claim() > MAX_CLAIMS {
+            BACKLOG_HITS.add(1, Relaxed);
+            log::backlog_full(request.client, request.local.port());
+            return false;
         }
+        self.children.reserve(1, GFP_KERNEL_ACCOUNT).is_ok()
     }
-}
-
-/// Logs the cure, if the request is good but for its dialect, which is BeeGFS's.
-fn unacceptable(request: &ConnectRequest) -> Rejection {
-    if let (Ok(Terms::Beegfs(_)), Some(client), Some(local)) = (
-        Terms::of_request(request.event.data(), None),
-        request.id.remote(),
-        request.id.local(),
-    ) {
-        log::beegfs_client(client, local.port());
-    }
-    Rejection::Unacceptable
 }

@@ -7,11 +7,12 @@ mod list;
 mod listener;
 mod operations;
 mod options;
+mod ports;
 mod role;
 
 pub(crate) use list::SocketList;
 
-use crate::link::{Binding, LinkOwner, REBIND_INTERVAL};
+use crate::link::{LinkOwner, TypeOfService, Welcome, WelcomeRequest};
 use crate::memory::SocketMemory;
 use crate::peer::Peers;
 use crate::stream::{ConnectTarget, Stream, StreamParts, StreamSummary, Timeout};
@@ -24,8 +25,9 @@ use knet::address::AddressFamily;
 use knet::work::{DelayedWork, Runnable};
 use listener::{Child, Listener};
 use options::Options;
+use ports::LocalAddress;
 use proto::connection::Phase;
-use proto::wire::{Rejection, Terms};
+use proto::wire::Rejection;
 use rdma::{CmId, Device};
 use role::Role;
 
@@ -54,7 +56,7 @@ impl Socket {
         options: Options,
         listener_work: Option<Arc<DelayedWork>>,
     ) -> Result<Arc<Self>> {
-        let work = DelayedWork::new(&queues::PROMPT)?;
+        let work = DelayedWork::new(&queues::SETUP)?;
         let front = SocketFront::new(options, work.clone(), listener_work)?;
         let owner = LinkOwner::new(memory, work)?;
         let init = pin_init!(Self {
@@ -99,12 +101,24 @@ impl Socket {
     }
 
     fn bind(&self, role: &mut Role, address: SocketAddr) -> Result {
-        let Role::Fresh = role else {
-            return Err(EINVAL);
-        };
         let (net, options) = (self.peers.net()?, self.options());
-        let sharing = (options.reuse_address, options.v6_only);
-        *role = Role::Bound(Binding::new(&net, &self.owner.work, address, sharing)?);
+        let checked = LocalAddress::check(&net, address, &options);
+        // TCP looks at the address first for IPv4, and at the socket first for IPv6.
+        match (role.has_port(), self.family) {
+            (true, AddressFamily::Inet) => checked.and(Err(EINVAL)),
+            (true, AddressFamily::Inet6) => Err(EINVAL),
+            (false, _) => checked,
+        }?;
+        *role = Role::Bound(LocalAddress::bind(
+            &net,
+            self.list.ports.clone(),
+            (&self.owner, self.front.clone()),
+            address,
+            &options,
+        )?);
+        if address.is_ipv6() && !address.ip().is_unspecified() {
+            self.front.with(|front| front.options.v6_only = true);
+        }
         Ok(())
     }
 
@@ -115,9 +129,11 @@ impl Socket {
         }
         match role {
             Role::Listening(listener) => listener.backlog = backlog,
-            Role::Bound(binding) => {
-                binding.listen(&*self.peers.net()?, &self.owner.work)?;
-                *role = Role::Listening(Listener::new(role.take_binding().ok_or(EINVAL)?, backlog));
+            Role::Bound(address) => {
+                address.listen(&*self.peers.net()?, &self.owner, &self.options())?;
+                *role = Role::Listening(Listener::new(role.take_address().ok_or(EINVAL)?, backlog));
+                // The address may be one that is still tentative.
+                self.owner.work.wake();
             }
             _ => return Err(EINVAL),
         }
@@ -129,38 +145,48 @@ impl Socket {
     fn admit(&self) -> Option<()> {
         let (mut role, options) = (self.role.lock(), self.options());
         let listener = role.listener()?;
-        let mut request = listener.binding.ids_mut().find_map(CmId::request)?;
-        let vetted = listener.vet(&request, &options.link);
+        let request = listener.address.binding.ids_mut().find_map(CmId::request)?;
         drop(role);
-        let child = vetted.and_then(|terms| {
+        let welcome = Welcome {
+            node: self.peers.node,
+            interface: Some(options.link.interface),
+            dialect: options.link.dialect.choice(),
+        };
+        let Some(mut request) = welcome.vet(&*self.peers.net().ok()?, request) else {
+            return Some(());
+        };
+        let has_room = self.role.lock().listener()?.make_room(&request);
+        let child = has_room.then(|| {
             let namespace = (self.list.clone(), self.peers.clone());
-            let work = Some(self.owner.work.clone());
-            let child = SocketMemory::accepted(self.owner.memory.owner.clone())
-                .and_then(|memory| Self::new(namespace, memory, self.family, options, work));
-            Ok((child.map_err(|_| Rejection::Busy)?, terms))
+            let (owner, work) = (self.owner.memory.owner.clone(), self.owner.work.clone());
+            let memory = SocketMemory::accepted(owner, self.peers.node, request.client)?;
+            Self::new(namespace, memory, self.family, options, Some(work))
         });
         match child {
-            Ok((child, terms)) => {
-                (self.adopt(&child, request.id, terms)).unwrap_or_else(|_| child.close(true))
-            }
-            Err(Some(rejection)) => request.id.reject(&rejection.encode()),
-            Err(None) => {}
+            Some(Ok(child)) => (self.adopt(&child, request, options.link.tos))
+                .unwrap_or_else(|_| child.close(true)),
+            _ => request.id.reject(&Rejection::Busy.encode()),
         }
         Some(())
     }
 
-    fn adopt(&self, child: &Arc<Self>, id: CmId, terms: Terms) -> Result {
+    fn adopt(&self, child: &Arc<Self>, request: WelcomeRequest, tos: TypeOfService) -> Result {
+        let (client, claim) = (request.client, request.terms.profile().claim());
         let mut role = child.role.lock();
         *role = Role::Connected {
-            stream: Stream::accept(child.stream_parts(), id, terms)?,
-            binding: None,
+            stream: Stream::accept(child.stream_parts(), request, tos.of(client))?,
+            address: None,
             reported: true,
         };
         drop(role);
-        let (socket, claim) = (child.clone(), terms.profile().claim());
-        let mut role = self.role.lock();
-        Ok((role.listener().ok_or(EINVAL)?.children)
-            .push_within_capacity(Child { socket, claim })?)
+        let (socket, mut role) = (child.clone(), self.role.lock());
+        Ok(
+            (role.listener().ok_or(EINVAL)?.children).push_within_capacity(Child {
+                socket,
+                client,
+                claim,
+            })?,
+        )
     }
 
     fn accept(&self, nonblocking: bool) -> Result<Arc<Self>> {
@@ -243,28 +269,31 @@ impl Socket {
         }
         let (remote, options) = (self.family.parse(address)?, self.options());
         check_destination(remote, options.v6_only)?;
-        let mut binding = role.take_binding();
+        let mut address = role.take_address();
         let target = ConnectTarget {
             remote,
-            bound: binding
-                .as_ref()
-                .map(|binding| (binding.address, binding.reuse)),
+            bound: address.as_ref().map(|address| address.binding.address),
             options: options.link,
             confined: false,
         };
-        // Each attempt binds an id of its own to that address.
-        let release = || binding.iter_mut().for_each(Binding::release);
-        let connect = || Stream::connect(self.stream_parts(), target, release);
+        let connect = || {
+            address
+                .iter_mut()
+                .try_for_each(|address| address.connect(&*self.peers.net()?, remote, &options))?;
+            Stream::connect(self.stream_parts(), target)
+        };
         match self.owner.memory.owner.act(connect) {
             Ok(stream) => {
                 *role = Role::Connected {
                     stream,
-                    binding,
+                    address,
                     reported: false,
                 }
             }
             Err(error) => {
-                *role = binding.map_or(Role::Fresh, Role::Bound);
+                *role = address
+                    .inspect(LocalAddress::idle)
+                    .map_or(Role::Fresh, Role::Bound);
                 return Err(error);
             }
         }
@@ -293,19 +322,25 @@ impl Socket {
         let linger = sock.and_then(|sock| sock.linger());
         let role = self.role.lock();
         let stream = role.stream().cloned();
-        self.stop_listening(role, |role| *role = Role::Closed(stream.clone()));
+        self.stop_listening(role, Role::close);
         self.owner.work.wake();
-        if let Some(stream) = stream {
+        if let Some(stream) = &stream {
             stream.close(
                 abortive || linger == Some(0),
                 Timeout::new(false, linger.unwrap_or(0)),
             );
         }
+        // As on TCP, only a connection that is closing in good order keeps the port.
+        if stream.is_none_or(|stream| stream.status().phase != Phase::Open) {
+            if let Role::Closed(_, Some(address)) = &*self.role.lock() {
+                address.release();
+            }
+        }
     }
 
     /// The module or the namespace is going, and has waited all that it will for a closed socket.
     fn stop_lingering(&self) {
-        if let Role::Closed(Some(stream)) = &*self.role.lock() {
+        if let Role::Closed(Some(stream), _) = &*self.role.lock() {
             stream.stop_lingering();
         }
     }
@@ -326,7 +361,7 @@ impl Socket {
             _ if self.owner.epoch() > 0 => summary.state = sys::RDMASOCK_SOCKET_STATE_CLOSED,
             _ => summary.state = sys::RDMASOCK_SOCKET_STATE_IDLE,
         }
-        if let Some(binding) = role.binding() {
+        if let Some(LocalAddress { binding, .. }) = role.address() {
             let device = binding.id().and_then(CmId::device).map(Device::name);
             summary.local = summary.local.or(Some(binding.address));
             summary.device = summary.device.or(device);
@@ -340,32 +375,37 @@ impl Socket {
     /// Keeps the address held, admits requests, and frees the socket once it has no more use.
     fn process(&self) {
         let mut role = self.role.lock();
-        match &mut *role {
-            Role::Bound(binding) => binding.check_device(),
-            Role::Listening(listener) => {
-                listener.forget_failed();
-                let binding = &mut listener.binding;
-                binding.check_device();
-                let work = &self.owner.work;
-                if binding.id().is_none()
-                    && self
-                        .peers
-                        .net()
-                        .and_then(|net| binding.listen(&net, work))
-                        .is_err()
-                {
-                    let now = clock::now();
-                    clock::wake_by(work, now, Some(now + REBIND_INTERVAL));
-                }
-            }
-            _ => {}
+        let stopped = role.stream().is_none_or(|stream| stream.status().stopped);
+        if let (Some(listener), Ok(net)) = (role.listener(), self.peers.net()) {
+            listener.forget_failed();
+            let (binding, now) = (&mut listener.address.binding, clock::now());
+            clock::wake_by(
+                &self.owner.work,
+                now,
+                binding.keep_listening(&net, self.options().link.tos, now),
+            );
+        } else if let Some(address) = role.address_mut() {
+            address.binding.check_device();
+        }
+        if let (
+            true,
+            Role::Connected {
+                address: Some(address),
+                ..
+            },
+        ) = (stopped, &*role)
+        {
+            address.idle();
         }
         self.publish(&role);
-        let stopped = role.stream().is_none_or(|stream| stream.status().stopped);
         let unwanted =
-            matches!(*role, Role::Closed(_)) || self.front.admission() == Admission::Failed;
+            matches!(*role, Role::Closed(..)) || self.front.admission() == Admission::Failed;
+        let over = unwanted && stopped && self.owner.links() == 0;
+        if let (true, Role::Closed(_, address)) = (over, &mut *role) {
+            *address = None;
+        }
         drop(role);
-        if unwanted && stopped && self.owner.links() == 0 {
+        if over {
             self.list.remove(self.owner.id);
             self.owner.work.stop();
         } else if (0..REQUESTS_PER_RUN).all(|_| self.admit().is_some()) {

@@ -6,6 +6,7 @@ use super::front::Readiness;
 use super::options::Options;
 use super::role::Role;
 use super::{Socket, SocketList};
+use crate::access::AccessControl;
 use crate::memory::{Owner, SocketMemory};
 use crate::peer::Peers;
 use crate::stream::Timeout;
@@ -24,12 +25,16 @@ const WINDOW: i32 = 1 << 20;
 
 impl StreamSocket for Socket {
     fn create(sock: ARef<Sock>, net: &Net) -> Result<Arc<Self>> {
+        if !sock.is_kernel() {
+            AccessControl::check_caller(net)?;
+        }
         // A window in flight, and another that is ready to follow it.
         sock.set_buffers(2 * WINDOW, WINDOW);
         let namespace = (SocketList::of(net)?, Peers::of(net)?);
         let socket = without_io(|| {
             let memory = SocketMemory::new(Owner::current(sock.is_kernel(), GFP_KERNEL_ACCOUNT)?)?;
-            Self::new(namespace, memory, sock.family(), Options::new(&sock), None)
+            let options = Options::new(&sock, memory.owner.process.kernel_uid());
+            Self::new(namespace, memory, sock.family(), options, None)
         })?;
         socket.attach(sock);
         Ok(socket)
@@ -126,7 +131,7 @@ impl StreamSocket for Socket {
 
     fn set_option(&self, level: u32, name: u32, value: Result<i32>) -> Result {
         let role = self.role.lock();
-        let (key, unbound) = ((level, name), matches!(*role, Role::Fresh));
+        let (key, unbound) = ((level, name), !role.has_port());
         (self.front).with(|front| front.options.set(self.family, unbound, key, value))?;
         let pushes = matches!(
             (level, name, value),

@@ -32,6 +32,8 @@ pub(super) struct Options {
     pub(super) receive_timeout: Jiffies,
 
     pub(super) v6_only: bool,
+    pub(super) free_bind: bool,
+    pub(super) bind_no_port: bool,
     pub(super) link: LinkOptions,
     pub(super) cork: bool,
     user_timeout_ms: i32,
@@ -46,7 +48,8 @@ pub(super) struct Options {
 }
 
 impl Options {
-    pub(super) fn new(sock: &Sock) -> Self {
+    /// For a socket of the user `uid`.
+    pub(super) fn new(sock: &Sock, uid: u32) -> Self {
         let mut options = Self {
             reuse_address: false,
             keepalive: false,
@@ -56,7 +59,12 @@ impl Options {
             send_timeout: 0,
             receive_timeout: 0,
             v6_only: sock.family() == AddressFamily::Inet6 && sock.v6_only(),
-            link: LinkOptions::default(),
+            free_bind: false,
+            bind_no_port: false,
+            link: LinkOptions {
+                uid,
+                ..LinkOptions::default()
+            },
             cork: false,
             user_timeout_ms: 0,
             keep_idle: 7200,
@@ -115,9 +123,11 @@ impl Options {
             (IPV6, sys::IPV6_V6ONLY) if unbound => self.v6_only = value? != 0,
             (IPV6, sys::IPV6_V6ONLY) => return Err(EINVAL),
             (IPV6, sys::IPV6_TCLASS) => {
-                self.link.tos = (within::<i32>(value, -1, 255)?.max(0) & !ECN_BITS) as u8;
+                self.link.tos.ipv6 = (within::<i32>(value, -1, 255)?.max(0) & !ECN_BITS) as u8;
             }
-            (IP, sys::IP_TOS) => self.link.tos = (value? & !ECN_BITS) as u8,
+            (IP, sys::IP_FREEBIND) | (IPV6, sys::IPV6_FREEBIND) => self.free_bind = value? != 0,
+            (IP, sys::IP_BIND_ADDRESS_NO_PORT) => self.bind_no_port = value? != 0,
+            (IP, sys::IP_TOS) => self.link.tos.ipv4 = (value? & !ECN_BITS) as u8,
             (OURS, sys::RDMASOCK_DIALECT) => {
                 self.link.dialect = DialectOption::Set(dialect::parse(value? as u32)?);
             }
@@ -166,7 +176,10 @@ impl Options {
             (OURS, sys::RDMASOCK_BUFFER_SIZE) => buffer_size.unwrap_or(0) as i32,
             (IPV6, _) if family == AddressFamily::Inet => return Err(EOPNOTSUPP),
             (IPV6, sys::IPV6_V6ONLY) => self.v6_only.into(),
-            (IPV6, sys::IPV6_TCLASS) | (IP, sys::IP_TOS) => self.link.tos.into(),
+            (IPV6, sys::IPV6_TCLASS) => self.link.tos.ipv6.into(),
+            (IP, sys::IP_TOS) => self.link.tos.ipv4.into(),
+            (IP, sys::IP_FREEBIND) | (IPV6, sys::IPV6_FREEBIND) => self.free_bind.into(),
+            (IP, sys::IP_BIND_ADDRESS_NO_PORT) => self.bind_no_port.into(),
             (TCP, sys::TCP_NODELAY) => self.no_delay.into(),
             (TCP, sys::TCP_CORK) => self.cork.into(),
             (TCP, sys::TCP_USER_TIMEOUT) => self.user_timeout_ms,

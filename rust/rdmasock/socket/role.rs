@@ -3,7 +3,7 @@
 //! What a socket is being used for.
 
 use super::listener::{Child, Listener};
-use crate::link::Binding;
+use super::ports::LocalAddress;
 use crate::stream::Stream;
 use kernel::prelude::*;
 
@@ -11,31 +11,66 @@ use kernel::prelude::*;
 pub(super) enum Role {
     #[default]
     Fresh,
-    Bound(Binding),
+    Bound(LocalAddress),
     Listening(Listener),
     /// From a connect or an accept until the next connect, whatever has become of the stream.
     Connected {
         stream: Stream,
-        binding: Option<Binding>,
+        address: Option<LocalAddress>,
         /// A `connect()` has returned its success, so the next gives `EISCONN`.
         reported: bool,
     },
     /// No caller is left. The socket goes when its links have.
-    Closed(Option<Stream>),
+    Closed(Option<Stream>, Option<LocalAddress>),
 }
 
 impl Role {
-    pub(super) fn binding(&self) -> Option<&Binding> {
+    pub(super) fn address(&self) -> Option<&LocalAddress> {
         match self {
-            Self::Bound(binding) | Self::Listening(Listener { binding, .. }) => Some(binding),
-            Self::Connected { binding, .. } => binding.as_ref(),
-            Self::Fresh | Self::Closed(_) => None,
+            Self::Bound(address) | Self::Listening(Listener { address, .. }) => Some(address),
+            Self::Connected { address, .. } => address.as_ref(),
+            Self::Fresh | Self::Closed(..) => None,
         }
+    }
+
+    /// A bind with `IP_BIND_ADDRESS_NO_PORT` gives it none.
+    pub(super) fn has_port(&self) -> bool {
+        match self {
+            Self::Fresh => false,
+            Self::Bound(address) => address.binding.address.port() != 0,
+            _ => true,
+        }
+    }
+
+    pub(super) fn address_mut(&mut self) -> Option<&mut LocalAddress> {
+        match self {
+            Self::Bound(address) | Self::Listening(Listener { address, .. }) => Some(address),
+            Self::Connected { address, .. } => address.as_mut(),
+            Self::Fresh | Self::Closed(..) => None,
+        }
+    }
+
+    /// Makes it `Closed`. Its stream, if it has one, goes on.
+    pub(super) fn close(&mut self) {
+        let (stream, mut address) = match core::mem::take(self) {
+            Self::Bound(address) | Self::Listening(Listener { address, .. }) => {
+                (None, Some(address))
+            }
+            Self::Connected {
+                stream, address, ..
+            } => (Some(stream), address),
+            Self::Closed(stream, address) => (stream, address),
+            Self::Fresh => (None, None),
+        };
+        if let Some(address) = &mut address {
+            address.binding.release();
+        }
+        *self = Self::Closed(stream, address);
     }
 
     pub(super) fn stream(&self) -> Option<&Stream> {
         match self {
-            Self::Connected { stream, .. } | Self::Closed(Some(stream)) => Some(stream),
+            Self::Connected { stream, .. } | Self::Closed(Some(stream), _) => Some(stream),
             _ => None,
         }
     }
@@ -47,17 +82,17 @@ impl Role {
         }
     }
 
-    /// Makes it `Fresh`, and returns the binding that it had.
-    pub(super) fn take_binding(&mut self) -> Option<Binding> {
+    /// Makes it `Fresh`, and returns the address that it had.
+    pub(super) fn take_address(&mut self) -> Option<LocalAddress> {
         match core::mem::take(self) {
-            Self::Bound(binding) | Self::Listening(Listener { binding, .. }) => Some(binding),
+            Self::Bound(address) | Self::Listening(Listener { address, .. }) => Some(address),
             Self::Connected {
-                stream, binding, ..
+                stream, address, ..
             } => {
                 stream.detach();
-                binding
+                address
             }
-            Self::Fresh | Self::Closed(_) => None,
+            Self::Fresh | Self::Closed(..) => None,
         }
     }
 
@@ -66,7 +101,7 @@ impl Role {
         let Some(listener) = self.listener() else {
             return KVVec::new();
         };
-        listener.binding.release();
+        listener.address.binding.release();
         let children = core::mem::take(&mut listener.children);
         self.disconnect();
         children
@@ -74,6 +109,9 @@ impl Role {
 
     /// Forgets the stream, unread bytes included, and keeps the address.
     pub(super) fn disconnect(&mut self) {
-        *self = self.take_binding().map_or(Self::Fresh, Self::Bound);
+        *self = self
+            .take_address()
+            .inspect(LocalAddress::idle)
+            .map_or(Self::Fresh, Self::Bound);
     }
 }

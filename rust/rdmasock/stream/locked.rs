@@ -192,6 +192,10 @@ impl<'a> Locked<'a> {
             (Ending::Retry(Cause::Protocol(Violation::BeegfsOnly)), _, Some(membership)) => {
                 log::beegfs_server(remote, membership.chosen_name());
             }
+            (Ending::Retry(cause), _, Some(_)) if cause == local(ENOBUFS) => {
+                let memory = &self.stream.owner.memory;
+                log::own_memory_limit(memory.owner.uid, remote, memory.limit().name);
+            }
             // After a reset the other end did not want the rest.
             (_, Phase::Failed(Cause::Reset), _) => {}
             (_, Phase::Failed(cause), _) if self.connection.is_orphaned() && lost > 0 => {
@@ -214,6 +218,7 @@ impl<'a> Locked<'a> {
         if new.stopped && old.is_none_or(|old| !old.stopped) {
             stream.membership().inspect(|membership| membership.leave());
             stream.work.stop();
+            stream.setup_work.stop();
             stream.destroy_work.stop();
         }
         if !new.delivering {

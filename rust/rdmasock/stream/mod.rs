@@ -33,7 +33,7 @@ pub(crate) use target::{ConnectTarget, LinkOptions};
 pub(crate) use timeout::Timeout;
 pub(crate) use writer::MIN_SPLICE;
 
-use crate::link::Handshake;
+use crate::link::{Handshake, WelcomeRequest};
 use crate::memory::ChargedBuffer;
 use crate::orphans::Orphan;
 use crate::peer::Membership;
@@ -47,13 +47,13 @@ use locked::Locked;
 use proto::cause::Cause;
 use proto::connection::{Connection, Phase, SendOffsets};
 use proto::dialect::{Profile, Side};
-use proto::peer::Name;
+use proto::peer::{JoinRequest, Name};
 use proto::window::Window;
-use proto::wire::{Terms, MIN_ORDER};
+use proto::wire::MIN_ORDER;
 use rdma::{CmId, Device};
 use reader::Reader;
 use shared::{Connector, LinkStage, SharedStream};
-use work::{DestroyWork, StreamWork};
+use work::{DestroyWork, SetupWork, StreamWork};
 use writer::Writer;
 
 /// A reference to a stream. A socket gets a new stream for each connect, so a call that sleeps
@@ -94,49 +94,48 @@ pub(crate) struct StreamSummary {
 }
 
 impl Stream {
-    /// A stream that joins the peer of `target`. `prepare` runs once nothing more can fail, and
-    /// before the first attempt.
-    pub(crate) fn connect(
-        parts: StreamParts,
-        target: ConnectTarget,
-        prepare: impl FnOnce(),
-    ) -> Result<Self> {
-        let work = DelayedWork::new(&queues::PROMPT)?;
-        let owner = &parts.owner.memory.owner;
-        let membership = parts
-            .peers
-            .join(target.remote, target.confined, work.clone(), owner)?;
+    /// A stream that joins the peer of `target`.
+    pub(crate) fn connect(parts: StreamParts, target: ConnectTarget) -> Result<Self> {
+        let (work, ip) = (DelayedWork::new(&queues::PROMPT)?, target.remote.ip());
+        let call = JoinRequest {
+            caller: parts.owner.memory.owner.caller(),
+            port: target.remote.port(),
+            only: target.confined.then_some(ip),
+        };
+        let membership = parts.peers.join(ip, call, work.clone())?;
         let connection =
             Connection::connect(clock::now(), parts.front.options(), &membership.settings());
         let connector = Some(Connector { target, membership });
         let shared = SharedStream::new(parts, work, connection, connector, LinkStage::Absent)?;
-        Self::start(shared, prepare)
+        Self::start(shared)
     }
 
-    /// A stream that answers the request which made `id`. On failure that is rejected.
-    pub(crate) fn accept(parts: StreamParts, id: CmId, terms: Terms) -> Result<Self> {
+    /// A stream that answers `request`, with the type of service `tos`. On failure that is rejected.
+    pub(crate) fn accept(parts: StreamParts, request: WelcomeRequest, tos: u8) -> Result<Self> {
+        let terms = request.terms;
         let mut handshake =
-            Handshake::incoming(parts.peers.node, id, terms, parts.owner.add_link())?;
+            Handshake::incoming(parts.peers.node, request, tos, parts.owner.add_link())?;
         let work = DelayedWork::new(&queues::PROMPT)?;
         handshake.link.endpoint.hand_to(work.clone());
+        handshake.watch_address(&*parts.peers.net()?, work.clone())?;
         let protocol = handshake.protocol(Side::Acceptor, &terms)?;
         let connection = Connection::accept(clock::now(), parts.front.options(), protocol);
         let link = LinkStage::Handshake(handshake);
-        Self::start(
-            SharedStream::new(parts, work, connection, None, link)?,
-            || (),
-        )
+        Self::start(SharedStream::new(parts, work, connection, None, link)?)
     }
 
-    fn start(shared: Arc<SharedStream>, prepare: impl FnOnce()) -> Result<Self> {
+    fn start(shared: Arc<SharedStream>) -> Result<Self> {
         let work = Arc::new(StreamWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
-        let destroy_work = Arc::new(DestroyWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
-        prepare();
-        // The first status is published before any work can change it.
-        drop(Locked::new(&shared));
+        let setup_work = Arc::new(SetupWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
+        let destroy_work = DestroyWork::new(shared.clone())?;
+        // The first status is published before any work can change it, and no work can stop the
+        // stream until all of it has been started.
+        let locked = Locked::new(&shared);
         shared.destroy_work.start(destroy_work);
+        shared.setup_work.start(setup_work);
         shared.work.start(work);
-        shared.work.wake();
+        drop(locked);
+        shared.setup_work.wake();
         Ok(Self(shared))
     }
 
@@ -158,6 +157,13 @@ impl Stream {
         let locked = self.lock();
         let id = locked.link.get()?.endpoint.id();
         id.local().zip(id.interface())
+    }
+
+    /// See `PeerMachine::moved_within_node`.
+    pub(crate) fn moved_within_node(&self) -> Option<bool> {
+        self.0
+            .membership()
+            .map_or(Some(false), Membership::moved_within_node)
     }
 
     pub(crate) fn status(&self) -> Status {

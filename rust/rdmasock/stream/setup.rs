@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The steps that give a stream its link. They sleep, so only the work item takes them, with the
+//! The steps that give a stream its link. They sleep, so only `SetupWork` takes them, with the
 //! link taken out of the stream and the lock let go.
 
 use super::locked::Locked;
 use super::receive_buffer::ReceiveBuffer;
-use super::shared::{Connector, LinkStage, MAX_LINKS};
+use super::shared::{Connector, LinkStage, MAX_ABANDONED, MAX_LINKS};
 use crate::clock;
 use crate::explain::local;
 use crate::link::{Handshake, Link};
@@ -46,11 +46,11 @@ pub(super) fn begin_attempt<'a>(
     ip: IpAddr,
 ) -> Locked<'a> {
     let (stream, Connector { target, membership }) = (locked.stream, connector);
-    // An old link keeps its port until it has been destroyed. It keeps its memory too, and in a
-    // cgroup that it has filled the next small allocation would call the OOM killer.
-    let waits = target.bound.is_some() || locked.short_of_memory;
-    let most = if waits { 1 } else { MAX_LINKS };
-    if stream.owner.links() >= most {
+    // An old link keeps its memory until it has been destroyed, and in a cgroup that it has filled
+    // the next small allocation would call the OOM killer. The kernel's sockets are in none.
+    let waits = locked.short_of_memory && !stream.owner.memory.owner.kernel;
+    let (most, abandoned) = (if waits { 1 } else { MAX_LINKS }, stream.owner.abandoned());
+    if stream.owner.links() >= most + abandoned || abandoned >= MAX_ABANDONED {
         locked.check(Err(EAGAIN));
         return locked;
     }
@@ -61,15 +61,16 @@ pub(super) fn begin_attempt<'a>(
             ip,
             membership.settings(),
             membership.chosen_name().is_some(),
-        )?;
-        let namespace = (&*stream.peers.net()?, stream.peers.node);
+        );
+        let (route, net) = (route.map_err(local)?, stream.peers.net().map_err(local)?);
+        let namespace = (&*net, stream.peers.node);
         Handshake::resolve(namespace, &route, stream.work.clone(), counted)
     });
     match handshake {
         Ok(handshake) => put_back(&mut locked, handshake),
-        Err(error) => {
+        Err(cause) => {
             locked.links -= 1;
-            locked.check(Err(error));
+            locked.connection.handle_fault(cause);
         }
     }
     locked
@@ -119,13 +120,18 @@ pub(super) fn handle_event<'a>(mut locked: Locked<'a>, event: &CmEvent) -> Locke
             let resolve = |handshake: &mut Handshake| {
                 let net = stream.peers.net().map_err(local)?;
                 let path = handshake.link.path(&net).ok_or(Cause::Neighbour)?;
-                membership.report(|peer, cx, id| peer.resolved(cx, id, path));
+                handshake
+                    .watch_address(&net, stream.work.clone())
+                    .map_err(local)?;
+                membership.resolved(path);
                 let timeout = membership.settings().attempt_timeout().as_millis();
                 (handshake.link.endpoint.resolve_route(timeout as usize)).map_err(local)
             };
             with_handshake(locked, resolve).0
         }
-        Action::Connect => with_handshake(locked, |handshake| handshake.connect().map_err(local)).0,
+        Action::Connect(mtu) => {
+            with_handshake(locked, |handshake| handshake.connect(mtu).map_err(local)).0
+        }
         Action::ReadReply => {
             let (mut locked, ready) = with_handshake(locked, |handshake| {
                 let terms = handshake.read_reply(event.data())?;

@@ -20,6 +20,10 @@ use rdma::{Ring, SendBuffer};
 /// The most links that a socket may have at once. All but one are waiting to be destroyed.
 pub(super) const MAX_LINKS: usize = 8;
 
+/// How many more it may have whose iWARP requests cannot be withdrawn. A search with the default
+/// settings makes about that many before the adapter gives the first one up.
+pub(super) const MAX_ABANDONED: usize = 128;
+
 /// A stream's link.
 #[derive(Default)]
 pub(super) enum LinkStage {
@@ -73,6 +77,8 @@ pub(super) struct StreamState {
     pub(super) retired: Ring<KBox<Link>>,
     /// How many links have been begun and not destroyed, wherever they are.
     pub(super) links: usize,
+    /// The work item that sets links up is running.
+    pub(super) setting_up: bool,
     /// The last attempt that had a link failed for lack of memory.
     pub(super) short_of_memory: bool,
     pub(super) local: Option<SocketAddr>,
@@ -148,6 +154,7 @@ pub(super) struct SharedStream {
     /// The address that the caller asked for, or that the connection came from.
     pub(super) remote: Option<SocketAddr>,
     pub(super) work: Arc<DelayedWork>,
+    pub(super) setup_work: Arc<DelayedWork>,
     pub(super) destroy_work: Arc<DelayedWork>,
     #[pin]
     pub(super) readers: WaitQueue,
@@ -190,6 +197,7 @@ impl SharedStream {
             link,
             retired: Ring::new(MAX_LINKS)?,
             links,
+            setting_up: false,
             short_of_memory: false,
             local,
             numa_node: -1,
@@ -206,6 +214,7 @@ impl SharedStream {
             traced,
         };
         let (owner, peers) = (parts.owner, parts.peers);
+        let setup_work = DelayedWork::new(&crate::queues::SETUP)?;
         let destroy_work = DelayedWork::new(&crate::queues::SLOW)?;
         let init = pin_init!(Self {
             owner,
@@ -213,6 +222,7 @@ impl SharedStream {
             connector,
             remote,
             work,
+            setup_work,
             destroy_work,
             readers <- WaitQueue::new(),
             writers <- WaitQueue::new(),

@@ -3,7 +3,7 @@
 //! Where a connect goes, and how.
 
 use crate::dialect::DialectOption;
-use crate::link::Route;
+use crate::link::{Route, TypeOfService};
 use core::net::{IpAddr, SocketAddr};
 use kernel::prelude::*;
 use proto::settings::PeerSettings;
@@ -13,7 +13,9 @@ use proto::settings::PeerSettings;
 pub(crate) struct LinkOptions {
     /// The interface that the link must use, or zero.
     pub(crate) interface: u32,
-    pub(crate) tos: u8,
+    /// The user whose routes it takes.
+    pub(crate) uid: u32,
+    pub(crate) tos: TypeOfService,
     pub(crate) dialect: DialectOption,
     pub(crate) buffers: Option<u32>,
     pub(crate) buffer_size: Option<u32>,
@@ -22,8 +24,8 @@ pub(crate) struct LinkOptions {
 pub(crate) struct ConnectTarget {
     /// The address that the caller asked for.
     pub(crate) remote: SocketAddr,
-    /// What the socket is bound to, and whether with `SO_REUSEADDR`.
-    pub(crate) bound: Option<(SocketAddr, bool)>,
+    /// What the socket is bound to.
+    pub(crate) bound: Option<SocketAddr>,
     pub(crate) options: LinkOptions,
     /// No fallback address will do.
     pub(crate) confined: bool,
@@ -39,9 +41,6 @@ impl ConnectTarget {
         named: bool,
     ) -> Result<Route> {
         let options = &self.options;
-        if options.tos != 0 {
-            settings.tos = options.tos;
-        }
         settings.dialect = options.dialect.proposal(settings.dialect, named);
         let sizes = settings.sizes.with(options.buffers, options.buffer_size);
         settings.sizes = sizes.ok_or(EINVAL)?;
@@ -53,6 +52,8 @@ impl ConnectTarget {
         Ok(Route {
             bound: self.bound,
             interface: options.interface,
+            uid: options.uid,
+            tos: options.tos.of(ip),
             ..Route::new(destination, &settings)
         })
     }

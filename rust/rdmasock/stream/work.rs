@@ -6,11 +6,11 @@ use super::locked::Locked;
 use super::setup;
 use super::shared::{LinkStage, SharedStream};
 use crate::clock;
-use crate::explain::local;
+use crate::link::Link;
 use crate::memory::ChargedBuffer;
 use crate::orphans::Orphan;
 use kernel::prelude::*;
-use kernel::sync::Arc;
+use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::work::Runnable;
 use proto::cause::Cause;
 use proto::connection::{Action, Disposition};
@@ -20,23 +20,51 @@ use rdma::{Completion, SendBuffer};
 
 /// Passes the link's events and completions, the peer's commands and the time to the connection.
 ///
-/// It sends and answers the heartbeats. For a link that is established it takes only spinlocks
-/// and waits for no memory, so a caller that gets no processor cannot hold it up.
+/// It sends and answers the heartbeats. It takes only spinlocks and waits for no memory, so
+/// neither a caller that gets no processor nor another stream's connect can hold it up.
 pub(super) struct StreamWork(pub(super) Arc<SharedStream>);
+
+/// Does the same in its place until the stream has a link, since the steps to that sleep.
+pub(super) struct SetupWork(pub(super) Arc<SharedStream>);
+
+fn needs_setup(locked: &Locked<'_>) -> bool {
+    !matches!(locked.link, LinkStage::Established(_)) && !locked.is_closed()
+}
 
 impl Runnable for StreamWork {
     fn run(&self) {
         self.0.owner.memory.owner.act(|| {
-            let locked = setup::answer_request(Locked::new(&self.0));
-            let mut locked = handle_command(handle_link(locked));
-            let idle = locked.connection.handle_timeout(clock::now());
-            let allowance = idle.then(|| locked.send_buffer.trim());
-            locked.transmit();
-            locked.set_timer();
-            drop(locked);
-            drop(allowance);
+            let locked = Locked::new(&self.0);
+            match locked.setting_up || needs_setup(&locked) {
+                true => self.0.setup_work.wake(),
+                false => process(locked),
+            }
         });
     }
+}
+
+impl Runnable for SetupWork {
+    fn run(&self) {
+        self.0.owner.memory.owner.act(|| {
+            let mut locked = Locked::new(&self.0);
+            locked.setting_up = needs_setup(&locked);
+            match locked.setting_up {
+                true => process(setup::answer_request(locked)),
+                false => self.0.work.wake(),
+            }
+        });
+    }
+}
+
+fn process(locked: Locked<'_>) {
+    let mut locked = handle_command(handle_link(locked));
+    let idle = locked.connection.handle_timeout(clock::now());
+    let allowance = idle.then(|| locked.send_buffer.trim());
+    locked.transmit();
+    locked.set_timer();
+    locked.setting_up = false;
+    drop(locked);
+    drop(allowance);
 }
 
 fn handle_link(mut locked: Locked<'_>) -> Locked<'_> {
@@ -53,8 +81,14 @@ fn handle_link(mut locked: Locked<'_>) -> Locked<'_> {
             let owner = &locked.stream.owner;
             sys::rsk_trace_cm_event(owner.id, owner.epoch(), event.kind, event.status);
         }
+        let fault = (locked.link.get()).and_then(|link| link.fault(&locked.stream.peers.weak_net));
         // What arrived before the event can still be read.
         locked = take_completions(locked);
+        if let Some(cause) = fault.filter(|_| locked.link.get().is_some()) {
+            locked.connection.handle_fault(cause);
+            locked.handle_ending();
+            return locked;
+        }
         let Some(event) = event else { return locked };
         locked = setup::handle_event(locked, &event);
         locked.handle_ending();
@@ -131,12 +165,10 @@ fn failed(locked: &mut Locked<'_>, status: u32) {
     let (stream, mut cause) = (locked.stream, Cause::Completion(status));
     if !locked.connection.is_complete() {
         sys::rsk_trace_completion_error(stream.owner.id, stream.owner.epoch(), status);
-        // A driver may fail its queue pairs as their interface is deleted, and only later say
-        // that the device has gone. The other end is not to be blamed for that.
         let link = locked.link.get().zip(stream.peers.net().ok());
-        if link.is_some_and(|(link, net)| link.interface_is_gone(&net)) {
-            cause = local(ENETDOWN);
-        }
+        cause = link
+            .and_then(|(link, net)| link.local_cause(&net))
+            .unwrap_or(cause);
     }
     locked.connection.handle_fault(cause);
 }
@@ -159,17 +191,49 @@ fn handle_command(mut locked: Locked<'_>) -> Locked<'_> {
 }
 
 /// Destroys a stream's failed links in the background, because `rdma_destroy_id()` can block.
-pub(super) struct DestroyWork(pub(super) Arc<SharedStream>);
+#[pin_data]
+pub(super) struct DestroyWork {
+    stream: Arc<SharedStream>,
+    /// Those for which that would take minutes. They wait here for their events, and hold no thread.
+    #[pin]
+    abandoned: Mutex<KVec<KBox<Link>>>,
+}
+
+impl DestroyWork {
+    pub(super) fn new(stream: Arc<SharedStream>) -> Result<Arc<Self>> {
+        let init = pin_init!(Self { stream, abandoned <- new_mutex!(KVec::new()) });
+        Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// Destroys the links that can be, and returns how many. `retired` is one more.
+    fn destroy(&self, retired: Option<KBox<Link>>) -> usize {
+        let (mut abandoned, work) = (self.abandoned.lock(), &self.stream.destroy_work);
+        let before = abandoned.len() + usize::from(retired.is_some());
+        abandoned.retain(|link| !link.abandon(work));
+        if let Some(mut link) = retired {
+            if !link.abandon(work) {
+                // With no memory for that, it is waited for here.
+                let _ = abandoned.push(link, GFP_KERNEL_ACCOUNT);
+            }
+        }
+        before - abandoned.len()
+    }
+}
 
 impl Runnable for DestroyWork {
     fn run(&self) {
-        let mut locked = Locked::new(&self.0);
-        while let Some(link) = locked.retired.pop() {
-            // With the last link go the bytes that it did not send.
-            let unsent = (locked.is_closed())
-                .then(|| core::mem::replace(&mut locked.send_buffer, SendBuffer::NONE));
-            (locked, ()) = locked.unlocked(|| knet::context::without_io(|| drop((link, unsent))));
-            locked.links -= 1;
+        let mut locked = Locked::new(&self.stream);
+        let link = locked.retired.pop();
+        // With the last link go the bytes that it did not send.
+        let unsent = (locked.is_closed())
+            .then(|| core::mem::replace(&mut locked.send_buffer, SendBuffer::NONE));
+        let (mut locked, destroyed) = locked.unlocked(|| {
+            drop(unsent);
+            knet::context::without_io(|| self.destroy(link))
+        });
+        locked.links -= destroyed;
+        if !locked.retired.is_empty() {
+            self.stream.destroy_work.wake();
         }
     }
 }

@@ -36,6 +36,8 @@ pub fn check(input: &[u8]) -> bool {
     let hello = |data_credits, control_credits| Hello {
         order: 12,
         probe: false,
+        lowers_mtu: false,
+        ack_exponent: 0,
         data_credits,
         control_credits,
         sequence: !u16::from(sequence),

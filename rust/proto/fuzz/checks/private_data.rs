@@ -9,6 +9,8 @@ const START: &[u8] = b"fhgfs0 \0\x01\0\0\0\0\0\0\0";
 const HELLO: Hello = Hello {
     order: 12,
     probe: false,
+    lowers_mtu: false,
+    ack_exponent: 0,
     data_credits: 16,
     control_credits: 4,
     sequence: 0,
@@ -95,6 +97,8 @@ fn hello(data: &[u8]) -> Option<Hello> {
     let expected = good.then(|| Hello {
         order: data[39],
         probe: data[40] & 1 != 0,
+        lowers_mtu: data[40] & 2 != 0,
+        ack_exponent: data[41] % 32,
         data_credits: data[42],
         control_credits: data[43],
         sequence: number(&data[44..46]) as u16,
@@ -107,9 +111,18 @@ fn hello(data: &[u8]) -> Option<Hello> {
 
 fn rejection(data: &[u8]) {
     let decoded = Rejection::decode(data);
+    let detail = data.get(4..12).map_or(0, number);
     let expected = match data {
-        [b'r', b's', _, reason @ 1..=3, ..] => Some([b'r', b's', 1, *reason]),
+        [b'r', b's', _, 1, ..] => Some(Rejection::Unacceptable),
+        [b'r', b's', _, 2, ..] => Some(Rejection::Busy),
+        [b'r', b's', _, 3, ..] => Some(Rejection::Listening(detail)),
+        [b'r', b's', _, 4, ..] => Some(Rejection::Absent),
+        [b'r', b's', _, 5, mtu @ 1..=5, ..] if data.len() >= 12 => Some(Rejection::Mtu(*mtu)),
         _ => None,
     };
-    assert_eq!(decoded.map(Rejection::encode), expected);
+    assert_eq!(decoded, expected);
+    if let Some(bytes) = decoded.map(Rejection::encode) {
+        assert_eq!(bytes[..4], [b'r', b's', 1, data[3]]);
+        assert_eq!(Rejection::decode(&bytes), decoded);
+    }
 }

@@ -7,8 +7,10 @@ mod connection;
 mod flow;
 mod negotiation;
 mod peer;
+mod ports;
 mod relay;
 mod timing;
+mod transports;
 mod wire;
 
 use proptest::prelude::*;

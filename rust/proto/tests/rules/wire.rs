@@ -11,6 +11,8 @@ use std::cell::Cell;
 pub const HELLO: Hello = Hello {
     order: 12,
     probe: false,
+    lowers_mtu: false,
+    ack_exponent: 0,
     data_credits: 16,
     control_credits: 4,
     sequence: 0x0201,

@@ -45,6 +45,8 @@ impl Shape {
         Hello {
             order: MIN_ORDER,
             probe: false,
+            lowers_mtu: false,
+            ack_exponent: 0,
             data_credits: self.data_credits,
             control_credits: MIN_CONTROL_CREDITS,
             sequence: u16::MAX - u16::from(connector),

@@ -168,7 +168,7 @@ impl Socket {
             (Some(Action::ResolveRoute), Some(id)) => {
                 fabric.endpoints[id].stage = Stage::Resolving(LinkEvent::RouteResolved);
             }
-            (Some(Action::Connect), Some(id)) => {
+            (Some(Action::Connect(_)), Some(id)) => {
                 let endpoint = &mut fabric.endpoints[id];
                 (endpoint.stage, endpoint.receives) = (Stage::Requesting, out.shape.depth());
                 fabric.send(id, Packet::Request { from: id });

@@ -6,10 +6,12 @@ use proto::cause::{Cause, Ending};
 use proto::connection::{Action, Connection, LinkEvent, LinkProtocol, Phase, StreamOptions};
 use proto::dialect::Side;
 use proto::peer::{
-    Addresses, Context, Handle, Mac, Member, MemberId, MemberList, Path, PeerAction, PeerMachine,
+    Addresses, Caller, Context, Handle, JoinRequest, Member, MemberId, MemberList, Path,
+    PeerAction, PeerMachine,
 };
 use proto::settings::PeerSettings;
 use proto::time::Time;
+use proto::transport::{Mac, Transport};
 use proto::wire::{Offer, Proposal, Terms, MIN_ORDER};
 use std::cell::Cell;
 use std::net::{IpAddr, Ipv4Addr};
@@ -18,7 +20,11 @@ pub const SOCKETS: usize = 2;
 pub const VIP: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 51, 100, 1));
 pub const FALLBACK: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 51, 100, 2));
 pub const INTERFACE: u32 = 1;
-const PORT: u16 = 1;
+const CALL: JoinRequest = JoinRequest {
+    caller: Caller::Kernel,
+    port: 1,
+    only: None,
+};
 const OPTIONS: StreamOptions = StreamOptions {
     send_buffer: 1,
     receive_buffer: None,
@@ -55,8 +61,8 @@ impl MemberList for Members {
         true
     }
 
-    fn remove(&mut self, index: usize) {
-        self.members.remove(index);
+    fn remove(&mut self, index: usize) -> Option<Member<Index>> {
+        Some(self.members.remove(index))
     }
 
     fn all(&self) -> &[Member<Index>] {
@@ -167,7 +173,7 @@ impl Client {
     }
 
     pub fn connect(&mut self, index: usize) {
-        let Ok(id) = self.drive(|peer, cx| peer.join(cx.now, Index(index), PORT)) else {
+        let Ok(id) = self.drive(|peer, cx| peer.join(cx.now, Index(index), CALL)) else {
             return;
         };
         let connection = Connection::connect(self.now, OPTIONS, self.peer.settings());
@@ -203,7 +209,8 @@ impl Client {
             ip: link.ip,
             interface: INTERFACE,
             mac: Some(mac(server)),
-            watched: true,
+            transport: Transport::Roce,
+            gateway: None,
         };
         self.handle(index, None, |connection, now| {
             connection.handle_link_event(now, LinkEvent::AddrResolved);

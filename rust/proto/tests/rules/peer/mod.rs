@@ -2,6 +2,8 @@
 
 //! Peers, against simulated servers. Ports below `PORT` are never served.
 
+mod callers;
+mod evidence;
 mod world;
 
 use crate::for_all;
@@ -12,6 +14,7 @@ use proto::cause::{wc, Cause};
 use proto::peer::{Addresses, Change, Health, JoinError};
 use proto::settings::{PeerSettings, Setting};
 use proto::time::Duration;
+use proto::transport::Transport;
 use world::{address, server, Server, Status, World, PORT, UNREACHABLE};
 
 fn linked(status: Status) -> bool {
@@ -23,8 +26,11 @@ fn trying(status: Status) -> bool {
 }
 
 fn refusing(number: u8) -> Option<Server> {
-    let listening = false;
-    Some(Server { number, listening })
+    Some(Server {
+        number,
+        listening: false,
+        adapter: None,
+    })
 }
 
 /// A world whose `links` sockets have been up for a while.
@@ -160,7 +166,7 @@ fn unreachable_with_another_hardware_address_fails_every_link() {
 #[test]
 fn a_changed_neighbour_fails_the_links_that_no_event_will() {
     let mut world = World::new(&[server(1)], PeerSettings::default());
-    world.roce = false;
+    world.transport = Transport::Iwarp;
     connect_and_run(&mut world, PORT, 100);
     world.servers[0] = server(2);
     world.announce(0);

@@ -6,6 +6,7 @@ use proto::cause::{cm, Cause};
 use proto::peer::*;
 use proto::settings::{PeerSettings, Setting};
 use proto::time::{Duration, Time};
+use proto::transport::Transport;
 use std::cell::Cell;
 use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
@@ -15,6 +16,7 @@ pub const UNREACHABLE: Cause = Cause::Cm {
     event: cm::UNREACHABLE,
     status: -110,
 };
+pub const GATEWAY: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 254));
 const TICK: Duration = Duration::from_millis(5);
 
 pub fn address(index: usize) -> IpAddr {
@@ -48,8 +50,8 @@ impl MemberList for List {
         true
     }
 
-    fn remove(&mut self, index: usize) {
-        self.0.remove(index);
+    fn remove(&mut self, index: usize) -> Option<Member<Heard>> {
+        Some(self.0.remove(index))
     }
 }
 
@@ -58,17 +60,29 @@ impl MemberList for List {
 pub struct Server {
     pub number: u8,
     pub listening: bool,
+    /// Its hardware address instead, if it answers with a second adapter.
+    pub adapter: Option<u8>,
+}
+
+impl Server {
+    fn mac(self) -> [u8; 32] {
+        [self.adapter.unwrap_or(self.number); 32]
+    }
 }
 
 /// It has no address, so an attempt that waits for it times out.
 const NEVER_ANSWERS: Option<Server> = Some(Server {
     number: u8::MAX,
     listening: false,
+    adapter: None,
 });
 
 pub fn server(number: u8) -> Option<Server> {
-    let listening = true;
-    Some(Server { number, listening })
+    Some(Server {
+        number,
+        listening: true,
+        adapter: None,
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,6 +107,8 @@ pub struct Socket {
     pub ignored: bool,
     /// Its attempts fail on this node, with this cause.
     pub handicap: Option<Cause>,
+    /// They get as far as their address, and then end with this.
+    pub answer: Option<Cause>,
     pub status: Status,
     pub changed: Time,
 }
@@ -105,13 +121,21 @@ pub struct World {
     pub changes: Vec<(Change, IpAddr)>,
     pub forgotten: usize,
     pub announcements: usize,
-    /// Whether links have the connection manager's watch on their neighbour.
-    pub roce: bool,
+    /// The neighbour entries that were forgotten, doubted or used, each with its interface.
+    pub asked: Vec<(IpAddr, u32)>,
+    pub transport: Transport,
+    /// The interface of the next attempts, and the hardware address of a gateway that they go by.
+    pub interface: u32,
+    pub gateway: Option<u8>,
+    /// Whose the next connects are.
+    pub caller: Caller,
+    /// Kernel threads of normal priority get no processor.
+    pub starved: bool,
     /// How long the servers need for each request, whether or not it has been given up.
     pub service: Duration,
     busy_until: Time,
     wake: Option<Time>,
-    check: bool,
+    questions: Vec<Question>,
 }
 
 impl World {
@@ -126,23 +150,35 @@ impl World {
             changes: Vec::new(),
             forgotten: 0,
             announcements: 0,
-            roce: true,
+            asked: Vec::new(),
+            transport: Transport::Roce,
+            interface: 2,
+            gateway: None,
+            caller: Caller::User(0),
+            starved: false,
             service: Duration::ZERO,
             busy_until: Time(0),
             wake: None,
-            check: false,
+            questions: Vec::new(),
         }
     }
 
     /// As in the module, the peer runs after each call and when it asks to.
     pub fn drive(&mut self, f: impl FnOnce(&mut PeerMachine<List>, &mut Context<'_, Heard>)) {
         let out = &mut |action: PeerAction<'_, Heard>| match action {
-            PeerAction::Report(change, ip) => self.changes.push((change, ip)),
-            PeerAction::Forget(..) => self.forgotten += 1,
+            PeerAction::Report(change, ip, _) => self.changes.push((change, ip)),
+            PeerAction::Forget(ip, interface) | PeerAction::Doubt(ip, interface) => {
+                self.forgotten += 1;
+                self.asked.push((ip, interface));
+            }
+            PeerAction::Solicit(ip, interface) => self.asked.push((ip, interface)),
             PeerAction::AnnounceSelf(..) => self.announcements += 1,
-            PeerAction::Check(..) => self.check = true,
-            PeerAction::Wake(_) | PeerAction::Solicit(..) => {}
+            PeerAction::Ask(question) => self.questions.push(question),
+            PeerAction::Wake(_) | PeerAction::TimeScheduler => {}
         };
+        if self.starved {
+            self.peer.handle_starvation(self.now);
+        }
         let cx = &mut Context { now: self.now, out };
         f(&mut self.peer, cx);
         self.wake = self.peer.poll(cx);
@@ -154,8 +190,13 @@ impl World {
 
     pub fn connect(&mut self, port: u16) -> Result<usize, JoinError> {
         let heard = Heard::default();
+        let call = JoinRequest {
+            caller: self.caller,
+            port,
+            only: None,
+        };
         self.sockets.push(Socket {
-            id: self.peer.join(self.now, heard.clone(), port)?,
+            id: self.peer.join(self.now, heard.clone(), call)?,
             port,
             heard,
             deadline: self.now + self.peer.settings().duration(Setting::Connect),
@@ -163,6 +204,7 @@ impl World {
             mute: false,
             ignored: false,
             handicap: None,
+            answer: None,
             status: Status::Waiting,
             changed: self.now,
         });
@@ -176,7 +218,7 @@ impl World {
         match self.sockets[index].status {
             Status::Failed(_) => return,
             Status::Linked(at, _) => {
-                let mac = self.servers[at].map(|server| [server.number; 32]);
+                let mac = self.servers[at].map(Server::mac);
                 self.drive(|peer, cx| peer.link_failed(cx, id, cause, mac));
             }
             _ => {}
@@ -187,13 +229,15 @@ impl World {
 
     /// The gratuitous ARP of whoever has the address.
     pub fn announce(&mut self, at: usize) {
-        let Some(Server { number, .. }) = self.servers[at] else {
+        let Some(server) = self.servers[at] else {
             return;
         };
-        self.drive(|peer, cx| peer.neighbour(cx, address(at), 2, [number; 32]));
+        self.drive(|peer, cx| peer.neighbour(cx, address(at), 2, server.mac()));
         for index in 0..self.sockets.len() {
             let status = self.sockets[index].status;
-            if self.roce && matches!(status, Status::Linked(a, old) if a == at && old != number) {
+            let moved =
+                matches!(status, Status::Linked(a, old) if a == at && [old; 32] != server.mac());
+            if self.transport == Transport::Roce && moved {
                 self.fail(index, UNREACHABLE);
             }
         }
@@ -217,13 +261,31 @@ impl World {
             if self.wake.is_some_and(|wake| wake <= self.now) {
                 self.drive(|_, _| ());
             }
-            if std::mem::take(&mut self.check) {
-                let listening = self.servers[0].is_some_and(|server| server.listening);
-                self.drive(|peer, cx| peer.checked(cx, listening));
+            for question in std::mem::take(&mut self.questions) {
+                let finding = self.probe(question);
+                self.drive(|peer, cx| peer.handle_finding(cx, question, finding));
             }
             (0..self.sockets.len()).for_each(|index| self.step(index));
             each(self);
         }
+    }
+
+    fn probe(&self, Question { server, .. }: Question) -> Finding {
+        match self.servers[self.place_of(server.ip())] {
+            Some(Server {
+                number,
+                listening: true,
+                ..
+            }) if server.port() >= PORT => Finding::Listener(Some(number.into())),
+            Some(_) => Finding::Refusal,
+            None => Finding::Silence,
+        }
+    }
+
+    fn place_of(&self, ip: IpAddr) -> usize {
+        (0..self.servers.len())
+            .find(|at| address(*at) == ip)
+            .unwrap()
     }
 
     fn set(&mut self, index: usize, status: Status) {
@@ -262,9 +324,7 @@ impl World {
         if let Some(cause) = self.sockets[index].handicap {
             return self.attempt_failed(index, Some(cause));
         }
-        let at = (0..self.servers.len())
-            .find(|at| address(*at) == ip)
-            .unwrap();
+        let at = self.place_of(ip);
         let end = self.now + self.peer.settings().attempt_timeout();
         self.set(index, Status::Trying(at, None, end));
     }
@@ -272,9 +332,10 @@ impl World {
     fn resolve(&mut self, index: usize, at: usize) {
         let path = Path {
             ip: address(at),
-            interface: 2,
-            mac: self.servers[at].map(|server| [server.number; 32]),
-            watched: self.roce,
+            interface: self.interface,
+            transport: self.transport,
+            gateway: self.gateway.map(|_| GATEWAY),
+            mac: (self.gateway.map(|mac| [mac; 32])).or(self.servers[at].map(Server::mac)),
         };
         self.busy_until = self.busy_until.max(self.now) + self.service;
         let limit = self.now + self.peer.settings().attempt_timeout();
@@ -293,9 +354,13 @@ impl World {
         let Socket { id, port, .. } = self.sockets[index];
         match asked.filter(|_| asked == self.servers[at]) {
             None => self.attempt_failed(index, Some(Cause::Timeout)),
+            Some(_) if self.sockets[index].answer.is_some() => {
+                self.attempt_failed(index, self.sockets[index].answer)
+            }
             Some(Server {
                 number,
                 listening: true,
+                ..
             }) if port >= PORT => {
                 self.set(index, Status::Linked(at, number));
                 self.drive(|peer, cx| assert!(peer.linked(cx, id, Some(number.into()))));

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Gathering what `proto::admission` needs to know of a request, and rejecting it if that says so.
+
+use crate::access::AccessControl;
+use crate::log;
+use core::net::{IpAddr, SocketAddr};
+use kernel::sync::atomic::Relaxed;
+use knet::namespace::Net;
+use proto::admission::{IncomingRequest, Refusal};
+use proto::wire::{Dialect, Rejection, Terms};
+use rdma::{CmId, ConnectRequest};
+
+/// What a listener takes.
+pub(crate) struct Welcome {
+    /// The namespace's name on the wire.
+    pub(crate) node: u64,
+    /// Its `SO_BINDTODEVICE`, or zero. With none it serves every interface of every VRF.
+    pub(crate) interface: Option<u32>,
+    pub(crate) dialect: Option<Dialect>,
+}
+
+/// A request that may have a link, if there is room for that.
+pub(crate) struct WelcomeRequest {
+    pub(crate) id: CmId,
+    pub(crate) terms: Terms,
+    pub(crate) client: IpAddr,
+    pub(crate) local: SocketAddr,
+}
+
+impl Welcome {
+    /// Rejects `request`, unless it is welcome.
+    pub(crate) fn vet(&self, net: &Net, request: ConnectRequest) -> Option<WelcomeRequest> {
+        let ConnectRequest { mut id, event } = request;
+        let (client, local, interface) = (id.remote()?, id.local()?, id.interface()?);
+        let access = AccessControl::of(net).ok()?;
+        let arrival = IncomingRequest {
+            data: event.data(),
+            client: client.ip(),
+            sender: id.packets_destination(),
+            allowed: access.allows(client.ip()),
+            is_local: knet::route::is_local(net, local.ip(), interface),
+            is_served: (self.interface)
+                .is_none_or(|bound| knet::interface::is_served(net, bound, interface)),
+            mtus: id.mtus(),
+        };
+        match arrival.judge(self.dialect, self.node) {
+            Ok(terms) => {
+                return Some(WelcomeRequest {
+                    id,
+                    terms,
+                    client: client.ip(),
+                    local,
+                })
+            }
+            Err(Refusal::Unserved) => {}
+            Err(Refusal::Forbidden) => {
+                access.rejected_requests.add(1, Relaxed);
+                log::forbidden_client(arrival.sender.unwrap_or(client.ip()), local.port());
+            }
+            Err(Refusal::Told(rejection)) => {
+                // The request is good but for its dialect, so the log can give the cure.
+                if let (Rejection::Unacceptable, Ok(Terms::Beegfs(_))) =
+                    (rejection, Terms::of_request(event.data(), None))
+                {
+                    log::beegfs_client(client, local.port());
+                }
+                id.reject(&rejection.encode());
+            }
+        }
+        None
+    }
+}

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use clap::error::{ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 
-use crate::command::{apply, carry, peer, ping};
+use crate::command::{access, apply, carry, limits, peer, ping};
 use crate::excerpt::{excerpt, printable};
 use crate::model::parse_address;
 use crate::run;
@@ -87,6 +87,16 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<carry::CarryAction>,
     },
+    /// Choose the nodes that may connect here, and the users who may make sockets
+    Access {
+        #[command(subcommand)]
+        action: Option<access::AccessAction>,
+    },
+    /// Show or change what users and remote nodes may make this node hold
+    Limits {
+        #[command(subcommand)]
+        action: Option<limits::LimitsAction>,
+    },
     /// List the sockets, and the TCP connections that a rule matched
     Sockets {
         /// Accepted for those used to `ip`
@@ -95,7 +105,7 @@ pub enum Command {
     },
     /// Print each change of a peer's state as it happens
     Monitor,
-    /// Make the named peers and rules match a TOML file
+    /// Make the named peers, the rules, access and the limits match a TOML file
     Apply(apply::ApplyArguments),
     /// Print metrics in Prometheus's text format
     Metrics,

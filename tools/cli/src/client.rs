@@ -4,7 +4,10 @@
 
 use std::net::IpAddr;
 
-use crate::model::{self, Definition, Event, Peer, Ping, Rule, RuleEntry, Selection, Settings};
+use crate::model::{
+    self, Access, AccessReport, Definition, Event, Limits, LimitsReport, Peer, Ping, Rule,
+    RuleEntry, Selection, Settings,
+};
 use crate::netlink::{Attributes, Family, Message, NetlinkError, NetlinkSocket, Refusal, Request};
 use crate::uapi::{self, command, info, peer, ping, rule};
 
@@ -130,19 +133,37 @@ impl Client {
 
     /// Adds or sets a named rule.
     pub fn define_rule(&mut self, command: u8, rule: &Rule) -> Result<(), NetlinkError> {
-        self.send_rule(rule.request(command))
+        self.send(rule.request(command))
     }
 
     pub fn delete_rule(&mut self, name: &str) -> Result<(), NetlinkError> {
-        self.send_rule(Request::new(command::CARRY_DEL).string(rule::NAME, name))
+        self.send(Request::new(command::CARRY_DEL).string(rule::NAME, name))
     }
 
     /// Makes a run rule for this process and its later descendants.
     pub fn carry_descendants(&mut self, selection: &Selection) -> Result<(), NetlinkError> {
-        self.send_rule(selection.encode(Request::new(command::CARRY_RUN)))
+        self.send(selection.encode(Request::new(command::CARRY_RUN)))
     }
 
-    fn send_rule(&mut self, request: Request) -> Result<(), NetlinkError> {
+    pub fn access(&mut self) -> Result<AccessReport, NetlinkError> {
+        (self.get(Request::new(command::ACCESS_GET), AccessReport::decode))
+            .map_err(detect_old_module)
+    }
+
+    pub fn set_access(&mut self, access: &Access) -> Result<(), NetlinkError> {
+        self.send(access.request())
+    }
+
+    pub fn limits(&mut self) -> Result<LimitsReport, NetlinkError> {
+        (self.get(Request::new(command::LIMITS_GET), LimitsReport::decode))
+            .map_err(detect_old_module)
+    }
+
+    pub fn set_limits(&mut self, limits: &Limits) -> Result<(), NetlinkError> {
+        self.send(limits.request())
+    }
+
+    fn send(&mut self, request: Request) -> Result<(), NetlinkError> {
         self.socket
             .call(self.family.id, &request)
             .map(drop)
@@ -194,6 +215,14 @@ impl Client {
             .iter()
             .map(|reply: &Message| decode(&reply.attributes()?))
             .collect()
+    }
+}
+
+/// None if the loaded module is too old for the request, as after an upgrade of the packages.
+pub fn unless_too_old<T>(result: Result<T, NetlinkError>) -> Result<Option<T>, NetlinkError> {
+    match result {
+        Err(NetlinkError::UnknownCommand) => Ok(None),
+        result => result.map(Some),
     }
 }
 

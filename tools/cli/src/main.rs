@@ -55,6 +55,8 @@ fn dispatch(command: Option<Command>, format: Format, out: &mut dyn Write) -> Re
         None => command::overview::show(format, out),
         Some(Command::Peer { action }) => command::peer::execute(action, format, out),
         Some(Command::Carry { action }) => command::carry::execute(action, format, out),
+        Some(Command::Access { action }) => command::access::execute(action, format, out),
+        Some(Command::Limits { action }) => command::limits::execute(action, format, out),
         Some(Command::Sockets { .. }) => command::sockets::show(format, out),
         Some(Command::Monitor) => command::monitor::follow(format, out),
         Some(Command::Apply(arguments)) => command::apply::execute(arguments, format, out),

@@ -64,6 +64,14 @@ pub fn cell(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
+/// A table's cell for a list that stands for everything if it is empty.
+pub fn list(values: &[impl ToString]) -> String {
+    match values {
+        [] => "any".to_owned(),
+        _ => Vec::from_iter(values.iter().map(ToString::to_string)).join(","),
+    }
+}
+
 /// Writes a line to standard error, in one piece. If that is closed, there is nobody to tell.
 pub fn note(message: impl Display) {
     let message = printable(&shorten(&message.to_string(), MESSAGE_BYTES));

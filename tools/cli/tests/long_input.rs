@@ -93,7 +93,7 @@ fn the_most_peers_that_the_module_takes_are_read() {
 #[test]
 fn a_message_repeats_little_of_a_file_and_no_control_character() {
     let long = "\\u001b[2J".repeat(1500);
-    assert_file_refused(format!("\"{long}\" = 1"), "expected `peer`");
+    assert_file_refused(format!("\"{long}\" = 1"), "expected one of `peer`");
     assert_file_refused(format!("peer = \"{long}\""), "expected a sequence");
     assert_file_refused(
         format!("[[peer]]\nname = \"{long}\"\naddresses = []"),

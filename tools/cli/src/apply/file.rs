@@ -12,8 +12,9 @@ use toml::{Spanned, Value};
 use super::sections::{self, Section, MAX_DEPTH, MAX_SECTION_KIB};
 use crate::excerpt::{excerpt, shorten};
 use crate::model::{
-    check_addresses, parse_address, parse_boolean, parse_buffer_size, parse_buffers, parse_name,
-    parse_rule_dialect, parse_rule_name, Definition, Invalid, List, Rule, RuleOptions, Selection,
+    check_addresses, parse_address, parse_boolean, parse_buffer_size, parse_buffers, parse_group,
+    parse_listener_memory, parse_memory, parse_name, parse_peer_count, parse_rule_dialect,
+    parse_rule_name, Access, Definition, Invalid, Limits, List, Rule, RuleOptions, Selection,
     Settings, Timer,
 };
 use crate::uapi::MAX_RULES;
@@ -38,7 +39,7 @@ pub enum MistakeKind {
     Character(String, char),
     #[error("the file has NUL bytes; if it is UTF-16, save it as UTF-8")]
     Encoding,
-    #[error("the file has no [[peer]] or [[carry]]; to delete every named peer and rule, write `peer = []`")]
+    #[error("the file has no [[peer]] or [[carry]], nor any other table; to delete every named peer and rule, write `peer = []`")]
     Empty,
     #[error(
         "no peer or rule ends within the limit of {MAX_SECTION_KIB} KiB from here; is this the right file?"
@@ -66,6 +67,10 @@ pub enum MistakeKind {
     Rule(String, Box<Invalid>),
     #[error("rule {0} is already defined on line {1}")]
     SameRule(String, usize),
+    #[error("[{0}] is already defined on line {1}")]
+    SameTable(&'static str, usize),
+    #[error("access: {0}")]
+    Access(Box<Invalid>),
 }
 
 #[derive(Deserialize)]
@@ -73,6 +78,27 @@ pub enum MistakeKind {
 struct Document {
     peer: Option<Vec<PeerTable>>,
     carry: Option<Vec<CarryTable>>,
+    access: Option<Spanned<AccessTable>>,
+    limits: Option<Spanned<LimitsTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an [access] table")]
+struct AccessTable {
+    allow: Option<Spanned<Value>>,
+    group: Option<Spanned<Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a [limits] table"
+)]
+struct LimitsTable {
+    user_memory: Option<Spanned<Value>>,
+    listener_memory: Option<Spanned<Value>>,
+    implicit_peers: Option<Spanned<Value>>,
 }
 
 /// Settings are read as any value, so that `heartbeat = 500` is told what it lacks.
@@ -117,6 +143,8 @@ struct CarryTable {
 pub struct Config {
     pub peers: Peers,
     pub rules: Vec<Rule>,
+    pub access: Access,
+    pub limits: Limits,
 }
 
 /// The peers of a file, which still lack the module's defaults.
@@ -143,8 +171,23 @@ impl Config {
         let (mut names, mut first_addresses, mut entries) =
             (HashMap::new(), HashMap::new(), Vec::new());
         let (mut rule_lines, mut rules) = (HashMap::new(), Vec::new());
+        let (mut table_lines, mut access, mut limits) =
+            (HashMap::new(), Access::default(), Limits::default());
         sections::for_each(text, |section| {
-            let Document { peer, carry } = section.document()?;
+            let document = section.document()?;
+            let mut once = |name, offset| match table_lines.insert(name, section.line_at(offset)) {
+                Some(line) => Err(section.mistake(offset, MistakeKind::SameTable(name, line))),
+                None => Ok(()),
+            };
+            if let Some(table) = &document.access {
+                once("access", table.span().start)?;
+                access = section.access(table)?;
+            }
+            if let Some(table) = &document.limits {
+                once("limits", table.span().start)?;
+                limits = section.limits(table.get_ref())?;
+            }
+            let Document { peer, carry, .. } = document;
             for table in carry.into_iter().flatten() {
                 let (rule, name_at) = (section.rule(&table)?, table.name.span().start);
                 if let Some(line) = rule_lines.insert(rule.name.clone(), section.line_at(name_at)) {
@@ -178,6 +221,8 @@ impl Config {
         Ok(Self {
             peers: Peers(entries),
             rules,
+            access,
+            limits,
         })
     }
 }
@@ -218,10 +263,46 @@ impl Section {
             self.mistake(offset, cause)
         })?;
         // An empty file is more likely an accident than an order to delete everything.
-        if document.peer.is_none() && document.carry.is_none() {
+        if let Document {
+            peer: None,
+            carry: None,
+            access: None,
+            limits: None,
+        } = document
+        {
             return Err(self.mistake(0, MistakeKind::Empty));
         }
         Ok(document)
+    }
+
+    fn access(&self, table: &Spanned<AccessTable>) -> Result<Access, Mistake> {
+        let AccessTable { allow, group } = table.get_ref();
+        let (networks, group) = (
+            self.list("allow", allow)?,
+            self.setting("group", group, parse_group)?,
+        );
+        let access = match allow {
+            Some(_) if networks.is_empty() => Err(Invalid::EmptyAllowList),
+            _ => Access::new(networks, group),
+        };
+        let offset = allow.as_ref().map_or(table.span(), Spanned::span).start;
+        access.map_err(|why| self.mistake(offset, MistakeKind::Access(why.into())))
+    }
+
+    fn limits(&self, table: &LimitsTable) -> Result<Limits, Mistake> {
+        Ok(Limits {
+            user_memory_mb: self.setting("user-memory", &table.user_memory, parse_memory)?,
+            listener_memory_mb: self.setting(
+                "listener-memory",
+                &table.listener_memory,
+                parse_listener_memory,
+            )?,
+            implicit_peers: self.setting(
+                "implicit-peers",
+                &table.implicit_peers,
+                parse_peer_count,
+            )?,
+        })
     }
 
     fn rule(&self, table: &CarryTable) -> Result<Rule, Mistake> {

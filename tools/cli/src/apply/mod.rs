@@ -15,9 +15,9 @@ mod transaction;
 
 use std::path::Path;
 
-use crate::client::Client;
+use crate::client::{unless_too_old, Client};
 use crate::netlink::NetlinkError;
-use plan::Step;
+use plan::{Change, Step};
 
 pub use error::ApplyError;
 pub use service::{Service, ServiceAction};
@@ -26,7 +26,12 @@ pub use service::{Service, ServiceAction};
 pub fn apply(file: &Path, dry_run: bool) -> Result<(String, Vec<Step>), ApplyError> {
     let text = input::read(file).map_err(|error| ApplyError::File(file.to_owned(), error))?;
     let in_file = |mistake| ApplyError::Config(file.to_owned(), mistake);
-    let file::Config { peers, rules } = file::Config::parse(&text).map_err(in_file)?;
+    let file::Config {
+        peers,
+        rules,
+        access,
+        limits,
+    } = file::Config::parse(&text).map_err(in_file)?;
 
     let mut client = Client::open()?;
     let defaults = client.info()?.defaults;
@@ -43,7 +48,21 @@ pub fn apply(file: &Path, dry_run: bool) -> Result<(String, Vec<Step>), ApplyErr
         result => result?,
     };
 
-    let mut plan = plan::make(&present, &wanted, defaults);
+    let present_access = unless_too_old(client.access())?.map(|report| report.access);
+    let present_limits = unless_too_old(client.limits())?
+        .map(|report| report.limits)
+        .unwrap_or_default();
+    let mut plan = Vec::from_iter(plan::replacement(
+        present_access.unwrap_or_default(),
+        access,
+        Change::AccessSet,
+    ));
+    plan.extend(plan::replacement(
+        present_limits,
+        limits.or(present_limits),
+        Change::LimitsSet,
+    ));
+    plan.extend(plan::make(&present, &wanted, defaults));
     plan.extend(plan::for_rules(&present_rules, &rules));
     if !dry_run {
         transaction::commit(&plan, |change| change.send(&mut client))?;

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use crate::client::Client;
-use crate::model::{Definition, Rule, Settings};
+use crate::model::{Access, Definition, Limits, Rule, Settings};
 use crate::netlink::NetlinkError;
 use crate::uapi::{command, MAX_RULES};
 
@@ -19,6 +19,8 @@ pub enum Change {
     CarryAdd(Rule),
     CarrySet(Rule),
     CarryDel { name: String },
+    AccessSet(Access),
+    LimitsSet(Limits),
 }
 
 impl Change {
@@ -30,6 +32,8 @@ impl Change {
             Self::CarryAdd(rule) => client.define_rule(command::CARRY_ADD, rule),
             Self::CarrySet(rule) => client.define_rule(command::CARRY_SET, rule),
             Self::CarryDel { name } => client.delete_rule(name),
+            Self::AccessSet(access) => client.set_access(access),
+            Self::LimitsSet(limits) => client.set_limits(limits),
         }
     }
 }
@@ -44,6 +48,8 @@ impl fmt::Display for Change {
             Self::CarryAdd(rule) => write!(f, "carry add {rule}"),
             Self::CarrySet(rule) => write!(f, "carry set {rule}"),
             Self::CarryDel { name } => write!(f, "carry del {name}"),
+            Self::AccessSet(access) => write!(f, "access set{access}"),
+            Self::LimitsSet(limits) => write!(f, "limits set{limits}"),
         }
     }
 }
@@ -114,6 +120,14 @@ fn set(from: &Definition, to: &Definition) -> Change {
             to.addresses.clone()
         },
         settings: to.settings.unlike(from.settings),
+    })
+}
+
+/// The step that `replaces` one whole setting with another, unless they are the same.
+pub fn replacement<T: PartialEq>(present: T, wanted: T, replaces: fn(T) -> Change) -> Option<Step> {
+    (present != wanted).then(|| Step {
+        change: replaces(wanted),
+        undo: replaces(present),
     })
 }
 

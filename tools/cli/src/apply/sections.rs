@@ -93,7 +93,8 @@ pub fn for_each(
                 }
             }
             TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => {
-                if section.is_at_line_start() && file[start..].starts_with("[[") {
+                let is_header = file[start..].starts_with("[[") || (depth == 0 && text == "[");
+                if section.is_at_line_start() && is_header {
                     // The first table stays with what precedes it, which may clash with it.
                     if has_header {
                         visit(section)?;

@@ -351,7 +351,16 @@ fn the_shipped_file_is_read_with_its_rules_commented_in() {
     let shipped = include_str!("../../../../system/rdmasock.toml");
     assert_eq!(rules(shipped), []);
     let (start, end) = shipped.split_at(shipped.find("# [[carry]]").unwrap());
-    assert_eq!(rules(&format!("{start}{}", end.replace('#', ""))).len(), 2);
+    let tables = end
+        .lines()
+        .filter(|line| line.contains(['[', '=']))
+        .map(|line| &line[1..]);
+    // The group of the example need not exist here.
+    let end = Vec::from_iter(tables).join("\n").replace("\"rdma\"", "0");
+    let config = Config::parse(&format!("{start}{end}")).unwrap();
+    assert_eq!(config.rules.len(), 2);
+    assert_eq!(config.access.to_string(), " --allow 192.0.2.0/24 --group 0");
+    assert_eq!(config.limits.to_string(), " --user-memory 256MiB");
 }
 
 #[test]
@@ -514,4 +523,64 @@ fn a_refused_rule_undoes_the_peers_and_rules_before_it() {
         serde_json::to_string(&plan[1].change).unwrap(),
         r#"{"action":"carry-add","name":"db","ports":["1"],"nets":[],"require":false,"dialect":"native","await_standby":false}"#
     );
+}
+
+#[test]
+fn access_and_limits_are_read_wherever_they_stand() {
+    let access = "[access]\r\nallow = [\r\n\"192.0.2.7/24\",\r\n\"2001:DB8::/64, 192.0.2.9\"]\r\ngroup = 0\r\n";
+    let limits = "[limits]\nuser-memory = \"1 gib\"\nlistener-memory = \"Auto\"\n";
+    let (one, two) = (
+        "[[peer]]\nname = \"a\"\naddresses = [\"192.0.2.1\"]\n",
+        "[[carry]]\nname = \"nfs\"\n",
+    );
+    for parts in [
+        [access, limits, one, two],
+        [one, limits, two, access],
+        ["peer = []\n", access, two, limits],
+    ] {
+        let config = Config::parse(&parts.concat()).unwrap();
+        assert_eq!(
+            config.access.to_string(),
+            " --allow 192.0.2.0/24 --allow 2001:db8::/64 --group 0"
+        );
+        assert_eq!(
+            config.limits.to_string(),
+            " --user-memory 1024MiB --listener-memory auto"
+        );
+        assert_eq!(config.rules.len(), 1);
+    }
+}
+
+#[test]
+fn a_mistake_in_access_or_limits_is_named_and_opens_nothing() {
+    for (text, expected) in [
+        (
+            "[access]\nallow = []",
+            "2: access: an empty list would allow every node",
+        ),
+        (
+            "[access]\nallow = \"10.0.0.0/33\"",
+            "2: allow: \"10.0.0.0/33\": expected an address",
+        ),
+        ("[access]\nalow = \"10.0.0.0/8\"", "2: unknown field `alow`"),
+        (
+            "[access]\ngroup = \"no such group\"",
+            "2: group: \"no such group\": expected the name",
+        ),
+        (
+            "[access]\ngroup = 1\n[[carry]]\nname = \"nfs\"\n[access]",
+            "5: [access] is already defined on line 1",
+        ),
+        (
+            "[limits]\nuser-memory = 512",
+            "2: user-memory: \"512\": expected a size with its unit",
+        ),
+        (
+            "[limits]\nimplicit-peers = 0",
+            "2: implicit-peers: \"0\": expected a number from 1",
+        ),
+    ] {
+        let mistake = Config::parse(text).unwrap_err().to_string();
+        assert!(mistake.starts_with(expected), "{mistake}");
+    }
 }

@@ -11,7 +11,7 @@ use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct ApplyArguments {
-    /// [[peer]] and [[carry]] tables; named peers and rules that it lacks are deleted
+    /// [[peer]], [[carry]], [access] and [limits] tables; named peers and rules that it lacks are deleted
     #[arg(value_hint = clap::ValueHint::FilePath)]
     file: PathBuf,
     /// Print the changes, and make none

@@ -13,7 +13,7 @@ use crate::model::{
     parse_name, parse_rule_name, Rule, RuleEntry, RuleOptions, SelectionArguments, Socket,
 };
 use crate::netlink::NetlinkError;
-use crate::output::{self, cell, Format};
+use crate::output::{self, cell, list, Format};
 use crate::uapi::{command, Transport};
 
 const HEADINGS: [&str; 9] = [
@@ -175,13 +175,6 @@ fn row(Usage { entry, rdma, tcp }: &Usage) -> [String; 9] {
         tcp.to_string(),
         cell(entry.pid),
     ]
-}
-
-fn list(values: &[impl ToString]) -> String {
-    match values {
-        [] => "any".to_owned(),
-        _ => Vec::from_iter(values.iter().map(ToString::to_string)).join(","),
-    }
 }
 
 #[cfg(test)]

@@ -11,9 +11,9 @@ use prometheus_client::encoding::{text, DescriptorEncoder, MetricEncoder};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::client::{CarryCounters, Client};
+use crate::client::{unless_too_old, CarryCounters, Client};
 use crate::error::Error;
-use crate::model::{Peer, Socket};
+use crate::model::{LimitsReport, Peer, Socket};
 use crate::uapi::{PeerState, Reason, SocketState, Transport};
 
 type Measure<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
@@ -116,7 +116,18 @@ const OF_CARRYING: [Measure<CarryCounters>; 4] = [
 
 pub fn show(out: &mut dyn Write) -> Result<(), Error> {
     let mut client = Client::open()?;
+    let limits = unless_too_old(client.limits())?;
+    let mut refusals: Vec<_> = (limits.iter().flat_map(LimitsReport::rows))
+        .map(|(name, _, hits)| (name, hits))
+        .collect();
+    if let Some(access) = unless_too_old(client.access())? {
+        refusals.extend([
+            ("allow", access.rejected_requests),
+            ("group", access.denied_users),
+        ]);
+    }
     let snapshot = Snapshot {
+        refusals,
         peers: client.peers()?,
         sockets: client.sockets()?,
         counters: client.info()?.counters,
@@ -136,12 +147,21 @@ struct Snapshot {
     peers: Vec<Peer>,
     sockets: Vec<Socket>,
     counters: Option<CarryCounters>,
+    /// By the name of the limit, or of the setting for access.
+    refusals: Vec<(&'static str, u64)>,
 }
 
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         encode_peers(&self.peers, &mut encoder)?;
         encode_sockets(&self.sockets, &mut encoder)?;
+        let help = "Times that a limit, or a setting for access, refused something.";
+        let mut metric = describe(&mut encoder, "refusals_total", help)?;
+        for (name, count) in &self.refusals {
+            metric
+                .encode_family(&[("by", *name)])?
+                .encode_gauge(count)?;
+        }
         match &self.counters {
             Some(counters) => encode_carrying(counters, &self.sockets, &mut encoder),
             None => Ok(()),
@@ -288,6 +308,7 @@ mod tests {
             peers,
             sockets,
             counters: None,
+            refusals: Vec::new(),
         })
         .unwrap()
         .lines()
@@ -316,6 +337,7 @@ mod tests {
         let reasons = [None, None, Some(Reason::Refused)];
         let text = encode(Snapshot {
             peers: Vec::new(),
+            refusals: Vec::new(),
             sockets: reasons
                 .map(|reason| Socket::matched(1, "nfs", 2049, reason))
                 .into(),

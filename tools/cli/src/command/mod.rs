@@ -2,8 +2,10 @@
 
 //! The commands that fit in one file.
 
+pub mod access;
 pub mod apply;
 pub mod carry;
+pub mod limits;
 pub mod manual;
 pub mod metrics;
 pub mod monitor;

@@ -110,6 +110,15 @@ fn addresses(ports: &[&Port], addresses: &[Address]) -> Vec<Finding> {
     findings
 }
 
+pub fn arp_rivals([answering, holder]: [String; 2]) -> Finding {
+    let message = format!(
+        "{answering} and {holder} are in one subnet, and both answer ARP for {holder}'s address"
+    );
+    let advice = "Each change of the answer ends the links to this node. Set `sysctl net.ipv4.conf.all.arp_ignore=1` \
+                  and `net.ipv4.conf.all.arp_announce=2`.";
+    Finding::problem("arp", Status::Warning, message, advice)
+}
+
 /// A ping gets its answer even so, since the connection manager takes it from any device.
 pub fn detour(ping: &Ping, own: &str, severity: Status) -> Finding {
     let Ping {

@@ -34,6 +34,27 @@ pub struct Address {
     pub is_ipoib: bool,
 }
 
+/// Two interfaces with addresses in one IPv4 subnet, of which the first answers ARP for the second's.
+pub fn arp_rivals(sysctls: &Path) -> io::Result<Option<[String; 2]>> {
+    let mut subnets = Vec::new();
+    for interface in if_addrs::get_if_addrs()? {
+        if let (if_addrs::IfAddr::V4(address), false) = (&interface.addr, interface.is_loopback()) {
+            let name = interface.name.split(':').next().unwrap_or_default();
+            subnets.push((name.to_owned(), address.ip & address.netmask));
+        }
+    }
+    let is_on = |name: &str, setting| {
+        let value = |name| text(sysctls.join("net/ipv4/conf").join(name).join(setting));
+        [value("all"), value(name)].iter().any(|value| value != "0")
+    };
+    let mut rivals = subnets.iter().filter_map(|(name, subnet)| {
+        let (other, _) = (subnets.iter()).find(|(other, its)| its == subnet && other != name)?;
+        (!is_on(name, "arp_ignore") && !is_on(name, "arp_filter"))
+            .then(|| [name.clone(), other.clone()])
+    });
+    Ok(rivals.next())
+}
+
 impl Host {
     pub fn read(sysfs: &Path) -> io::Result<Self> {
         let mut addresses = Vec::new();

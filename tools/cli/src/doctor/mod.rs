@@ -103,6 +103,12 @@ fn examine(address: Option<IpAddr>, report: &mut dyn FnMut(Finding)) -> Result<(
     let host = Host::read(sysfs).map_err(|error| Error::File(sysfs.into(), error))?;
     checks::host(&host).into_iter().for_each(&mut *report);
 
+    let sysctls = Path::new("/proc/sys");
+    let rivals = host::arp_rivals(sysctls).map_err(|error| Error::File(sysctls.into(), error))?;
+    rivals
+        .map(checks::arp_rivals)
+        .into_iter()
+        .for_each(&mut *report);
     if let Some(client) = &mut client {
         let targets = match address {
             Some(address) => [(address, Status::Failed)].into(),

@@ -2,11 +2,13 @@
 
 //! What the module reports and is told. The field names are the keys of `--json`.
 
+mod access;
 mod address;
 mod cause;
 mod dialect;
 mod event;
 mod fallback;
+mod limits;
 mod peer;
 mod ping;
 mod rule;
@@ -18,11 +20,13 @@ mod socket;
 mod tests;
 mod timer;
 
+pub use access::{parse_group, Access, AccessReport};
 pub use address::{check_addresses, parse_address, parse_name};
 pub use cause::Cause;
 pub use dialect::{parse_buffer_size, parse_buffers};
 pub use event::Event;
 pub use fallback::Fallback;
+pub use limits::{parse_listener_memory, parse_memory, parse_peer_count, Limits, LimitsReport};
 pub use peer::{Definition, Peer};
 pub use ping::Ping;
 pub use rule::{
@@ -90,6 +94,14 @@ pub enum Invalid {
     RunName,
     #[error("expected true or false")]
     Boolean,
+    #[error("expected the name or the number of a group")]
+    Group,
+    #[error("expected a size with its unit, such as 512MiB or 2GiB")]
+    Memory,
+    #[error("expected a number from 1 to {}", u32::MAX)]
+    PeerCount,
+    #[error("an empty list would allow every node; to mean that, leave it out")]
+    EmptyAllowList,
 }
 
 pub fn parse_boolean(text: &str) -> Result<bool, Invalid> {

@@ -21,7 +21,7 @@ KERNEL_OPTIONS = (
     # A busy host upsets the kernel's checks of its timers.
     " tsc=reliable no_timer_check"
     # These cost much under emulation and guard against nothing here.
-    " mitigations=off init_on_alloc=0 audit=0 lsm=capability"
+    " mitigations=off init_on_alloc=0 audit=0 lsm=capability,apparmor"
 )
 
 

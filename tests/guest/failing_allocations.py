@@ -88,6 +88,11 @@ class Injector:
         start, end = text_of(code)
         self._set(require_start=hex(start), require_end=hex(end))
 
+    def aim_at_all(self, code):
+        """Leaves it to the caller to set the probability."""
+        self._aim_at(code)
+        self._set(interval=1, times=-1)
+
     def fail_first(self, code, action):
         """Returns whether the action made an allocation under that code."""
         self._aim_at(code)

@@ -16,7 +16,7 @@ def rows(path):
 
 
 def empty_caches():
-    Path("/proc/sys/vm/drop_caches").write_text("2")
+    Path("/proc/sys/vm/drop_caches").write_text("3")
     # Until then, free objects that a processor keeps at hand count as in use.
     for cache in Path("/sys/kernel/slab").iterdir():
         if not cache.is_symlink():

@@ -30,7 +30,10 @@ class Puppet:
         self.streaming = True
 
     def serve(self, greeting, port, address="::"):
-        """Listens as echo.py does, and counts the connections."""
+        """Listens as echo.py does, and counts the connections.
+
+        The socket's name is "listener PORT". To give it options, open that first.
+        """
         self._listen(address, port, lambda sock: echo.serve(sock, greeting))
 
     def hold(self, port):
@@ -38,8 +41,8 @@ class Puppet:
         self._listen("::", port, lambda sock: (outcome(sock.recv, 1), sock.close()))
 
     def _listen(self, address, port, handle):
-        listener = rsock.listen(address, port, backlog=1024, protocol=self.protocol)
-        self.sockets[f"listener {port}"] = listener
+        self.bind(name := f"listener {port}", address, port)
+        (listener := self.sockets[name]).listen(1024)
 
         def accept():
             while True:
@@ -56,6 +59,16 @@ class Puppet:
         if name not in self.sockets:
             self.sockets[name] = rsock.new(address, self.protocol)
         return self.sockets[name].fileno()
+
+    def bind(self, name, address, port=0):
+        self.open(name, address)
+        self.sockets[name].bind((address, port))
+
+    def set(self, name, address, level, option, value):
+        """Sets an option of a socket, which if it is new has the family of `address`."""
+        self.open(name, address)
+        value = value.encode() if isinstance(value, str) else value
+        self.sockets[name].setsockopt(level, option, value)
 
     def choose(self, name, options):
         self.open(name)
@@ -81,6 +94,9 @@ class Puppet:
         for name in names:
             rsock.poll(self.sockets[name], select.POLLOUT, rsock.PATIENCE)
         return self.read_all(names)
+
+    def has_peer(self, name):
+        return outcome(self.sockets[name].getpeername) != "ENOTCONN"
 
     def read(self, name):
         return self.sockets[name].recv(100).decode().strip()

@@ -1,20 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Makes an RDMA device report an error completion on request. Writing
+ * Makes an RDMA device report an error completion or an event on request. Writing
  * "KIND STATUS" to the parameter "next" arms one, for a connected queue pair:
  *
  *   send, receive   The next such request fails with that enum ib_wc_status
  *   unsignalled     The same for a send that asked for no completion, so that
  *                   only the status and the queue pair are valid
+ *   qp, cq, device  The next receive is followed by that enum ib_event_type, for its
+ *                   queue pair, its completion queue, or port 1 of its device
  *
  * The module cannot be unloaded: nothing tells when a wrapped call has left it.
  */
 #include <linux/module.h>
 #include <rdma/ib_verbs.h>
 
-enum kind { NONE, SEND, RECEIVE, UNSIGNALLED };
+enum kind { NONE, SEND, RECEIVE, UNSIGNALLED, QP, CQ, DEVICE };
 
-static const char * const kinds[] = { "none", "send", "receive", "unsignalled" };
+static const char * const kinds[] = {
+	"none", "send", "receive", "unsignalled", "qp", "cq", "device"
+};
 
 static enum kind armed;
 static unsigned int status;
@@ -37,6 +41,22 @@ static int arm(const char *text, const struct kernel_param *param)
 module_param_call(next, arm, NULL, NULL, 0200);
 MODULE_PARM_DESC(next, "The kind and the status of the next error completion");
 
+static void raise_event(enum kind kind, struct ib_qp *qp)
+{
+	struct ib_event event = { .device = qp->device, .event = status };
+
+	if (kind == QP) {
+		event.element.qp = qp;
+		qp->event_handler(&event, qp->qp_context);
+	} else if (kind == CQ) {
+		event.element.cq = qp->recv_cq;
+		qp->recv_cq->event_handler(&event, qp->recv_cq->cq_context);
+	} else {
+		event.element.port_num = 1;
+		ib_dispatch_event(&event);
+	}
+}
+
 static void spoil(struct ib_wc *wc)
 {
 	enum kind kind = READ_ONCE(armed);
@@ -44,10 +64,12 @@ static void spoil(struct ib_wc *wc)
 
 	if (kind == NONE || wc->status != IB_WC_SUCCESS || qp->qp_type != IB_QPT_RC)
 		return;
-	if ((kind == RECEIVE) != !!(wc->opcode & IB_WC_RECV))
+	if ((kind != SEND && kind != UNSIGNALLED) != !!(wc->opcode & IB_WC_RECV))
 		return;
 	if (cmpxchg(&armed, kind, NONE) != kind)
 		return;
+	if (kind >= QP)
+		return raise_event(kind, qp);
 	if (kind == UNSIGNALLED) {
 		memset(wc, 0xa5, sizeof(*wc));
 		wc->qp = qp;

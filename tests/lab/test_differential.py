@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Random sequences of calls give the same results, errnos and poll bits as on TCP."""
+"""Random sequences of calls give the same results, errnos, poll bits and options as on TCP."""
 
 from helpers.common import program
 
@@ -8,4 +8,14 @@ SEQUENCES = 50
 
 
 def scenario(lab):
-    print(lab.client.run(program("differential", lab.client.address, 0, SEQUENCES), timeout=900))
+    client = lab.client
+    for command in (
+        program(
+            "differential_ports",
+            client.address,
+            client.address6,
+            2 * SEQUENCES,
+        ),
+        program("differential", client.address, 0, SEQUENCES),
+    ):
+        print(client.run(command, timeout=900), end="")

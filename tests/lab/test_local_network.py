@@ -11,8 +11,6 @@ from helpers.puppets import Puppet, serve
 # A switch whose MTU is less than the nodes'.
 LARGE = "meta length gt 1500 drop"
 RETRY_EXCEEDED, ADDR_CHANGE = 12, 14
-# rxe fails a queue pair that cannot transmit, which can come before the heartbeat is missed.
-PATH_GONE = "ETIMEDOUT", "ECONNRESET"
 
 
 def scenario(lab):
@@ -125,7 +123,8 @@ def a_removed_source_address_gives_way_to_another(lab, caller):
     caller.reach(server, "source", address)
     assert established(client, local_address="198.51.100.20", remote_address=address)
     caller.close("source")
-    assert error in PATH_GONE, error
+    assert error == "ENETRESET", error
+    has(peer(client, address), losses=0)
 
 
 def a_port_that_goes_down_and_up_gets_a_fresh_link(lab, caller):
@@ -133,7 +132,7 @@ def a_port_that_goes_down_and_up_gets_a_fresh_link(lab, caller):
     caller.reach(server, "port", server.address)
     client.run(f"ip link set {client.interface} down")
     error = caller.read("port")
-    torn_down(client)
+    has(torn_down(client), cause="local")
     client.run(f"ip link set {client.interface} up")
     # A disconnect request that has no route leaves rxe's management queue pair failed for good.
     client.delete_device()
@@ -141,7 +140,8 @@ def a_port_that_goes_down_and_up_gets_a_fresh_link(lab, caller):
     caller.reach(server, "port", server.address)
     caller.expect(True, "echo", "port", 10_000)
     caller.close("port")
-    assert error in PATH_GONE, error
+    assert error == "ENETDOWN", error
+    has(peer(client, server.address), losses=0)
 
 
 def a_bond_that_fails_over_gets_fresh_links(lab, caller):
@@ -199,4 +199,4 @@ def a_bond_that_fails_over_gets_fresh_links(lab, caller):
     wait_until(lambda: peer(client, server.address)["attempts"] >= before + 2, "a lost attempt")
     client.run("ip link set right up")
     assert waiter() == server.name
-    assert error in PATH_GONE, error
+    assert error == "ENETDOWN", error

@@ -10,11 +10,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from helpers.common import reload
+from helpers.administration import NOBODY
+from helpers.common import PORT, program, reload
+from helpers.ordeal import short_of_memory
 
 PEER = "oss"
 # A packet that the queue refused would fail its queue pair, so there is room for all.
 NETEM = "root netem limit 100000"
+STUCK_PORT, STUCK_PORTS = 8000, 8
 
 
 class Site:
@@ -29,7 +32,10 @@ class Site:
         self.repairs = 0
 
     def set_up(self, node):
-        node.run(f"tc qdisc add dev {node.interface} {NETEM}")
+        node.run(f"""set -e
+            tc qdisc add dev {node.interface} {NETEM}
+            sysctl --ignore kernel.sched_autogroup_enabled=0
+            rdmasock limits set --user-memory 2MiB""")
         if node is not self.client:
             self.traffic.serve(node)
 
@@ -149,6 +155,45 @@ def freeze_client(site, chance):
     site.client.thaw()
 
 
+def spin(node, chance):
+    """For longer than the death timeout."""
+    spinner = f"timeout {chance.uniform(2.5, 4):.2f} bash -c 'while :; do :; done'"
+    node.run(f"for _ in $(seq 8); do {spinner} & done; wait")
+
+
+def starve_caller(site, chance):
+    node = site.either_end(chance)
+    caller = "$(pgrep --full 'checked_(client|server)[.]py')"
+    lower = chance.choice(["renice 19", "chrt --idle --pid 0"])
+    node.run(f"{lower} {caller}")
+    spin(node, chance)
+    node.run(f"renice 0 {caller} && chrt --other --pid 0 {caller}")
+
+
+def press_memory(then):
+    def strike(site, chance):
+        node = site.either_end(chance)
+        with short_of_memory(node):
+            reader = node.start("dd if=$(findmnt -no SOURCE /) of=/dev/null bs=1M count=160")
+            then(site, chance)
+            reader.wait()
+
+    return strike
+
+
+def second_user(site, _):
+    stuck = site.holder.start(f"exec {NOBODY} {program('stuck_listener', STUCK_PORT, STUCK_PORTS)}")
+    stuck.wait_for("listening")
+    greedy = program("greedy_user", site.lab.vip, PORT, STUCK_PORT, STUCK_PORTS)
+    user = site.client.start(f"exec {NOBODY} {greedy}")
+    user.wait_for("full", 120)
+    site.traffic.close_some(site.client)
+    time.sleep(1)
+    for job in user, stuck:
+        job.kill()
+        job.wait(check=False)
+
+
 class Kind(NamedTuple):
     name: str
     strike: Callable
@@ -157,6 +202,8 @@ class Kind(NamedTuple):
     """No link can survive it."""
     closes: bool = False
     """The server closes sockets, so the client may read an end of file."""
+    harmless: bool = False
+    """It must cost no link, and the server must not be blamed."""
     moves: bool = False
     cuts_power: bool = False
 
@@ -182,6 +229,12 @@ KINDS = [
     Kind("client frozen", freeze_client, 2),
     Kind("client closes abruptly", lambda site, _: site.traffic.close_some(site.client), 3),
     Kind("server closes abruptly", lambda s, _: s.traffic.close_some(s.holder), 3, closes=True),
+    Kind("load on the client", lambda site, chance: spin(site.client, chance), 1, harmless=True),
+    Kind("load on the server", lambda site, chance: spin(site.holder, chance), 1, harmless=True),
+    Kind("low-priority caller", starve_caller, 2, harmless=True),
+    Kind("memory pressure", press_memory(lambda *_: None), 1, harmless=True),
+    Kind("failover, short of memory", press_memory(order_failover), 1, breaks_all=True),
+    Kind("second user", second_user, 2, harmless=True),
 ]
 
 

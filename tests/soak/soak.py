@@ -17,10 +17,11 @@ sys.path.append(str(Path(__file__).parent.parent / "lab"))
 import faults
 import holdings
 
+from helpers.administration import peer
 from helpers.checked_traffic import Traffic
 from helpers.common import query
 
-FAULTS = int(os.environ.get("SOAK_FAULTS") or 200)
+FAULTS = int(os.environ.get("SOAK_FAULTS") or 500)
 SEED = int(os.environ.get("SOAK_SEED") or random.randrange(1 << 32))
 DIALECTS = {"native": 75, "beegfs": 25}
 SOCKETS = sum(DIALECTS.values())
@@ -30,7 +31,7 @@ HANG = 120
 TIMEOUT = 900 + 60 * FAULTS
 
 # Both ends are sound, so nothing may blame the protocol, and nothing may run out.
-LINK_ENDINGS = {"ECONNRESET", "ETIMEDOUT", "EPIPE", "ENETDOWN", "ECONNABORTED", "EOF"}
+LINK_ENDINGS = {"ECONNRESET", "ETIMEDOUT", "EPIPE", "ENETDOWN", "ENETRESET", "ECONNABORTED", "EOF"}
 CONNECT_ERRORS = LINK_ENDINGS - {"EOF"} | {"ECONNREFUSED", "ENODEV"}
 
 # A management queue pair that is not in RTS is a fault of soft-RoCE, and ends all connects.
@@ -48,13 +49,14 @@ class Soak:
         self.site = faults.Site(lab, self.traffic)
         self.totals = None
         self.struck = Counter()
-        self.early = 0
+        self.early = self.losses = 0
         self.recoveries = []
 
     def start_client(self):
         self.traffic.call(**DIALECTS)
         self.traffic.call_roll()
         self.totals = self.await_all()
+        self.losses = peer(self.lab.client, faults.PEER)["losses"]
         spoken = Counter(it.get("dialect") for it in query(self.lab.client, "sockets"))
         assert spoken >= Counter(DIALECTS), spoken
 
@@ -92,7 +94,8 @@ class Soak:
             ended = time.monotonic()
             self.traffic.call_roll()
             hasty, pause = chance.random() < HASTY, chance.random()
-            if hasty and number < FAULTS and not self.traffic.answer(pause):
+            hasty &= number < FAULTS and not kind.harmless
+            if hasty and not self.traffic.answer(pause):
                 print("not recovered when the next one strikes", flush=True)
                 continue
             self.judge(burst, self.await_all(), ended)
@@ -100,6 +103,8 @@ class Soak:
 
     def judge(self, burst, totals, ended):
         before, self.totals = self.totals, totals
+        lost_before, losses = self.losses, peer(self.lab.client, faults.PEER)["losses"]
+        self.losses = losses
         errors = totals.link_errors - before.link_errors
         reconnects = totals.connections - before.connections
         self.recoveries.append((totals.time - ended, burst[-1].name))
@@ -107,6 +112,8 @@ class Soak:
         print(listed(errors), flush=True)
         if any(kind.breaks_all for kind in burst):
             assert reconnects >= SOCKETS, "a link outlived a fault that must end it"
+        if all(kind.harmless for kind in burst):
+            assert not errors and losses == lost_before, "a node that ran lost a link or was blamed"
         if not any(kind.closes for kind in burst):
             assert not errors["EOF"], "a dead link read as an end of file"
 

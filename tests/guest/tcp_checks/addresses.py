@@ -1,19 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0
 """Families, binding, connecting and listening."""
 
+import contextlib
 import errno
 import os
 import socket
 import time
+from pathlib import Path
 from select import POLLERR, POLLIN, POLLOUT
 from socket import IPPROTO_IPV6, IPV6_V6ONLY, SO_BINDTODEVICE, SO_REUSEADDR, SOL_SOCKET
 
 import raw_calls
+from raw_calls import IP_FREEBIND, IPV6_FREEBIND
 from rsock import fails_with, poll, port_names
 
 from .bench import Background, fork, same, talk, wait_for
 
 NOBODY = 65534
+
+
+@contextlib.contextmanager
+def _sysctl(name, value):
+    path = Path("/proc/sys/net", name)
+    before = path.read_text()
+    path.write_text(str(value))
+    try:
+        yield
+    finally:
+        path.write_text(before)
 
 
 def both_families_carry_data_and_name_their_ends(t):
@@ -84,6 +98,70 @@ def a_low_port_needs_privilege(t):
 
     same(fork(bind)(), 0)
     t.new().bind((t.address, 999))
+
+
+def the_namespace_says_which_ports_are_low(t):
+    def bind():
+        os.setuid(NOBODY)
+        listener = t.new()
+        listener.bind((t.address, 998))
+        listener.listen()
+        talk(client := t.new(), t.join(client, listener))
+        with fails_with(errno.EACCES):
+            t.new().bind((t.address, 997))
+
+    with _sysctl("ipv4/ip_unprivileged_port_start", 998):
+        same(fork(bind)(), 0)
+
+
+def a_foreign_address_is_bound_on_request(t):
+    for address, family, free_bind in (
+        ("198.51.100.1", "ipv4", (socket.IPPROTO_IP, IP_FREEBIND)),
+        ("2001:db8:9::1", "ipv6", (IPPROTO_IPV6, IPV6_FREEBIND)),
+    ):
+        (first := t.new(address)).setsockopt(*free_bind, 1)
+        first.bind((address, 0))
+        first.listen()
+        with _sysctl(f"{family}/ip_nonlocal_bind", 1):
+            t.new(address).bind((address, 0))
+            with fails_with(errno.EADDRINUSE):
+                t.new(address).bind(first.getsockname())
+        with fails_with(errno.EADDRNOTAVAIL):
+            t.new(address).bind((address, 0))
+
+
+def a_bind_can_leave_the_port_to_the_connect(t):
+    client = t.new()
+    client.setsockopt(socket.IPPROTO_IP, socket.IP_BIND_ADDRESS_NO_PORT, 1)
+    client.bind((t.address, 0))
+    same(client.getsockname(), (t.address, 0))
+    same(t.join(client, t.listen()).getpeername(), client.getsockname())
+    assert client.getsockname()[1] != 0
+
+
+def a_reset_frees_the_source_port_at_once(t):
+    listener, source = t.listen(), (t.address, 0)
+    for _ in range(10):
+        (client := t.new()).bind(source)
+        source = client.getsockname()
+        with t.join(client, listener) as server:
+            talk(client, server)
+            raw_calls.reset(client)
+    (last := t.new()).bind(source)
+    last.listen()
+    talk(client := t.new(), t.join(client, last))
+
+
+def no_two_connections_have_the_same_ends(t):
+    listener, other, first, second = t.listen(), t.listen(), t.new(), t.new()
+    for sock in first, second:
+        sock.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
+    first.bind((t.address, 0))
+    second.bind(first.getsockname())
+    server = t.join(first, listener)
+    same(second.connect_ex(listener.getsockname()), errno.EADDRNOTAVAIL)
+    talk(second, t.join(second, other))
+    talk(first, server)
 
 
 def reuseaddr_shares_a_port_until_one_listens(t):

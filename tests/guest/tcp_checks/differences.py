@@ -109,6 +109,15 @@ def a_port_is_free_once_its_listener_has_closed(t):
     same(_errno(t.new().bind, address), t.differs(errno.EADDRINUSE, 0))
 
 
+def a_listener_shares_its_port_with_no_bound_socket(t):
+    first, second = t.new(), t.new()
+    for sock in first, second:
+        sock.setsockopt(SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    first.bind((t.address, 0))
+    second.bind(first.getsockname())
+    same(_errno(first.listen), t.differs(0, errno.EADDRINUSE))
+
+
 def ports_are_not_shared_with_tcp(t):
     with socket.create_server((t.address, 0)) as tcp:
         same(_errno(t.new().bind, tcp.getsockname()), t.differs(errno.EADDRINUSE, 0))
@@ -117,7 +126,6 @@ def ports_are_not_shared_with_tcp(t):
 def options_of_packets_are_unsupported(t):
     for level, name, value, error in (
         (IPPROTO_IP, socket.IP_TTL, 9, ENOPROTOOPT),
-        (IPPROTO_IP, socket.IP_BIND_ADDRESS_NO_PORT, 1, ENOPROTOOPT),
         (IPPROTO_IPV6, socket.IPV6_UNICAST_HOPS, 9, ENOPROTOOPT),
         (IPPROTO_TCP, socket.TCP_CONGESTION, b"reno", ENOPROTOOPT),
         (IPPROTO_TCP, socket.TCP_FASTOPEN, 1, ENOPROTOOPT),

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""No load on either node makes a false death, while the RDMA driver runs.
+
+An adapter needs no processor to answer, but soft-RoCE needs a kernel thread of normal priority. A
+real-time hog and twenty others leave that thread waiting for seconds, and the server then really
+is silent. So that case runs with the kernel's unbound workers at the highest normal priority.
+"""
+
+
+from helpers.administration import has, peer, run_checks
+from helpers.puppets import Puppet, serve
+
+CPUS = 2
+SECONDS = 12
+ROUNDS = 2
+SPIN = f"bash -c 'while ((SECONDS < {SECONDS})); do :; done'"
+CROWD = "seq 20 | xargs --max-procs 20 --max-args 1"
+WORKERS = "$(pgrep '^kworker/u')"
+
+
+def scenario(lab):
+    for node in lab.nodes:
+        node.run("sysctl --ignore kernel.sched_autogroup_enabled=0")
+    lab.oss1.write("/sys/devices/system/cpu/cpu1/online", "0")
+    serve(lab.oss1, lab.oss2)
+    checks = [
+        a_real_time_hog_and_a_crowd_on_the_server,
+        a_crowd_of_the_highest_priority_on_the_client,
+    ]
+    run_checks(checks, lab)
+
+
+def survive(lab, server, node, load):
+    """Returns how many of the rounds cost a link. None may have the server blamed."""
+    caller, lost = Puppet(lab.client), 0
+    for _ in range(ROUNDS):
+        caller.reach(server, "idle", server.address)
+        node.run(load, timeout=300)
+        lost += caller.echo("idle") is not True
+        caller.close("idle")
+    has(peer(lab.client, server.address), losses=0)
+    print(f"{lost} of {ROUNDS} rounds cost a link")
+    caller.exit()
+    return lost
+
+
+def a_real_time_hog_and_a_crowd_on_the_server(lab):
+    load = f"renice -20 {WORKERS}; {CROWD} {SPIN} & sleep 3; chrt --fifo 50 {SPIN}; wait"
+    assert survive(lab, lab.oss1, lab.oss1, load) == 0
+
+
+def a_crowd_of_the_highest_priority_on_the_client(lab):
+    survive(lab, lab.oss2, lab.client, f"{CROWD} nice -n -20 {SPIN}")

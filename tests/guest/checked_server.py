@@ -63,8 +63,11 @@ class Server:
 
 def main(name, port, seed):
     server = Server(name, int(seed))
-    listener = rsock.listen("::", int(port), backlog=1024)
+    listener = rsock.new("::")
+    # A request that came before the choice would be rejected.
     dialect.choose(listener, "dialect", "auto")
+    listener.bind(("::", int(port)))
+    listener.listen(1024)
     server.loop.start(server.accept(listener))
     rsock.say("listening")
     server.loop.run()

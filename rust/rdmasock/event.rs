@@ -38,13 +38,16 @@ impl PeerEvent {
             Change::Aborted => sys::RDMASOCK_EVENT_KIND_ABORTED,
             Change::Resumed => sys::RDMASOCK_EVENT_KIND_RESUMED,
             Change::Failback => sys::RDMASOCK_EVENT_KIND_FAILBACK,
+            Change::Switched(_) => sys::RDMASOCK_EVENT_KIND_SWITCHED,
+            Change::AddressLost(_) => sys::RDMASOCK_EVENT_KIND_ADDRESS_LOST,
         }
     }
 
     /// Why links failed, if they did.
     pub fn cause(&self) -> Option<Cause> {
         match self.change {
-            Change::Down(cause) => Some(cause),
+            Change::Down(cause) | Change::AddressLost(cause) => Some(cause),
+            Change::Switched(cause) => cause,
             Change::Aborted => Some(Cause::Abort),
             _ => None,
         }
@@ -58,7 +61,7 @@ impl PeerEvent {
         }
     }
 
-    /// One line for each end of an outage, however many sockets it touched.
+    /// One line for each end of an outage and each change of address, however many sockets it touched.
     pub(crate) fn log(&self) {
         let (name, address) = (self.name.as_str(), self.address);
         match self.change {
@@ -74,6 +77,23 @@ impl PeerEvent {
                     "peer {name} ({}) is back after {} ms\n",
                     Shown(address),
                     outage.as_millis()
+                );
+            }
+            Change::Switched(Some(cause)) if may_log() => {
+                pr_warn!(
+                    "peer {name} now uses {}: at its last address, {}\n",
+                    Shown(address),
+                    Shown(CauseText(cause))
+                );
+            }
+            Change::Switched(None) | Change::Failback if may_log() => {
+                pr_info!("peer {name} now uses {}\n", Shown(address));
+            }
+            Change::AddressLost(cause) if may_log() => {
+                pr_warn!(
+                    "peer {name} has lost its links to {}: {}\n",
+                    Shown(address),
+                    Shown(CauseText(cause))
                 );
             }
             _ => {}
@@ -93,4 +113,18 @@ impl PeerEvent {
             put_cause(message, sys::RDMASOCK_A_EVENT_CAUSE, self.cause())
         });
     }
+}
+
+/// Tells the netlink listeners of `net` that the client at `ip` is lost. This does not sleep.
+pub(crate) fn multicast_client_loss(net: &Net, ip: IpAddr, cause: Cause) {
+    CHANNEL.send(net, sys::RDMASOCK_CMD_EVENT, |message| {
+        message.u32(
+            sys::RDMASOCK_A_EVENT_KIND,
+            sys::RDMASOCK_EVENT_KIND_CLIENT_LOST,
+        )?;
+        message.text(sys::RDMASOCK_A_EVENT_PEER, ip)?;
+        message.address(sys::RDMASOCK_A_EVENT_ADDRESS, ip)?;
+        message.uint(sys::RDMASOCK_A_EVENT_TIME_NS, crate::clock::now().0)?;
+        put_cause(message, sys::RDMASOCK_A_EVENT_CAUSE, Some(cause))
+    });
 }

@@ -84,6 +84,29 @@ pub(crate) fn put_cause(message: &mut Message<'_>, id: u32, cause: Option<Cause>
     })
 }
 
+fn event_words(event: u32) -> &'static str {
+    match event {
+        cm::UNREACHABLE => "the address moved to another server",
+        cm::ADDR_ERROR => "nothing on the network has the address",
+        cm::ROUTE_ERROR => "the fabric has no path to the address",
+        cm::CONNECT_ERROR => "the handshake failed",
+        cm::REJECTED => "the other end rejected the request",
+        cm::DISCONNECTED => "the other end disconnected",
+        cm::DEVICE_REMOVAL => "this node's RDMA device was removed",
+        cm::ADDR_CHANGE => "this node's address moved to another port",
+        _ => "the connection manager ended the link",
+    }
+}
+
+fn completion_words(status: u32) -> &'static str {
+    match status {
+        wc::RETRY_EXCEEDED => "the other end acknowledged nothing",
+        wc::RNR_RETRY_EXCEEDED => "the other end had no buffer ready",
+        wc::FLUSHED => "the link was shut down",
+        _ => "the adapter failed a transfer",
+    }
+}
+
 /// Shows a cause in words.
 pub(crate) struct CauseText(pub(crate) Cause);
 
@@ -92,16 +115,18 @@ impl fmt::Display for CauseText {
         f.write_str(match self.0 {
             Cause::Cm { event, status } => {
                 let name = rdma::event_name(event);
-                return write!(f, "CM event {event} ({name}), status {status}");
+                let words = event_words(event);
+                return write!(f, "{words}: CM event {event} ({name}), status {status}");
             }
             Cause::Completion(status) => {
                 let name = rdma::completion_name(status);
-                return write!(f, "completion status {status} ({name})");
+                let words = completion_words(status);
+                return write!(f, "{words}: completion status {status} ({name})");
             }
             Cause::Local(_) => return write!(f, "local error {:?}", errno(self.0)),
             Cause::Protocol(violation) => return write!(f, "protocol error: {}", violation.text()),
             Cause::Heartbeat => "no answer to a heartbeat",
-            Cause::Neighbour => "its hardware address changed",
+            Cause::Neighbour => "the address moved to another server",
             Cause::Replaced => "another server answers at its address",
             Cause::Absent => "the node that answered no longer has the address",
             Cause::Gateway => "the gateway's hardware address changed",

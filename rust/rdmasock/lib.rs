@@ -15,13 +15,13 @@
 //! In this order. The mutexes are for callers, and for work that has no deadline:
 //!
 //! 1. one socket's `role` (never two);
-//! 2. a namespace's list of sockets, its ports, or its table of peers.
+//! 2. a namespace's list of sockets, its ports, or its table of peers or of clients.
 //!
 //! The spinlocks are all that a heartbeat needs, whether it is sent, answered or judged:
 //!
 //! 3. one stream's `state`;
 //! 4. one socket's `front`, or one member's `seat`;
-//! 5. one peer's `state`;
+//! 5. one peer's `state`, or one client's;
 //! 6. a namespace's subscribers.
 //!
 //! No interrupt takes any of them. What must go against that order (a peer to its streams, a
@@ -33,6 +33,7 @@
 mod access;
 pub mod api;
 mod carry;
+mod clients;
 mod clock;
 mod dialect;
 mod event;
@@ -52,6 +53,7 @@ mod starvation;
 mod stream;
 #[cfg(kunit)]
 mod tests;
+mod traffic;
 
 use kernel::prelude::*;
 use knet::namespace::{PerNetRegistration, Registry};
@@ -109,6 +111,7 @@ struct Rdmasock {
     _sockets: PerNetRegistration,
     _peers: PerNetRegistration,
     _access: PerNetRegistration,
+    _clients: PerNetRegistration,
     _addresses: PerNetRegistration,
     _completion_queues: rdma::CqPoolRegistration,
     _canary: starvation::CanaryRegistration,
@@ -132,6 +135,7 @@ impl kernel::Module for Rdmasock {
         let _canary = starvation::CanaryRegistration::new()?;
         let _completion_queues = rdma::CqPoolRegistration::new(&queues::PROMPT)?;
         let _addresses = Registry::<link::AddressWatchers>::register()?;
+        let _clients = Registry::<clients::Clients>::register()?;
         let _access = Registry::<access::AccessControl>::register()?;
         let _peers = Registry::<peer::Peers>::register()?;
         let _sockets = Registry::<socket::SocketList>::register()?;
@@ -153,6 +157,7 @@ impl kernel::Module for Rdmasock {
             _sockets,
             _peers,
             _access,
+            _clients,
             _addresses,
             _completion_queues,
             _canary,

@@ -92,6 +92,18 @@ pub(crate) fn own_memory_limit(uid: u32, server: SocketAddr, limit: &str) {
     }
 }
 
+/// The last link of a node that had connected to this one has fallen silent.
+pub(crate) fn client_lost(client: IpAddr, cause: Cause) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        pr_warn!(
+            "client {} is lost: {}\n",
+            Shown(client),
+            Shown(CauseText(cause))
+        );
+    }
+}
+
 /// A listener has told `client` that it is busy.
 pub(crate) fn backlog_full(client: IpAddr, port: u16) {
     static LIMIT: RateLimit = RateLimit::new();

@@ -45,10 +45,10 @@ definitions:
         doc: There is no evidence either way.
       -
         name: up
-        doc: A connect has reached it.
+        doc: A connect or a probe has reached it.
       -
         name: down
-        doc: It is lost, and no connect has reached it since.
+        doc: It is lost, and nothing has reached it since.
       -
         name: aborted
         doc: An operator has ordered that connects to it fail.
@@ -167,7 +167,7 @@ definitions:
         doc: The last of its links is destroyed.
       -
         name: up
-        doc: A connect reached it.
+        doc: A connect or a probe reached it.
       -
         name: aborted
         doc: The peer-abort command took effect.
@@ -183,6 +183,35 @@ definitions:
       -
         name: on-tcp
         doc: TCP connections to it stay on TCP; see reason.
+      -
+        name: switched
+        doc: New connects use this address, and there was no outage.
+      -
+        name: address-lost
+        doc: An address that had links is lost, and the peer's state is unchanged.
+      -
+        name: client-lost
+        doc: A node that had links to this one has fallen silent.
+  -
+    name: rejection
+    type: enum
+    doc: Why a listener turned a request away.
+    entries:
+      -
+        name: forbidden
+        doc: Its sender is outside the allow-list, or gave a false address.
+      -
+        name: dialect
+        doc: The listener does not take its dialect.
+      -
+        name: backlog
+        doc: The listener's backlog was full.
+      -
+        name: memory
+        doc: Its link would have passed a limit, or memory was short.
+      -
+        name: absent
+        doc: This node no longer has the address that it was for.
   -
     name: transport
     type: enum
@@ -300,10 +329,96 @@ attribute-sets:
         type: string
         doc: The cause in words, for people.
   -
+    name: traffic
+    doc: Counts that never fall.
+    attributes:
+      -
+        name: bytes-sent
+        type: uint
+        doc: The bytes that links have sent.
+      -
+        name: bytes-received
+        type: uint
+        doc: The bytes that links have received.
+      -
+        name: link-errors
+        type: uint
+        doc: Links that failed, other than by a reset.
+      -
+        name: connect-errors
+        type: uint
+        doc: Connects that failed.
+  -
+    name: bucket
+    doc: One step of a histogram of outages.
+    attributes:
+      -
+        name: limit-ms
+        type: u32
+        doc: A length. The last step has none.
+      -
+        name: count
+        type: uint
+        doc: The outages that have ended, and took no longer.
+  -
+    name: status
+    doc: How one address of a peer, or one client, is doing.
+    attributes:
+      -
+        name: address
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The address.
+      -
+        name: state
+        type: u32
+        enum: peer-state
+        doc: Up if it has links; otherwise what was last heard of it.
+      -
+        name: links
+        type: u32
+        doc: The number of its links.
+      -
+        name: losses
+        type: uint
+        doc: How often it was lost after it had been reached.
+      -
+        name: cause
+        type: nest
+        nested-attributes: cause
+        doc: Why it last failed.
+  -
+    name: client
+    doc: A node that has connected to this namespace, or tried to.
+    attributes:
+      -
+        name: status
+        type: nest
+        nested-attributes: status
+        doc: Its address, links and losses.
+      -
+        name: accepted
+        type: uint
+        doc: The links that it has been given.
+      -
+        name: rejected
+        type: uint
+        doc: Its requests that were turned away.
+      -
+        name: rejection
+        type: u32
+        enum: rejection
+        doc: Why the last of those was.
+      -
+        name: traffic
+        type: nest
+        nested-attributes: traffic
+        doc: That of its links.
+  -
     name: peer
     doc: >-
-      A server and how to reach it. The attributes from implicit to cause are
-      reported only, and are refused in a request.
+      A server and how to reach it. The attributes from implicit to cause, and
+      from status on, are reported only, and are refused in a request.
     attributes:
       -
         name: name
@@ -447,6 +562,31 @@ attribute-sets:
         checks:
           min: 4096
           max: 4194304
+      -
+        name: status
+        type: nest
+        nested-attributes: status
+        multi-attr: true
+        doc: That of each address, in order.
+      -
+        name: switches
+        type: uint
+        doc: How often the address in use has changed.
+      -
+        name: traffic
+        type: nest
+        nested-attributes: traffic
+        doc: That of its links.
+      -
+        name: bucket
+        type: nest
+        nested-attributes: bucket
+        multi-attr: true
+        doc: The histogram of its outages, shortest first.
+      -
+        name: outages-ms
+        type: uint
+        doc: The time of all its outages that have ended.
   -
     name: defaults
     subset-of: peer
@@ -476,7 +616,7 @@ attribute-sets:
     name: socket
     doc: >-
       One rdmasock socket, or one TCP connection that a rule matched. Every
-      attribute is reported only.
+      attribute but target is reported only.
     attributes:
       -
         name: id
@@ -607,6 +747,13 @@ attribute-sets:
         name: reason-text
         type: string
         doc: The reason in words, for people.
+      -
+        name: target
+        type: binary
+        multi-attr: true
+        doc: The id of a socket to kill, as a u64 in host order.
+        checks:
+          exact-len: 8
   -
     name: event
     doc: A change in a peer's state.
@@ -633,7 +780,7 @@ attribute-sets:
         name: cause
         type: nest
         nested-attributes: cause
-        doc: Why; for down and aborted.
+        doc: Why; for aborted, the three kinds of loss, and perhaps switched.
       -
         name: outage-ms
         type: uint
@@ -729,6 +876,19 @@ attribute-sets:
         name: missed
         type: uint
         doc: How many were not followed, for lack of memory.
+      -
+        name: traffic
+        type: nest
+        nested-attributes: traffic
+        doc: That of all the namespace's links.
+      -
+        name: clients-lost
+        type: uint
+        doc: How often a client has been lost.
+      -
+        name: rejected
+        type: uint
+        doc: How many requests its listeners have turned away.
   -
     name: rule
     doc: >-
@@ -863,6 +1023,9 @@ operations:
             - fallbacks
             - resets
             - missed
+            - traffic
+            - clients-lost
+            - rejected
     -
       name: peer-add
       doc: >-
@@ -937,6 +1100,11 @@ operations:
             - dialect
             - buffers
             - buffer-size
+            - status
+            - switches
+            - traffic
+            - bucket
+            - outages-ms
       dump:
         reply: *peer
     -
@@ -1153,6 +1321,30 @@ operations:
           attributes:
             - network
             - group
+    -
+      name: client-get
+      doc: Dump the nodes that have connected to this namespace, or tried to.
+      attribute-set: client
+      dump:
+        reply:
+          attributes:
+            - status
+            - accepted
+            - rejected
+            - rejection
+            - traffic
+    -
+      name: socket-kill
+      doc: >-
+        Abort the connection of a socket, stop its listening, or reset a TCP
+        connection that a rule matched. A target that is no longer in use is
+        passed over.
+      attribute-set: socket
+      flags: [uns-admin-perm]
+      do:
+        request:
+          attributes:
+            - target
 
 mcast-groups:
   list:

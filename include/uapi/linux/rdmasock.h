@@ -83,6 +83,18 @@ enum rdmasock_event_kind {
 	RDMASOCK_EVENT_KIND_FAILBACK,	/* new connects use the first address */
 	RDMASOCK_EVENT_KIND_CARRIED,	/* TCP connections to it are carried */
 	RDMASOCK_EVENT_KIND_ON_TCP,	/* they stay on TCP; see the reason */
+	RDMASOCK_EVENT_KIND_SWITCHED,	/* new connects use this address, with no outage */
+	RDMASOCK_EVENT_KIND_ADDRESS_LOST, /* one with links that is not the current one */
+	RDMASOCK_EVENT_KIND_CLIENT_LOST, /* a node that was connected to this one */
+};
+
+/* Why a listener turned a request away. */
+enum rdmasock_rejection {
+	RDMASOCK_REJECTION_FORBIDDEN,	/* by the allow-list */
+	RDMASOCK_REJECTION_DIALECT,
+	RDMASOCK_REJECTION_BACKLOG,
+	RDMASOCK_REJECTION_MEMORY,
+	RDMASOCK_REJECTION_ABSENT,	/* this node lacks the address that it was for */
 };
 
 enum rdmasock_transport {
@@ -129,6 +141,47 @@ enum {
 	RDMASOCK_A_CAUSE_MAX = (__RDMASOCK_A_CAUSE_MAX - 1)
 };
 
+/* These counts never fall. */
+enum {
+	RDMASOCK_A_TRAFFIC_BYTES_SENT = 1,	/* uint */
+	RDMASOCK_A_TRAFFIC_BYTES_RECEIVED,	/* uint */
+	RDMASOCK_A_TRAFFIC_LINK_ERRORS,		/* uint */
+	RDMASOCK_A_TRAFFIC_CONNECT_ERRORS,	/* uint */
+
+	__RDMASOCK_A_TRAFFIC_MAX,
+	RDMASOCK_A_TRAFFIC_MAX = (__RDMASOCK_A_TRAFFIC_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_BUCKET_LIMIT_MS = 1,	/* u32; absent in the last */
+	RDMASOCK_A_BUCKET_COUNT,	/* uint, the outages that took no longer */
+
+	__RDMASOCK_A_BUCKET_MAX,
+	RDMASOCK_A_BUCKET_MAX = (__RDMASOCK_A_BUCKET_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_STATUS_ADDRESS = 1,	/* address */
+	RDMASOCK_A_STATUS_STATE,	/* u32, enum rdmasock_peer_state */
+	RDMASOCK_A_STATUS_LINKS,	/* u32 */
+	RDMASOCK_A_STATUS_LOSSES,	/* uint */
+	RDMASOCK_A_STATUS_CAUSE,	/* nest, of the last failure */
+
+	__RDMASOCK_A_STATUS_MAX,
+	RDMASOCK_A_STATUS_MAX = (__RDMASOCK_A_STATUS_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_CLIENT_STATUS = 1,		/* nest */
+	RDMASOCK_A_CLIENT_ACCEPTED,		/* uint, links */
+	RDMASOCK_A_CLIENT_REJECTED,		/* uint, requests */
+	RDMASOCK_A_CLIENT_REJECTION,		/* u32, enum rdmasock_rejection; the last */
+	RDMASOCK_A_CLIENT_TRAFFIC,		/* nest */
+
+	__RDMASOCK_A_CLIENT_MAX,
+	RDMASOCK_A_CLIENT_MAX = (__RDMASOCK_A_CLIENT_MAX - 1)
+};
+
 /* An address is 4 or 16 bytes in network order. A port is in host order. */
 enum {
 	RDMASOCK_A_PEER_NAME = 1,	/* string */
@@ -155,6 +208,12 @@ enum {
 	RDMASOCK_A_PEER_DIALECT,	/* u32, enum rdmasock_dialect */
 	RDMASOCK_A_PEER_BUFFERS,	/* u32, BeeGFS's N, 3 to 8192 */
 	RDMASOCK_A_PEER_BUFFER_SIZE,	/* u32, BeeGFS's B, 4096 to 4194304 */
+	/* These are reported only. */
+	RDMASOCK_A_PEER_STATUS,		/* nest, for each address */
+	RDMASOCK_A_PEER_SWITCHES,	/* uint, changes of the address in use */
+	RDMASOCK_A_PEER_TRAFFIC,	/* nest */
+	RDMASOCK_A_PEER_BUCKET,		/* nest, repeated: the histogram of outages */
+	RDMASOCK_A_PEER_OUTAGES_MS,	/* uint, the time of all that have ended */
 
 	__RDMASOCK_A_PEER_MAX,
 	RDMASOCK_A_PEER_MAX = (__RDMASOCK_A_PEER_MAX - 1)
@@ -191,6 +250,7 @@ enum {
 	RDMASOCK_A_SOCKET_RULE,			/* string; only for a TCP connection */
 	RDMASOCK_A_SOCKET_REASON,		/* u32, enum rdmasock_reason */
 	RDMASOCK_A_SOCKET_REASON_TEXT,		/* string */
+	RDMASOCK_A_SOCKET_TARGET,		/* an id in 8 bytes, repeated; only in a kill */
 
 	__RDMASOCK_A_SOCKET_MAX,
 	RDMASOCK_A_SOCKET_MAX = (__RDMASOCK_A_SOCKET_MAX - 1)
@@ -234,6 +294,10 @@ enum {
 	RDMASOCK_A_INFO_FALLBACKS,	/* uint, stays on TCP and returns to it */
 	RDMASOCK_A_INFO_RESETS,		/* uint, resets by the module */
 	RDMASOCK_A_INFO_MISSED,		/* uint, not followed for lack of memory */
+	/* These are of the namespace's links and listeners. */
+	RDMASOCK_A_INFO_TRAFFIC,	/* nest */
+	RDMASOCK_A_INFO_CLIENTS_LOST,	/* uint */
+	RDMASOCK_A_INFO_REJECTED,	/* uint, requests */
 
 	__RDMASOCK_A_INFO_MAX,
 	RDMASOCK_A_INFO_MAX = (__RDMASOCK_A_INFO_MAX - 1)
@@ -300,6 +364,8 @@ enum {
 	RDMASOCK_CMD_LIMITS_SET,	/* do, global CAP_NET_ADMIN */
 	RDMASOCK_CMD_ACCESS_GET,	/* do */
 	RDMASOCK_CMD_ACCESS_SET,	/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_CLIENT_GET,	/* dump */
+	RDMASOCK_CMD_SOCKET_KILL,	/* do, CAP_NET_ADMIN */
 
 	__RDMASOCK_CMD_MAX,
 	RDMASOCK_CMD_MAX = (__RDMASOCK_CMD_MAX - 1)

@@ -4,7 +4,7 @@
 
 use super::member::{Linked, Member, MemberState, Trying};
 use super::turns::{held, MAX_ATTEMPTS};
-use super::{Change, Cx, Health, MemberId, MemberList, Path, PeerAction, PeerCommand, PeerMachine};
+use super::{Cx, Health, MemberId, MemberList, Path, PeerCommand, PeerMachine};
 use crate::cause::{Cause, Outcome, ENODEV};
 use crate::settings::Setting;
 use crate::time::{Duration, Time};
@@ -61,6 +61,9 @@ impl<R: MemberList> PeerMachine<R> {
         }
         let round = &mut self.member_list.all_mut()[index].round;
         round.tried |= bit;
+        if trying.ip == self.current {
+            round.passed_over = Some((trying.ip, cause));
+        }
         round.asked |= matches!(outcome, Outcome::Silence | Outcome::Refusal);
         if matches!(outcome, Outcome::Refusal | Outcome::Obstacle) {
             round.refused |= bit;
@@ -137,7 +140,9 @@ impl<R: MemberList> PeerMachine<R> {
             self.go_down(cx, trying.ip, cause);
             self.current = self.addresses.after(trying.ip);
             self.abandon(cx, |other| other.ip == trying.ip);
+            self.fall_back_on_links(cx, trying.ip);
         }
+        self.note_failure(trying.ip, cause);
     }
 
     /// A caller gave up in mid-attempt. Callers whose timeouts are all shorter than
@@ -171,7 +176,7 @@ impl<R: MemberList> PeerMachine<R> {
         else {
             return false;
         };
-        let port = member.call.port;
+        let (port, passed_over) = (member.call.port, member.round.passed_over);
         member.command = None;
         member.state = MemberState::Linked(Linked {
             path,
@@ -184,13 +189,21 @@ impl<R: MemberList> PeerMachine<R> {
             self.check_identity(cx, path.server(), port, node);
         }
         if let Some(address) = self.address_states.get_mut(path.ip) {
-            (address.served, address.unanswered) = (true, Duration::ZERO);
+            (address.served, address.unanswered) = (Some((port, path.transport)), Duration::ZERO);
         }
         self.pace(cx.now - since);
         self.awaited.remove(port);
         self.port = port;
         self.release(cx.now, port);
         self.identify(cx, path.ip, node);
+        if let Some(address) = self.address_states.get_mut(path.ip) {
+            address.note_success();
+            if let Some((_, cause)) =
+                passed_over.filter(|(ip, _)| *ip == self.current && *ip != path.ip)
+            {
+                self.follow_connect(cx, path.ip, port, cause);
+            }
+        }
         if self.health != Health::Up {
             self.go_up(cx, path.ip);
         }
@@ -213,19 +226,6 @@ impl<R: MemberList> PeerMachine<R> {
             }
         }
         self.next_probe = now;
-    }
-
-    fn go_up(&mut self, cx: &mut Cx<'_, R>, ip: IpAddr) {
-        let outage = match self.health {
-            Health::Down { since, .. } => Some(cx.now - since),
-            _ => None,
-        };
-        self.stats.outage = outage.or(self.stats.outage);
-        self.health = Health::Up;
-        if self.addresses.position(ip).is_some() {
-            self.current = ip;
-        }
-        (cx.out)(PeerAction::Report(Change::Up(outage), ip, cx.now));
     }
 
     pub(super) fn abandon(&mut self, cx: &mut Cx<'_, R>, outdated: impl Fn(&Trying) -> bool) {

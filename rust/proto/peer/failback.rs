@@ -45,7 +45,10 @@ impl<R: MemberList> PeerMachine<R> {
             self.failback.healthy = None;
             self.forget(cx, first);
         } else if cx.now >= *self.failback.healthy.get_or_insert(cx.now) + delay {
-            self.current = first;
+            self.use_address(first);
+            if let Some(address) = self.address_states.get_mut(first) {
+                address.note_success();
+            }
             self.failback = Failback::default();
             (cx.out)(PeerAction::Report(Change::Failback, first, cx.now));
         }

@@ -255,7 +255,9 @@ impl<R: MemberList> PeerMachine<R> {
             self.seek(cx.now);
         }
         self.moved_within_node = false;
-        self.fail_lost_links(cx, ip, cause, left_behind);
+        if self.fail_lost_links(cx, ip, cause, left_behind) && named.is_none() {
+            self.report_address_loss(cx, ip, cause);
+        }
         if in_use {
             self.reset_backoff(cx.now);
         }
@@ -280,7 +282,9 @@ impl<R: MemberList> PeerMachine<R> {
         if cause == Cause::Failover || self.members().any(proven) {
             self.backoff = Backoff::default();
         }
-        self.fail_lost_links(cx, ip, cause, lost);
+        if self.fail_lost_links(cx, ip, cause, lost) {
+            self.report_address_loss(cx, ip, cause);
+        }
         if cause == Cause::Replaced {
             return;
         }
@@ -289,18 +293,20 @@ impl<R: MemberList> PeerMachine<R> {
             self.current = self.addresses.after(ip);
             self.next_probe = cx.now + self.settings.pause(&mut self.backoff, &mut self.jitter);
             self.abandon(cx, |trying| trying.ip == ip);
+            self.fall_back_on_links(cx, ip);
         }
     }
 
+    /// Returns whether there were any.
     fn fail_lost_links(
         &mut self,
         cx: &mut Cx<'_, R>,
         ip: IpAddr,
         cause: Cause,
         lost: impl Fn(&Member<R::Handle>) -> bool,
-    ) {
+    ) -> bool {
         // The loss of an address that new connects have left is not the peer's.
-        let in_use = ip == self.current;
+        let (in_use, any) = (ip == self.current, self.members().any(&lost));
         if in_use {
             self.go_down(cx, ip, cause);
         }
@@ -315,6 +321,7 @@ impl<R: MemberList> PeerMachine<R> {
             }
         }
         self.mark_awaiting();
+        any
     }
 
     fn mark_awaiting(&mut self) {

@@ -140,6 +140,8 @@ pub(super) struct Round {
     pub(super) refused: u8,
     /// One of the results was a server's, and not this node's.
     pub(super) asked: bool,
+    /// The address that was current when it failed, and why it did.
+    pub(super) passed_over: Option<(IpAddr, Cause)>,
 }
 
 /// One connect, and then the link that it made.

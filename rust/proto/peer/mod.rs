@@ -11,19 +11,24 @@ mod address_states;
 mod addresses;
 mod attempts;
 mod failback;
+mod history;
 mod hops;
 mod liveness;
 mod member;
 mod name;
 mod neighbours;
 mod questions;
+mod status;
 mod turns;
+mod vigil;
 
 pub use crate::share::Caller;
 pub use addresses::{AddressError, Addresses};
+pub use history::{PeerStats, OUTAGE_LIMITS_MS};
 pub use member::{Handle, JoinRequest, Member, MemberId, MemberList, Path, PeerCommand};
 pub use name::Name;
 pub use questions::{Finding, Question, Topic, UNUSED_PORT};
+pub use status::AddressStatus;
 
 use crate::awaited::Awaited;
 use crate::backoff::{Backoff, Jitter};
@@ -37,6 +42,7 @@ use failback::Failback;
 use hops::{Hop, Hops};
 use member::{MemberState, Round};
 use questions::Suspicion;
+use vigil::Vigil;
 
 /// What is known of the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +69,7 @@ pub enum Change {
     Down(Cause),
     /// The last link to a lost server is destroyed.
     TornDown,
-    /// A connect succeeded, perhaps after an outage of this length.
+    /// A connect or a probe succeeded, perhaps after an outage of this length.
     Up(Option<Duration>),
     /// See [`PeerMachine::abort`].
     Aborted,
@@ -71,6 +77,11 @@ pub enum Change {
     Resumed,
     /// New connects go to the first address again.
     Failback,
+    /// New connects go to another address, with no outage. The last one failed a connect with this
+    /// cause, or else was taken off the list.
+    Switched(Option<Cause>),
+    /// An address that had links is lost, and the peer's own state has not changed.
+    AddressLost(Cause),
 }
 
 /// An output of a peer.
@@ -114,19 +125,6 @@ pub enum JoinError {
     NoMemory,
 }
 
-/// A peer's history, in figures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct PeerStats {
-    /// How often the server was lost.
-    pub losses: u64,
-    /// How many attempts were started.
-    pub attempts: u64,
-    /// Why the server was last lost.
-    pub cause: Option<Cause>,
-    /// How long the last outage that has ended was.
-    pub outage: Option<Duration>,
-}
-
 /// A peer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PeerMachine<R> {
@@ -138,6 +136,8 @@ pub struct PeerMachine<R> {
     hops: Hops,
     /// Where new connects start. Always one of `addresses`.
     current: IpAddr,
+    /// What `current` was when the peer was last up. It stays while the server is sought.
+    in_use: IpAddr,
     health: Health,
     suspicion: Option<Suspicion>,
     moved_within_node: bool,
@@ -168,6 +168,7 @@ pub struct PeerMachine<R> {
     /// The lost address whose links are being destroyed.
     tearing_down: Option<IpAddr>,
     failback: Failback,
+    vigil: Vigil,
     jitter: Jitter,
     stats: PeerStats,
 }
@@ -184,6 +185,7 @@ impl<R: MemberList> PeerMachine<R> {
             addresses,
             address_states,
             current: addresses.first(),
+            in_use: addresses.first(),
             hops: Hops::default(),
             health: Health::Unknown,
             suspicion: None,
@@ -203,6 +205,7 @@ impl<R: MemberList> PeerMachine<R> {
             grace_until: Time::default(),
             tearing_down: None,
             failback: Failback::default(),
+            vigil: Vigil::default(),
             jitter: Jitter(seed),
             stats: PeerStats::default(),
         }
@@ -217,6 +220,7 @@ impl<R: MemberList> PeerMachine<R> {
             self.poll_attempts(cx),
             self.poll_neighbours(cx),
             self.poll_failback(cx),
+            self.poll_vigil(cx),
         ])
     }
 
@@ -332,6 +336,11 @@ impl<R: MemberList> PeerMachine<R> {
         self.address_states.track(&addresses);
         if addresses.position(self.current).is_none() {
             self.current = addresses.first();
+            match self.health {
+                Health::Up => self.switch(cx, self.current, None),
+                Health::Down { .. } => {}
+                Health::Unknown | Health::Aborted => self.in_use = self.current,
+            }
         }
         (self.addresses, self.settings) = (addresses, settings);
         self.failback = Failback::default();

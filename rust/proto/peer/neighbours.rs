@@ -153,7 +153,8 @@ impl<R: MemberList> PeerMachine<R> {
         path: &Path,
         cause: Cause,
     ) -> bool {
-        let served = (self.address_states.get(path.ip)).is_some_and(|address| address.served);
+        let served =
+            (self.address_states.get(path.ip)).is_some_and(|address| address.served.is_some());
         let refused = matches!(cause, Cause::Refused | Cause::Declined) && served;
         let forgets = path.transport == Transport::InfiniBand
             && (refused || cause == Cause::Absent)

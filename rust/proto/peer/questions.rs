@@ -20,6 +20,8 @@ pub enum Topic {
     Identity,
     /// Whether the node answers at all, when one of its ports does not.
     Life,
+    /// Whether a lost server listens again.
+    Return,
 }
 
 /// See [`PeerAction::Ask`].
@@ -60,6 +62,8 @@ impl<R: MemberList> PeerMachine<R> {
         let ip = question.server.ip();
         match (question.topic, finding) {
             (Topic::Failback, _) => self.checked(cx, matches!(finding, Finding::Listener(_))),
+            (Topic::Return, Finding::Silence) => self.looked(cx, ip, None),
+            (Topic::Return, _) => self.looked(cx, ip, Some(finding != Finding::Refusal)),
             (Topic::Identity, Finding::Listener(node)) => self.identify(cx, ip, node),
             (Topic::Identity, _) => self.identify(cx, ip, None),
             (Topic::Life, _) => {
@@ -79,6 +83,10 @@ impl<R: MemberList> PeerMachine<R> {
     /// no answer while that is being found out.
     pub fn moved_within_node(&self) -> Option<bool> {
         self.suspicion.is_none().then_some(self.moved_within_node)
+    }
+
+    pub(super) fn suspects(&self, ip: IpAddr) -> bool {
+        self.suspicion.is_some_and(|suspicion| suspicion.ip == ip)
     }
 
     /// The links to `server`, which called itself `node`, have just been failed for `cause`.
@@ -130,6 +138,7 @@ impl<R: MemberList> PeerMachine<R> {
         cause: Cause,
         since: Time,
     ) {
+        self.note_failure(ip, cause);
         self.stats.losses += 1;
         self.stats.cause = Some(cause);
         (cx.out)(PeerAction::Report(Change::Down(cause), ip, since));

@@ -100,6 +100,11 @@ impl Carry {
         self.state.counted(counter)
     }
 
+    /// Has the connection of `end` reset soon. This sleeps.
+    pub(crate) fn reset(&self, end: &Arc<TcpEnd>) {
+        self.state.reset(end);
+    }
+
     /// The ends from `position` on, each with its own.
     pub(crate) fn ends_from(&self, position: u64) -> impl Iterator<Item = (u64, Arc<TcpEnd>)> + '_ {
         self.state.table.starting_at(position)

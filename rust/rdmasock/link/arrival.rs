@@ -3,6 +3,7 @@
 //! Gathering what `proto::admission` needs to know of a request, and rejecting it if that says so.
 
 use crate::access::AccessControl;
+use crate::clients::Clients;
 use crate::log;
 use core::net::{IpAddr, SocketAddr};
 use kernel::sync::atomic::Relaxed;
@@ -56,7 +57,9 @@ impl Welcome {
             Err(Refusal::Unserved) => {}
             Err(Refusal::Forbidden) => {
                 access.rejected_requests.add(1, Relaxed);
-                log::forbidden_client(arrival.sender.unwrap_or(client.ip()), local.port());
+                let sender = arrival.sender.unwrap_or(client.ip());
+                Clients::note_rejection(net, sender, sys::RDMASOCK_REJECTION_FORBIDDEN);
+                log::forbidden_client(sender, local.port());
             }
             Err(Refusal::Told(rejection)) => {
                 // The request is good but for its dialect, so the log can give the cure.
@@ -64,6 +67,12 @@ impl Welcome {
                     (rejection, Terms::of_request(event.data(), None))
                 {
                     log::beegfs_client(client, local.port());
+                }
+                let note = |why| Clients::note_rejection(net, client.ip(), why);
+                match rejection {
+                    Rejection::Unacceptable => note(sys::RDMASOCK_REJECTION_DIALECT),
+                    Rejection::Absent => note(sys::RDMASOCK_REJECTION_ABSENT),
+                    Rejection::Busy | Rejection::Listening(_) | Rejection::Mtu(_) => {}
                 }
                 id.reject(&rejection.encode());
             }

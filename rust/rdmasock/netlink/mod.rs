@@ -3,6 +3,7 @@
 //! The generic netlink family. `Documentation/netlink/specs/rdmasock.yaml`
 //! describes it.
 
+mod clients;
 mod limits;
 mod peers;
 mod ping;
@@ -10,10 +11,13 @@ mod rules;
 mod sockets;
 
 use crate::carry::{Carry, Counter};
+use crate::clients::Clients;
 use crate::event::CHANNEL;
 use crate::params;
+use crate::peer::Peers;
 use core::net::IpAddr;
 use kernel::prelude::*;
+use kernel::sync::atomic::Relaxed;
 use knet::genetlink::{Access, Attribute, Command, Dump, Failure, Family};
 use knet::genetlink::{FamilyRegistration, Handler, Request, Rule};
 use proto::peer::Name;
@@ -96,6 +100,12 @@ impl Family for NetlinkFamily {
             limits::ACCESS,
             limits::set_access,
         ),
+        listing(sys::RDMASOCK_CMD_CLIENT_GET, clients::dump),
+        change(
+            sys::RDMASOCK_CMD_SOCKET_KILL,
+            sockets::TARGETS,
+            sockets::kill,
+        ),
     ];
 }
 
@@ -104,6 +114,7 @@ pub(crate) fn register(module: &'static ThisModule) -> Result<FamilyRegistration
 }
 
 fn info(request: &Request<'_>) -> Result<(), Failure> {
+    let (peers, clients) = (Peers::of(&request.net)?, Clients::of(&request.net)?);
     Ok(request.reply(|message| {
         message.u32(sys::RDMASOCK_A_INFO_PROTOCOL, params::protocol().into())?;
         for (counter, id) in Counter::ALL {
@@ -112,6 +123,15 @@ fn info(request: &Request<'_>) -> Result<(), Failure> {
                 Carry::get(&request.net).map_or(0, |carry| carry.counted(counter)),
             )?;
         }
+        peers.traffic.put(message, sys::RDMASOCK_A_INFO_TRAFFIC)?;
+        message.uint(
+            sys::RDMASOCK_A_INFO_CLIENTS_LOST,
+            clients.lost.load(Relaxed),
+        )?;
+        message.uint(
+            sys::RDMASOCK_A_INFO_REJECTED,
+            clients.rejected.load(Relaxed),
+        )?;
         message.nest(sys::RDMASOCK_A_INFO_DEFAULTS, |nest| {
             peers::put_settings(nest, &params::default_settings())
         })

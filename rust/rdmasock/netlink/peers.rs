@@ -11,7 +11,7 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::context::without_io;
 use knet::genetlink::{Attribute, Dump, Failure, Message, Request, Rule};
-use proto::peer::{AddressError, Addresses, Health, Name};
+use proto::peer::{AddressError, AddressStatus, Addresses, Health, Name, OUTAGE_LIMITS_MS};
 use proto::settings::{PeerSettings, Setting};
 use proto::wire::Sizes;
 
@@ -231,7 +231,41 @@ fn put_peer(message: &mut Message<'_>, peer: &Peer) -> Result {
     if let Some(outage) = outage {
         message.uint(sys::RDMASOCK_A_PEER_OUTAGE_MS, outage.as_millis())?;
     }
+    for status in rules.address_statuses() {
+        put_status(message, sys::RDMASOCK_A_PEER_STATUS, &status)?;
+    }
+    message.uint(sys::RDMASOCK_A_PEER_SWITCHES, stats.switches)?;
+    peer.traffic.put(message, sys::RDMASOCK_A_PEER_TRAFFIC)?;
+    for (limit, count) in OUTAGE_LIMITS_MS.into_iter().zip(stats.outages_within) {
+        put_bucket(message, Some(limit), count.into())?;
+    }
+    put_bucket(message, None, stats.outages.0)?;
+    message.uint(sys::RDMASOCK_A_PEER_OUTAGES_MS, stats.outages.1.as_millis())?;
     put_cause(message, sys::RDMASOCK_A_PEER_CAUSE, stats.cause)
+}
+
+fn put_bucket(message: &mut Message<'_>, limit: Option<u32>, count: u64) -> Result {
+    message.nest(sys::RDMASOCK_A_PEER_BUCKET, |nest| {
+        limit.map_or(Ok(()), |limit| {
+            nest.u32(sys::RDMASOCK_A_BUCKET_LIMIT_MS, limit)
+        })?;
+        nest.uint(sys::RDMASOCK_A_BUCKET_COUNT, count)
+    })
+}
+
+pub(super) fn put_status(message: &mut Message<'_>, id: u32, status: &AddressStatus) -> Result {
+    let state = match status.reachable {
+        None => sys::RDMASOCK_PEER_STATE_UNKNOWN,
+        Some(true) => sys::RDMASOCK_PEER_STATE_UP,
+        Some(false) => sys::RDMASOCK_PEER_STATE_DOWN,
+    };
+    message.nest(id, |nest| {
+        nest.address(sys::RDMASOCK_A_STATUS_ADDRESS, status.ip)?;
+        nest.u32(sys::RDMASOCK_A_STATUS_STATE, state)?;
+        nest.u32(sys::RDMASOCK_A_STATUS_LINKS, status.links as u32)?;
+        nest.uint(sys::RDMASOCK_A_STATUS_LOSSES, status.losses)?;
+        put_cause(nest, sys::RDMASOCK_A_STATUS_CAUSE, status.cause)
+    })
 }
 
 pub(super) fn put_settings(message: &mut Message<'_>, settings: &PeerSettings) -> Result {

@@ -70,6 +70,9 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
         },
     )?;
     let answer = slot.wait()?.map_err(failure)?;
+    for peer in peers.peers_at(ip) {
+        peer.drive(|rules, cx| rules.look_for_server(cx, ip));
+    }
 
     Ok(request.reply(|message| {
         message.address(sys::RDMASOCK_A_PING_ADDRESS, ip)?;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The dump of sockets.
+//! The commands on sockets.
 
 use super::Printable;
 use crate::carry::{put_reason, Carry, TcpEnd};
@@ -10,11 +10,34 @@ use crate::socket::{Socket, SocketList};
 use crate::stream::StreamSummary;
 use core::net::SocketAddr;
 use kernel::prelude::*;
+use kernel::rbtree::{RBTree, RBTreeNode};
 use knet::context::{visible_uid, Process};
-use knet::genetlink::{Dump, Message};
+use knet::genetlink::{Dump, Failure, Message, Request, Rule};
 
 /// Marks the position of a TCP connection in a dump, which has the module's own sockets first.
 const TCP_POSITION: u64 = 1 << 63;
+
+pub(super) const TARGETS: &[(u32, Rule)] = &[(sys::RDMASOCK_A_SOCKET_TARGET, Rule::Binary(8, 8))];
+
+pub(super) fn kill(request: &Request<'_>) -> Result<(), Failure> {
+    request.require(sys::RDMASOCK_A_SOCKET_TARGET)?;
+    let mut ids = RBTree::new();
+    for attribute in request.all(sys::RDMASOCK_A_SOCKET_TARGET) {
+        let id = u64::from_ne_bytes(*attribute.bytes.first_chunk().ok_or(EINVAL)?);
+        ids.insert(RBTreeNode::new(id, (), GFP_KERNEL_ACCOUNT)?);
+    }
+    let is_chosen = |id| ids.get(&id).is_some();
+    let sockets = SocketList::of(&request.net)?;
+    (sockets
+        .starting_at(0)
+        .filter(|socket| is_chosen(socket.owner.id)))
+    .for_each(|socket| socket.kill());
+    if let Some(carry) = Carry::get(&request.net) {
+        (carry.ends_from(0).filter(|(_, end)| is_chosen(end.id)))
+            .for_each(|(_, end)| carry.reset(&end));
+    }
+    Ok(())
+}
 
 pub(super) fn dump(dump: &mut Dump<'_>) -> Result {
     for socket in SocketList::of(&dump.net)?.starting_at(dump.cursor) {

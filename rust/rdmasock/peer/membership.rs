@@ -3,6 +3,7 @@
 //! A stream's membership of its peer.
 
 use super::{Peer, PeerContext, PeerState, Rules};
+use crate::traffic::Traffic;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
 use kernel::sync::{new_spinlock, Arc, SpinLock};
@@ -100,6 +101,8 @@ impl MemberList for Members {
 /// Membership of a peer, from a connect until its link is destroyed. Only making and dropping it
 /// may sleep.
 pub(crate) struct Membership {
+    /// That of the peer which it joined.
+    pub(crate) traffic: Arc<Traffic>,
     shared: Arc<MemberShared>,
 }
 
@@ -153,7 +156,10 @@ impl Membership {
             match joined {
                 Ok(Ok(id)) => {
                     shared.seat.lock().id = id;
-                    return Ok(Self { shared });
+                    return Ok(Self {
+                        traffic: peer.traffic.clone(),
+                        shared,
+                    });
                 }
                 Ok(Err(JoinError::Aborted)) => return Err(ECONNABORTED),
                 Ok(Err(JoinError::NoMemory)) => return Err(ENOMEM),

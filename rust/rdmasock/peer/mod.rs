@@ -15,6 +15,7 @@ pub(crate) use table::{Peers, TableError};
 use crate::event::PeerEvent;
 use crate::link::Route;
 use crate::probe::{Answer, Asker, Probe};
+use crate::traffic::Traffic;
 use crate::{clock, params, queues, starvation};
 use core::net::IpAddr;
 use kernel::prelude::*;
@@ -50,7 +51,7 @@ pub(crate) struct PeerState {
     /// When the rules were last polled.
     polled: Time,
     /// What is to be asked with a probe, by its topic.
-    questions: [Option<Question>; 3],
+    questions: [Option<Question>; 4],
 }
 
 impl PeerState {
@@ -80,6 +81,7 @@ impl PeerState {
 pub(crate) struct Peer {
     pub(crate) id: u64,
     peers: Arc<Peers>,
+    pub(crate) traffic: Arc<Traffic>,
     work: Arc<DelayedWork>,
     /// For [`PeerChores`].
     chores: Arc<DelayedWork>,
@@ -96,8 +98,10 @@ impl Peer {
             DelayedWork::new(&queues::SETUP)?,
         );
         let (addresses, seed) = (Addresses::implicit(ip), knet::context::random());
+        let traffic = Arc::new(Traffic::new(), GFP_KERNEL_ACCOUNT)?;
         let init = pin_init!(Self {
             id,
+            traffic,
             peers,
             work,
             chores,
@@ -107,7 +111,7 @@ impl Peer {
                 maker: None,
                 used: clock::now(),
                 polled: Time::default(),
-                questions: [None; 3],
+                questions: [None; 4],
             }),
         });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
@@ -189,7 +193,7 @@ impl Peer {
         let asker = match question.topic {
             Topic::Failback => Asker::Failback,
             Topic::Identity => Asker::Operator,
-            Topic::Life => Asker::Anyone,
+            Topic::Life | Topic::Return => Asker::Anyone,
         };
         let (net, route) = (
             self.peers.weak_net.clone(),

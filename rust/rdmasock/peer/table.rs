@@ -11,6 +11,7 @@ use super::subscribers::Subscribers;
 use super::{membership, Membership, Peer, PeerChores};
 use crate::event::PeerEvent;
 use crate::limits::IMPLICIT_PEERS;
+use crate::traffic::Traffic;
 use crate::{log, params};
 use core::net::IpAddr;
 use kernel::alloc::AllocError;
@@ -272,6 +273,8 @@ pub(crate) struct Peers {
     pub(crate) weak_net: WeakNet,
     /// This namespace's name on the wire, by which its clients see that a VIP has moved here.
     pub(crate) node: u64,
+    /// That of all the namespace's links, accepted ones too.
+    pub(crate) traffic: Traffic,
     #[pin]
     table: Mutex<Table>,
     #[pin]
@@ -290,6 +293,7 @@ impl PerNet for Peers {
         let init = try_pin_init!(Self {
             weak_net,
             node: knet::context::random(),
+            traffic: Traffic::new(),
             table <- new_mutex!(Table::new()),
             subscribers <- Subscribers::new(),
             net_events <- NetEvents::new(),
@@ -380,7 +384,7 @@ impl Peers {
     }
 
     /// The peers that have the address `ip`. No lock is held between them.
-    pub(super) fn peers_at(&self, ip: IpAddr) -> impl Iterator<Item = Arc<Peer>> + '_ {
+    pub(crate) fn peers_at(&self, ip: IpAddr) -> impl Iterator<Item = Arc<Peer>> + '_ {
         let mut from = (ip, AddressRole::Named, 0);
         core::iter::from_fn(move || {
             let ((ip, role, id), peer) = self.table.lock().at(from)?;

@@ -12,6 +12,7 @@ mod role;
 
 pub(crate) use list::SocketList;
 
+use crate::clients::Clients;
 use crate::link::{LinkOwner, TypeOfService, Welcome, WelcomeRequest};
 use crate::memory::SocketMemory;
 use crate::peer::Peers;
@@ -26,6 +27,7 @@ use knet::work::{DelayedWork, Runnable};
 use listener::{Child, Listener};
 use options::Options;
 use ports::LocalAddress;
+use proto::cause::Cause;
 use proto::connection::Phase;
 use proto::wire::Rejection;
 use rdma::{CmId, Device};
@@ -152,7 +154,8 @@ impl Socket {
             interface: Some(options.link.interface),
             dialect: options.link.dialect.choice(),
         };
-        let Some(mut request) = welcome.vet(&*self.peers.net().ok()?, request) else {
+        let net = self.peers.net().ok()?;
+        let Some(mut request) = welcome.vet(&net, request) else {
             return Some(());
         };
         let has_room = self.role.lock().listener()?.make_room(&request);
@@ -165,7 +168,13 @@ impl Socket {
         match child {
             Some(Ok(child)) => (self.adopt(&child, request, options.link.tos))
                 .unwrap_or_else(|_| child.close(true)),
-            _ => request.id.reject(&Rejection::Busy.encode()),
+            refused => {
+                let why = refused.map_or(sys::RDMASOCK_REJECTION_BACKLOG, |_| {
+                    sys::RDMASOCK_REJECTION_MEMORY
+                });
+                Clients::note_rejection(&net, request.client, why);
+                request.id.reject(&Rejection::Busy.encode());
+            }
         }
         Some(())
     }
@@ -335,6 +344,15 @@ impl Socket {
             if let Role::Closed(_, Some(address)) = &*self.role.lock() {
                 address.release();
             }
+        }
+    }
+
+    /// Aborts its connection, or stops its listening, at an operator's order.
+    pub(crate) fn kill(&self) {
+        let role = self.role.lock();
+        match role.stream() {
+            Some(stream) => stream.abort(Cause::Abort),
+            None => self.stop_listening(role, |_| ()),
         }
     }
 

@@ -4,7 +4,7 @@
 
 use super::front::Status;
 use super::receive_buffer::ReceiveBuffer;
-use super::shared::{SharedStream, StreamState};
+use super::shared::{LinkStage, SharedStream, StreamState};
 use super::timeout::Timeout;
 use crate::explain::local;
 use crate::link::Link;
@@ -168,6 +168,9 @@ impl<'a> Locked<'a> {
             self.trace(sys::RDMASOCK_SOCKET_STATE_TEARING_DOWN);
         }
         self.log(ending);
+        self.stream
+            .traffic()
+            .for_each(|traffic| traffic.count_ending(ending));
         if let Some(membership) = self.stream.membership() {
             let link = self
                 .link
@@ -179,6 +182,35 @@ impl<'a> Locked<'a> {
         if let Some(link) = self.link.take() {
             self.short_of_memory = ending == Ending::Retry(local(ENOMEM));
             self.retire(link);
+        }
+    }
+
+    /// Adds what has moved since the last call to the totals.
+    pub(super) fn count_bytes(&mut self) {
+        let (sent, received) = (self.connection.sent().completed, self.connection.received());
+        let before = core::mem::replace(&mut self.counted, (sent, received));
+        for traffic in self.stream.traffic() {
+            traffic.count_bytes(
+                sent.saturating_sub(before.0),
+                received.saturating_sub(before.1),
+            );
+        }
+    }
+
+    /// Tells the client's record when the link has come or gone.
+    fn tell_client(&mut self) {
+        let linked = matches!(self.link, LinkStage::Established(_));
+        match (
+            &self.stream.client,
+            core::mem::replace(&mut self.client_linked, linked),
+            linked,
+        ) {
+            (Some(client), false, true) => client.link_made(),
+            (Some(client), true, false) => client.link_ended(
+                &self.stream.peers.weak_net,
+                self.connection.phase().failure(),
+            ),
+            _ => {}
         }
     }
 
@@ -273,6 +305,7 @@ impl DerefMut for Locked<'_> {
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
         self.handle_ending();
+        self.tell_client();
         self.trace(self.state_number());
         let status = self.status();
         if self.published != Some(status) {

@@ -33,6 +33,7 @@ pub(crate) use target::{ConnectTarget, LinkOptions};
 pub(crate) use timeout::Timeout;
 pub(crate) use writer::MIN_SPLICE;
 
+use crate::clients::Clients;
 use crate::link::{Handshake, WelcomeRequest};
 use crate::memory::ChargedBuffer;
 use crate::orphans::Orphan;
@@ -106,22 +107,35 @@ impl Stream {
         let connection =
             Connection::connect(clock::now(), parts.front.options(), &membership.settings());
         let connector = Some(Connector { target, membership });
-        let shared = SharedStream::new(parts, work, connection, connector, LinkStage::Absent)?;
+        let shared = SharedStream::new(
+            parts,
+            work,
+            connection,
+            (connector, None),
+            LinkStage::Absent,
+        )?;
         Self::start(shared)
     }
 
     /// A stream that answers `request`, with the type of service `tos`. On failure that is rejected.
     pub(crate) fn accept(parts: StreamParts, request: WelcomeRequest, tos: u8) -> Result<Self> {
-        let terms = request.terms;
+        let (terms, net) = (request.terms, parts.peers.net()?);
+        let client = Clients::of(&net)?.client(request.client)?;
         let mut handshake =
             Handshake::incoming(parts.peers.node, request, tos, parts.owner.add_link())?;
         let work = DelayedWork::new(&queues::PROMPT)?;
         handshake.link.endpoint.hand_to(work.clone());
-        handshake.watch_address(&*parts.peers.net()?, work.clone())?;
+        handshake.watch_address(&net, work.clone())?;
         let protocol = handshake.protocol(Side::Acceptor, &terms)?;
         let connection = Connection::accept(clock::now(), parts.front.options(), protocol);
         let link = LinkStage::Handshake(handshake);
-        Self::start(SharedStream::new(parts, work, connection, None, link)?)
+        Self::start(SharedStream::new(
+            parts,
+            work,
+            connection,
+            (None, Some(client)),
+            link,
+        )?)
     }
 
     fn start(shared: Arc<SharedStream>) -> Result<Self> {
@@ -278,6 +292,11 @@ impl Stream {
             };
             locked = woken;
         }
+    }
+
+    /// Fails its link or its connect at once.
+    pub(crate) fn abort(&self, cause: Cause) {
+        self.lock().connection.abort(cause);
     }
 
     /// Fails a stream that is still open, with no word to the other end.

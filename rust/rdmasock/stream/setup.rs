@@ -6,6 +6,7 @@
 use super::locked::Locked;
 use super::receive_buffer::ReceiveBuffer;
 use super::shared::{Connector, LinkStage, MAX_ABANDONED, MAX_LINKS};
+use crate::clients::Clients;
 use crate::clock;
 use crate::explain::local;
 use crate::link::{Handshake, Link};
@@ -81,9 +82,17 @@ pub(super) fn answer_request(locked: Locked<'_>) -> Locked<'_> {
     if !matches!(&locked.link, LinkStage::Handshake(handshake) if handshake.request().is_some()) {
         return locked;
     }
-    let memory = &locked.stream.owner.memory;
+    let (stream, memory) = (locked.stream, &locked.stream.owner.memory);
     let (locked, buffers) = with_handshake(locked, |handshake| {
-        (handshake.accept(|link| StreamBuffers::new(memory, link))).map_err(local)
+        let accepted = handshake.accept(|link| StreamBuffers::new(memory, link));
+        if let (Some(ENOBUFS | ENOMEM), Some(client), Ok(net)) = (
+            accepted.as_ref().err().copied(),
+            stream.remote,
+            stream.peers.net(),
+        ) {
+            Clients::note_rejection(&net, client.ip(), sys::RDMASOCK_REJECTION_MEMORY);
+        }
+        accepted.map_err(local)
     });
     establish(locked, buffers)
 }

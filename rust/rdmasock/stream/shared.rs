@@ -5,10 +5,12 @@
 use super::front::{Front, Status};
 use super::receive_buffer::ReceiveBuffer;
 use super::target::ConnectTarget;
+use crate::clients::Client;
 use crate::link::{Handshake, Link, LinkOwner};
 use crate::memory::{ChargedBuffer, MemoryCharge};
 use crate::orphans::Orphan;
 use crate::peer::{Membership, Peers};
+use crate::traffic::Traffic;
 use core::net::SocketAddr;
 use kernel::prelude::*;
 use kernel::sync::{new_spinlock, Arc, SpinLock};
@@ -94,6 +96,10 @@ pub(super) struct StreamState {
     /// A caller waits for a direction that another thread owns.
     pub(super) contended: bool,
 
+    /// The bytes sent and received that are in the totals of [`SharedStream::traffic`].
+    pub(super) counted: (u64, u64),
+    /// The client's record counts this stream's link.
+    pub(super) client_linked: bool,
     pub(super) messages_sent: u64,
     pub(super) messages_received: u64,
     /// Set from the close until all that was written has been acknowledged, or has failed.
@@ -151,6 +157,8 @@ pub(super) struct SharedStream {
     pub(super) owner: Arc<LinkOwner>,
     pub(super) peers: Arc<Peers>,
     pub(super) connector: Option<Connector>,
+    /// The node that an accepted stream is from.
+    pub(super) client: Option<Arc<Client>>,
     /// The address that the caller asked for, or that the connection came from.
     pub(super) remote: Option<SocketAddr>,
     pub(super) work: Arc<DelayedWork>,
@@ -177,7 +185,7 @@ impl SharedStream {
         parts: StreamParts,
         work: Arc<DelayedWork>,
         connection: Connection,
-        connector: Option<Connector>,
+        (connector, client): (Option<Connector>, Option<Arc<Client>>),
         link: LinkStage,
     ) -> Result<Arc<Self>> {
         let id = link.get().map(|link| link.endpoint.id());
@@ -207,6 +215,8 @@ impl SharedStream {
             receive_buffer: Some(ReceiveBuffer::NONE),
             backlog: Ring::EMPTY,
             contended: false,
+            counted: (0, 0),
+            client_linked: false,
             messages_sent: 0,
             messages_received: 0,
             orphan: None,
@@ -220,6 +230,7 @@ impl SharedStream {
             owner,
             peers,
             connector,
+            client,
             remote,
             work,
             setup_work,
@@ -229,6 +240,17 @@ impl SharedStream {
             state <- new_spinlock!(state),
         });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// The totals that it adds to: the namespace's, and its peer's or its client's.
+    pub(super) fn traffic(&self) -> impl Iterator<Item = &Traffic> {
+        let own = self.membership().map(|membership| &*membership.traffic);
+        [
+            Some(&self.peers.traffic),
+            own.or(self.client.as_ref().map(|client| &client.traffic)),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub(super) fn membership(&self) -> Option<&Membership> {

@@ -62,6 +62,7 @@ fn process(locked: Locked<'_>) {
     let allowance = idle.then(|| locked.send_buffer.trim());
     locked.transmit();
     locked.set_timer();
+    locked.count_bytes();
     locked.setting_up = false;
     drop(locked);
     drop(allowance);

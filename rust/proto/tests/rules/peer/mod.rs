@@ -4,6 +4,7 @@
 
 mod callers;
 mod evidence;
+mod status;
 mod world;
 
 use crate::for_all;

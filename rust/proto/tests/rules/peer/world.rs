@@ -270,6 +270,11 @@ impl World {
         }
     }
 
+    /// Has every socket take its command, with no time passing.
+    pub fn obey(&mut self) {
+        (0..self.sockets.len()).for_each(|index| self.step(index));
+    }
+
     fn probe(&self, Question { server, .. }: Question) -> Finding {
         match self.servers[self.place_of(server.ip())] {
             Some(Server {

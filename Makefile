@@ -35,6 +35,7 @@ install-tools:
 	install -m 644 -Dt "$(prefix)/include/rdmasock/uapi/linux" include/uapi/linux/rdmasock.h
 	install -m 644 -Dt "$(prefix)/include/rdmasock/linux" include/linux/rdmasock.h
 	install -m 644 -Dt "$(prefix)/share/rdmasock" Documentation/netlink/specs/rdmasock.yaml
+	install -m 644 -Dt "$(prefix)/share/rdmasock" system/monitoring/alerts.yml system/monitoring/dashboard.json
 	install -m 644 -Dt "$(prefix)/share/man/man8" system/mount.rdmasock.8
 	ln -sf mount.rdmasock.8 "$(prefix)/share/man/man8/mount.rdmasock.fuse.8"
 	install -d "$(prefix)/share/man/man1" "$(prefix)/share/bash-completion/completions" \

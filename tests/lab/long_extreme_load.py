@@ -6,7 +6,6 @@ real-time hog and twenty others leave that thread waiting for seconds, and the s
 is silent. So that case runs with the kernel's unbound workers at the highest normal priority.
 """
 
-
 from helpers.administration import has, peer, run_checks
 from helpers.puppets import Puppet, serve
 

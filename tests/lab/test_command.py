@@ -48,7 +48,8 @@ def the_views_follow_a_failover(lab, caller):
         client,
         "peer show",
         "oss: state up links 1 waiters 0 losses 1 attempts [2-9]",
-        f"address {fallback} current",
+        f"address {vip} state unknown links 0 losses 1",
+        f"address {fallback} current state up links 1 losses 0",
         "heartbeat 500ms death-timeout (2.5s|2500ms) connect-timeout 30s",
         rf"outage last \S+: {cause}",
     )
@@ -150,7 +151,8 @@ def ping_reports_the_path(lab, _):
     listens = f"BeeGFS or rdmasock listens on port {PORT}"
     answer = rf"{server.address} answered in [\d.]+ ms: {path}; {listens}"
     shows(client, f"ping {server.address} --port {PORT} --timeout 5s", answer)
-    closed = query(client, f"ping {server.address6} --port {PORT + 1} --timeout 5s")
+    ping = f"rdmasock ping {server.address6} --port {PORT + 1} --timeout 5s --json"
+    closed = json.loads(client.run(f"{ping}; test $? = 1"))
     has(closed, gid=client.address6, source=client.address6, listening=False)
 
 

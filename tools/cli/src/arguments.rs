@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use clap::error::{ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 
-use crate::command::{access, apply, carry, limits, peer, ping};
+use crate::command::{access, apply, carry, limits, peer, ping, sockets};
 use crate::excerpt::{excerpt, printable};
 use crate::model::parse_address;
 use crate::run;
@@ -98,11 +98,9 @@ pub enum Command {
         action: Option<limits::LimitsAction>,
     },
     /// List the sockets, and the TCP connections that a rule matched
-    Sockets {
-        /// Accepted for those used to `ip`
-        #[arg(hide = true, value_parser = ["show", "list", "ls"])]
-        verb: Option<String>,
-    },
+    Sockets(sockets::SocketsArguments),
+    /// List the nodes that connect here: their links, losses and rejected requests
+    Clients,
     /// Print each change of a peer's state as it happens
     Monitor,
     /// Make the named peers, the rules, access and the limits match a TOML file

@@ -5,11 +5,14 @@
 use std::net::IpAddr;
 
 use crate::model::{
-    self, Access, AccessReport, Definition, Event, Limits, LimitsReport, Peer, Ping, Rule,
-    RuleEntry, Selection, Settings,
+    self, Access, AccessReport, Definition, Event, Limits, LimitsReport, Peer, Ping, RemoteClient,
+    Rule, RuleEntry, Selection, Settings, Traffic,
 };
 use crate::netlink::{Attributes, Family, Message, NetlinkError, NetlinkSocket, Refusal, Request};
-use crate::uapi::{self, command, info, peer, ping, rule};
+use crate::uapi::{self, command, info, peer, ping, rule, socket};
+
+/// A request with so many fits in a socket's default buffer.
+const IDS_PER_REQUEST: usize = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -24,6 +27,28 @@ pub struct Info {
     pub defaults: Settings,
     /// Absent if the module is too old to carry connections.
     pub counters: Option<CarryCounters>,
+    pub totals: Option<Totals>,
+}
+
+/// Those of the whole namespace.
+#[derive(Debug)]
+pub struct Totals {
+    pub traffic: Traffic,
+    pub clients_lost: u64,
+    pub rejected: u64,
+}
+
+impl Totals {
+    fn decode(attributes: &Attributes) -> Result<Option<Self>, NetlinkError> {
+        let Some(traffic) = attributes.nests(info::TRAFFIC, Traffic::decode)?.pop() else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            traffic,
+            clients_lost: attributes.require(info::CLIENTS_LOST)?,
+            rejected: attributes.require(info::REJECTED)?,
+        }))
+    }
 }
 
 #[derive(Debug)]
@@ -76,6 +101,7 @@ impl Client {
                 protocol: attributes.require(info::PROTOCOL)?,
                 defaults: Settings::decode(&defaults)?,
                 counters: CarryCounters::decode(attributes)?,
+                totals: Totals::decode(attributes)?,
             })
         })
     }
@@ -101,6 +127,25 @@ impl Client {
 
     pub fn sockets(&mut self) -> Result<Vec<model::Socket>, NetlinkError> {
         self.dump(command::SOCKET_GET, model::Socket::decode)
+    }
+
+    /// Those that have gone meanwhile are passed over.
+    pub fn kill(&mut self, sockets: &[model::Socket]) -> Result<(), NetlinkError> {
+        sockets.chunks(IDS_PER_REQUEST).try_for_each(|sockets| {
+            let add = |request: Request, it: &model::Socket| {
+                request.bytes(socket::TARGET, it.id.to_ne_bytes())
+            };
+            self.send(sockets.iter().fold(Request::new(command::SOCKET_KILL), add))
+        })
+    }
+
+    /// By address.
+    pub fn clients(&mut self) -> Result<Vec<RemoteClient>, NetlinkError> {
+        let mut clients = self
+            .dump(command::CLIENT_GET, RemoteClient::decode)
+            .map_err(detect_old_module)?;
+        clients.sort_by_key(|client| client.status.address);
+        Ok(clients)
     }
 
     /// Adds or sets a peer.

@@ -38,6 +38,8 @@ pub enum Error {
     NoChange,
     #[error("{0}: {1}")]
     Ping(IpAddr, NetlinkError),
+    #[error("{0} answers, but has no listener on port {1}")]
+    NoListener(IpAddr, u16),
     #[error("{path}: {1}", path = excerpt(.0))]
     File(PathBuf, io::Error),
     #[error(transparent)]

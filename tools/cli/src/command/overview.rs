@@ -34,11 +34,19 @@ fn row(peer: &Peer) -> [String; 7] {
         peer.definition.name.clone(),
         peer.state.to_string(),
         cell(peer.current) + if on_fallback { " (fallback)" } else { "" },
-        peer.links.to_string(),
+        links(peer),
         peer.waiters.to_string(),
         peer.losses.to_string(),
         cell(outage(peer)),
     ]
+}
+
+/// Links that are not at the current address must not hide behind it.
+fn links(peer: &Peer) -> String {
+    let elsewhere = (peer.statuses.iter())
+        .filter(|status| status.links > 0 && Some(status.address) != peer.current);
+    let notes = elsewhere.map(|status| format!(",{}@{}", status.links, status.address));
+    notes.fold(peer.links.to_string(), |text, note| text + &note)
 }
 
 /// The present or last outage, in words.

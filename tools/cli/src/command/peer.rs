@@ -63,7 +63,7 @@ pub struct Name {
 }
 
 /// An address has many spellings, and an implicit peer only one name.
-fn canonical(text: &str) -> Result<String, Infallible> {
+pub(super) fn canonical(text: &str) -> Result<String, Infallible> {
     Ok(text.parse().map_or_else(
         |_| text.to_owned(),
         |address: IpAddr| address.to_canonical().to_string(),
@@ -166,7 +166,15 @@ fn describe(peer: &Peer, out: &mut dyn Write) -> io::Result<()> {
         } else {
             ""
         };
-        writeln!(out, "    address {address}{current}")?;
+        write!(out, "    address {address}{current}")?;
+        match peer
+            .statuses
+            .iter()
+            .find(|status| status.address == address)
+        {
+            Some(status) => writeln!(out, " {status}"),
+            None => writeln!(out),
+        }?;
     }
     let settings: Vec<_> = definition
         .settings

@@ -15,7 +15,7 @@ pub struct PingArguments {
     /// Any RDMA node answers, with or without rdmasock
     #[arg(value_parser = parse_address)]
     address: IpAddr,
-    /// Also say whether BeeGFS or rdmasock listens on this port
+    /// Fail unless BeeGFS or rdmasock listens on this port
     #[arg(short, long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
     /// How long to wait for the answer [default: 2s]
@@ -35,8 +35,12 @@ pub fn execute(
     let ping = Client::open()?
         .ping(address, port, timeout)
         .map_err(|error| Error::Ping(address, error))?;
-    Ok(match format {
+    match format {
         Format::Json => output::json(out, &ping),
         Format::Text => writeln!(out, "{ping}"),
-    }?)
+    }?;
+    match port.zip(ping.listening) {
+        Some((port, false)) => Err(Error::NoListener(address, port)),
+        _ => Ok(()),
+    }
 }

@@ -5,10 +5,14 @@
 use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
 
+use nix::unistd::User;
+
+use super::peer::canonical;
 use crate::client::Client;
 use crate::error::Error;
-use crate::model::Socket;
+use crate::model::{parse_address, Socket};
 use crate::output::{self, cell, Format};
+use crate::uapi::SocketState;
 
 const HEADINGS: [&str; 14] = [
     "STATE",
@@ -27,8 +31,82 @@ const HEADINGS: [&str; 14] = [
     "CAUSE",
 ];
 
-pub fn show(format: Format, out: &mut dyn Write) -> Result<(), Error> {
-    let sockets = Client::open()?.sockets()?;
+#[derive(clap::Args)]
+pub struct SocketsArguments {
+    /// Accepted for those used to `ip`
+    #[arg(hide = true, value_parser = ["show", "list", "ls"])]
+    verb: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Abort the sockets that are listed; it needs at least one filter
+    #[arg(long, requires = "Filter")]
+    kill: bool,
+}
+
+/// A socket must match each kind that is given, and any one value of that kind.
+#[derive(clap::Args)]
+struct Filter {
+    /// Those that connect to this peer
+    #[arg(long, value_name = "NAME", value_parser = canonical)]
+    peer: Vec<String>,
+    /// Those with this address at either end
+    #[arg(long, value_parser = parse_address)]
+    address: Vec<IpAddr>,
+    /// Those with this port at either end
+    #[arg(long, value_delimiter = ',')]
+    port: Vec<u16>,
+    /// Those in this state, such as established or listening
+    #[arg(long, value_delimiter = ',', value_parser = parse_state)]
+    state: Vec<SocketState>,
+    /// Those of this user, by name or number
+    #[arg(long, value_parser = parse_user)]
+    user: Vec<u32>,
+}
+
+impl Filter {
+    fn matches(&self, socket: &Socket) -> bool {
+        fn any<T: PartialEq>(wanted: &[T], values: &[Option<T>]) -> bool {
+            wanted.is_empty() || values.iter().flatten().any(|value| wanted.contains(value))
+        }
+        any(&self.peer, &[socket.peer.clone()])
+            && any(
+                &self.address,
+                &[socket.local_address, socket.remote_address],
+            )
+            && any(&self.port, &[socket.local_port, socket.remote_port])
+            && any(&self.state, &[Some(socket.state)])
+            && any(&self.user, &[socket.uid.filter(|_| !socket.kernel)])
+    }
+}
+
+fn parse_state(text: &str) -> Result<SocketState, String> {
+    let found = SocketState::KNOWN
+        .iter()
+        .find(|state| state.to_string().eq_ignore_ascii_case(text.trim()));
+    found
+        .copied()
+        .ok_or_else(|| format!("expected one of {}", output::list(SocketState::KNOWN)))
+}
+
+fn parse_user(text: &str) -> Result<u32, &'static str> {
+    let by_name = || Some(User::from_name(text).ok()??.uid.as_raw());
+    text.parse()
+        .ok()
+        .or_else(by_name)
+        .ok_or("expected the name or the number of a user")
+}
+
+pub fn execute(
+    arguments: SocketsArguments,
+    format: Format,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
+    let mut client = Client::open()?;
+    let mut sockets = client.sockets()?;
+    sockets.retain(|socket| arguments.filter.matches(socket));
+    if arguments.kill {
+        client.kill(&sockets)?;
+    }
     Ok(match format {
         Format::Json => output::json_array(out, &sockets),
         Format::Text => output::table(out, HEADINGS, sockets.iter().map(row)),

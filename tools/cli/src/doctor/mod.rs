@@ -10,14 +10,21 @@ mod tests;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::net::IpAddr;
+use std::panic::resume_unwind;
 use std::path::Path;
+use std::thread;
 
 use crate::client::{Client, OpenError};
 use crate::error::Error;
+use crate::model::Ping;
+use crate::netlink::NetlinkError;
 use crate::output::{self, Format};
 use host::Host;
 
 pub use host::device_warning;
+
+/// A quarter of the probes that the module allows at once.
+const PINGS_AT_ONCE: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -114,8 +121,7 @@ fn examine(address: Option<IpAddr>, report: &mut dyn FnMut(Finding)) -> Result<(
             Some(address) => [(address, Status::Failed)].into(),
             None => peer_addresses(client)?,
         };
-        for (address, severity) in targets {
-            let result = client.ping(address, None, None);
+        for (address, severity, result) in ping_all(&Vec::from_iter(targets))? {
             let detour = result.as_ref().ok().and_then(|ping| {
                 let source = host
                     .addresses
@@ -128,6 +134,26 @@ fn examine(address: Option<IpAddr>, report: &mut dyn FnMut(Finding)) -> Result<(
         }
     }
     Ok(())
+}
+
+type Pinged = (IpAddr, Status, Result<Ping, NetlinkError>);
+
+/// Pings several at a time, since each silent one takes its whole timeout.
+fn ping_all(targets: &[(IpAddr, Status)]) -> Result<Vec<Pinged>, OpenError> {
+    let ping_each = |share: &[(IpAddr, Status)]| {
+        let mut client = Client::open()?;
+        let ping = |&(address, severity): &_| (address, severity, client.ping(address, None, None));
+        Ok::<Vec<Pinged>, OpenError>(share.iter().map(ping).collect())
+    };
+    thread::scope(|scope| {
+        let shares = targets.chunks(targets.len().div_ceil(PINGS_AT_ONCE).max(1));
+        let threads = Vec::from_iter(shares.map(|share| scope.spawn(move || ping_each(share))));
+        let mut results = Vec::new();
+        for thread in threads {
+            results.extend(thread.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+        }
+        Ok(results)
+    })
 }
 
 /// Each address, with what its silence would mean. An implicit peer may be one that nobody wants.

@@ -16,6 +16,7 @@ mod selection;
 mod selector;
 mod settings;
 mod socket;
+mod status;
 #[cfg(test)]
 mod tests;
 mod timer;
@@ -37,6 +38,7 @@ pub use selection::{Selection, SelectionArguments};
 pub use selector::{List, Network, Ports};
 pub use settings::Settings;
 pub use socket::Socket;
+pub use status::{Bucket, RemoteClient, Status, Traffic};
 pub use timer::{Milliseconds, Timer};
 
 use crate::uapi::peer::{BUFFERS, BUFFER_SIZE};

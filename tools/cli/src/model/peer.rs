@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::{Cause, Settings};
+use super::{Bucket, Cause, Settings, Status, Traffic};
 use crate::netlink::{Attributes, NetlinkError, Request};
 use crate::uapi::{peer, PeerState};
 
@@ -57,6 +57,13 @@ pub struct Peer {
     pub outage_ms: Option<u64>,
     #[serde(flatten)]
     pub cause: Option<Cause>,
+    /// That of each address.
+    pub statuses: Vec<Status>,
+    pub switches: Option<u64>,
+    #[serde(flatten)]
+    pub traffic: Option<Traffic>,
+    pub outages: Vec<Bucket>,
+    pub outages_ms: Option<u64>,
 }
 
 impl Peer {
@@ -76,6 +83,11 @@ impl Peer {
             attempts: attributes.get(peer::ATTEMPTS)?.unwrap_or(0),
             outage_ms: attributes.get(peer::OUTAGE_MS)?,
             cause: Cause::decode(attributes, peer::CAUSE)?,
+            statuses: attributes.nests(peer::STATUS, Status::decode)?,
+            switches: attributes.get(peer::SWITCHES)?,
+            traffic: attributes.nests(peer::TRAFFIC, Traffic::decode)?.pop(),
+            outages: attributes.nests(peer::BUCKET, Bucket::decode)?,
+            outages_ms: attributes.get(peer::OUTAGES_MS)?,
         })
     }
 }

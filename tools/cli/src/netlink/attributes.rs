@@ -70,6 +70,17 @@ impl<'a> Attributes<'a> {
     pub fn nest(&self, attribute: Attribute) -> Result<Option<Self>, NetlinkError> {
         self.find(attribute).next().map(Self::parse).transpose()
     }
+
+    /// Decodes each nest of a repeated attribute.
+    pub fn nests<T>(
+        &self,
+        attribute: Attribute,
+        decode: fn(&Self) -> Result<T, NetlinkError>,
+    ) -> Result<Vec<T>, NetlinkError> {
+        self.find(attribute)
+            .map(|bytes| decode(&Self::parse(bytes)?))
+            .collect()
+    }
 }
 
 /// Any width will do, since that of a `uint` depends on its value.

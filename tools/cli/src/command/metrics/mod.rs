@@ -2,6 +2,8 @@
 
 //! `rdmasock metrics`, in Prometheus's text format.
 
+mod history;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::{self, Write};
@@ -11,7 +13,7 @@ use prometheus_client::encoding::{text, DescriptorEncoder, MetricEncoder};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::client::{unless_too_old, CarryCounters, Client};
+use crate::client::{unless_too_old, CarryCounters, Client, Totals};
 use crate::error::Error;
 use crate::model::{LimitsReport, Peer, Socket};
 use crate::uapi::{PeerState, Reason, SocketState, Transport};
@@ -126,11 +128,13 @@ pub fn show(out: &mut dyn Write) -> Result<(), Error> {
             ("group", access.denied_users),
         ]);
     }
+    let info = client.info()?;
     let snapshot = Snapshot {
         refusals,
         peers: client.peers()?,
         sockets: client.sockets()?,
-        counters: client.info()?.counters,
+        counters: info.counters,
+        totals: info.totals,
     };
     Ok(out.write_all(encode(snapshot)?.as_bytes())?)
 }
@@ -147,6 +151,7 @@ struct Snapshot {
     peers: Vec<Peer>,
     sockets: Vec<Socket>,
     counters: Option<CarryCounters>,
+    totals: Option<Totals>,
     /// By the name of the limit, or of the setting for access.
     refusals: Vec<(&'static str, u64)>,
 }
@@ -154,6 +159,10 @@ struct Snapshot {
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         encode_peers(&self.peers, &mut encoder)?;
+        history::encode_peers(&self.peers, &mut encoder)?;
+        if let Some(totals) = &self.totals {
+            history::encode_totals(totals, &mut encoder)?;
+        }
         encode_sockets(&self.sockets, &mut encoder)?;
         let help = "Times that a limit, or a setting for access, refused something.";
         let mut metric = describe(&mut encoder, "refusals_total", help)?;
@@ -283,7 +292,7 @@ fn with_newer<T: Copy + Ord>(known: &[T], seen: impl IntoIterator<Item = T>) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Definition, Settings};
+    use crate::model::{Bucket, Definition, Settings, Status, Traffic};
 
     fn lines(name: &str, state: PeerState) -> Vec<String> {
         let addresses = vec![[192, 0, 2, 1].into(), [192, 0, 2, 2].into()];
@@ -302,12 +311,31 @@ mod tests {
             attempts: 9,
             outage_ms: Some(1250),
             cause: None,
+            statuses: vec![Status {
+                address: [192, 0, 2, 1].into(),
+                state: PeerState::Down,
+                links: 0,
+                losses: 1,
+                cause: None,
+            }],
+            switches: Some(1),
+            traffic: Some(Traffic {
+                bytes_sent: 5,
+                bytes_received: 6,
+                link_errors: 7,
+                connect_errors: 8,
+            }),
+            outages: [(Some(1000), 1), (Some(2500), 2), (None, 3)]
+                .map(|(limit_ms, count)| Bucket { limit_ms, count })
+                .into(),
+            outages_ms: Some(9500),
         };
         let (peers, sockets) = (vec![peer], Vec::new());
         encode(Snapshot {
             peers,
             sockets,
             counters: None,
+            totals: None,
             refusals: Vec::new(),
         })
         .unwrap()
@@ -326,6 +354,12 @@ mod tests {
             r#"rdmasock_peer_outage_seconds{peer="oss"} 1.25"#,
             "# TYPE rdmasock_peer_losses_total counter",
             r#"rdmasock_peer_losses_total{peer="oss"} 3"#,
+            r#"rdmasock_peer_sent_bytes_total{peer="oss"} 5"#,
+            r#"rdmasock_peer_address_losses_total{peer="oss",address="192.0.2.1"} 1"#,
+            "# TYPE rdmasock_peer_outage_duration_seconds histogram",
+            r#"rdmasock_peer_outage_duration_seconds_bucket{le="2.5",peer="oss"} 2"#,
+            r#"rdmasock_peer_outage_duration_seconds_bucket{le="+Inf",peer="oss"} 3"#,
+            r#"rdmasock_peer_outage_duration_seconds_sum{peer="oss"} 9.5"#,
         ] {
             assert!(lines.iter().any(|line| line == expected), "{expected}");
         }
@@ -341,6 +375,7 @@ mod tests {
             sockets: reasons
                 .map(|reason| Socket::matched(1, "nfs", 2049, reason))
                 .into(),
+            totals: None,
             counters: Some(CarryCounters {
                 carried: 1,
                 fallbacks: 2,

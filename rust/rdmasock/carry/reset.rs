@@ -39,9 +39,17 @@ impl PendingReset {
         };
         // With no memory, waiting here is better than no reset.
         if start().is_err() {
-            end.sock.abort(ECONNRESET);
+            abort(end);
         }
     }
+}
+
+/// The error is that of a reset from the other end, which this one may be racing with.
+fn abort(end: &TcpEnd) {
+    end.sock.abort(match end.sock.state() {
+        sys::TCP_CLOSE_WAIT => EPIPE,
+        _ => ECONNRESET,
+    });
 }
 
 impl Runnable for PendingReset {
@@ -50,7 +58,7 @@ impl Runnable for PendingReset {
             let now = clock::now();
             clock::wake_by(&self.work, now, Some(next_look(self.since, now)));
         } else {
-            knet::context::without_io(|| self.end.sock.abort(ECONNRESET));
+            knet::context::without_io(|| abort(&self.end));
             self.work.stop();
         }
     }

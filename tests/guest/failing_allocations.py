@@ -91,7 +91,9 @@ class Injector:
     def aim_at_all(self, code):
         """Leaves it to the caller to set the probability."""
         self._aim_at(code)
-        self._set(interval=1, times=-1)
+        # Only the code's own allocations are so near to it on the stack. That spares a program's
+        # page faults, which would give EFAULT as on TCP.
+        self._set(stacktrace_depth=8, interval=1, times=-1)
 
     def fail_first(self, code, action):
         """Returns whether the action made an allocation under that code."""

@@ -95,8 +95,8 @@ class Puppet:
             rsock.poll(self.sockets[name], select.POLLOUT, rsock.PATIENCE)
         return self.read_all(names)
 
-    def has_peer(self, name):
-        return outcome(self.sockets[name].getpeername) != "ENOTCONN"
+    def is_connecting(self, name):
+        return rsock.poll(self.sockets[name]) == 0
 
     def read(self, name):
         return self.sockets[name].recv(100).decode().strip()

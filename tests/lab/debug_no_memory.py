@@ -6,7 +6,7 @@ A carried connection needs memory for its packets, as on any interface. It waits
 
 from helpers.administration import has, peer
 from helpers.carrying import add_rule, await_carried, serve_tcp, tcp_puppet
-from helpers.common import PORT, python, reload
+from helpers.common import PORT, python, reload, wait_until
 from helpers.puppets import Puppet, serve
 
 # Pages are what a link's buffers are made of, and the slab is for all else.
@@ -44,15 +44,18 @@ def scenario(lab):
 
     fail(PAGES, 100, client, server)
     connect = caller.begin("connect", "new", server.address, PORT)
+    # With no slab the call itself would give ENOMEM.
+    wait_until(lambda: caller.is_connecting("new"), "the connect to begin")
     carried = plain.begin("echo", "carried", 50_000)
     fail(SLAB, 100, client, server)
     caller.expect(True, "echo", "live", 100_000)
-    assert not caller.has_peer("new")
+    caller.expect(True, "is_connecting", "new")
     for allocator in PAGES, SLAB:
         fail(allocator, 0, client, server)
     assert carried(timeout=300) is True
     await_carried(client, server)
-    assert connect() == server.name
+    answer = connect()
+    assert answer == server.name, answer
     caller.expect(True, "echo", "new", 100_000)
     has(peer(client, "oss"), state="up", losses=0)
     assert peer(client, "oss")["attempts"] > before + 1

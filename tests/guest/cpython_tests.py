@@ -65,6 +65,13 @@ def load(name, replacements):
     return module
 
 
+def find_unused_port(family=None, socktype=socket.SOCK_STREAM):
+    """CPython's asks only for IPv4, and its tests then bind that port for IPv6 too."""
+    with socket.socket(socket.AF_INET6, socktype) as sock:
+        sock.bind(("::", 0))
+        return sock.getsockname()[1]
+
+
 def makes_a_socket(method):
     while hasattr(method, "__wrapped__"):
         method = method.__wrapped__
@@ -111,7 +118,7 @@ def main(protocol, address, address6):
     use_protocol(int(protocol))
     replacements = {"localhost": address, "127.0.0.1": address, "::1": address6}
     socket._LOCALHOST, socket._LOCALHOST_V6 = address, address6
-    load("test.support.socket_helper", replacements)
+    load("test.support.socket_helper", replacements).find_unused_port = find_unused_port
     result = Result()
     unittest.TestSuite(stream_tests(load("test.test_socket", replacements))).run(result)
     print(json.dumps(result.outcomes))

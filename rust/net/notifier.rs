@@ -19,6 +19,9 @@ pub trait Observer {
     /// An interface or a local address has come up.
     fn came_up(net: &Net);
 
+    /// An interface has gone down, or lost its carrier.
+    fn went_down(net: &Net);
+
     /// A local address has been added or removed.
     fn address_changed(net: &Net, ip: IpAddr);
 }
@@ -208,9 +211,14 @@ unsafe extern "C" fn netdevice<T: Observer>(
     data: *mut c_void,
 ) -> c_int {
     let up = matches!(event as u32, sys::NETDEV_UP | sys::NETDEV_CHANGE);
-    // SAFETY: This chain's data names a device that the caller holds.
+    // SAFETY: This chain's data names a device that the caller holds. RCU keeps its namespace.
     unsafe {
         let device = (*data.cast::<sys::netdev_notifier_info>()).dev;
+        let changed = matches!(event as u32, sys::NETDEV_DOWN | sys::NETDEV_CHANGE);
+        if changed && !(sys::rsk_netif_running(device) && sys::rsk_netif_carrier_ok(device)) {
+            let _rcu = rcu::read_lock();
+            Net::try_get(sys::rsk_dev_net(device)).inspect(|net| T::went_down(net));
+        }
         report::<T>(device, up && sys::rsk_netif_oper_up(device), None)
     }
 }

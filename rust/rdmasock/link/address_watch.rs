@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Telling links and listeners when their local address is added or removed.
+//! Telling links and listeners when their local address is added or removed, or may be cut off.
 
 use super::new_socket_id;
 use core::net::IpAddr;
@@ -38,22 +38,23 @@ impl PerNet for AddressWatchers {
 }
 
 impl AddressWatchers {
-    /// Wakes those of `ip`. Any context may call this.
-    pub(crate) fn notify(net: &Net, ip: IpAddr) {
+    /// Wakes those of `ip`, or all. Any context may call this.
+    pub(crate) fn notify(net: &Net, ip: Option<IpAddr>) {
         let Some(watchers) = Registry::<Self>::get(net) else {
             return;
         };
-        let mut from = (ip, 0);
+        let mut from = (ip.unwrap_or([0; 4].into()), 0);
         loop {
             let by_address = watchers.by_address.lock();
             let cursor = by_address.cursor_lower_bound(&from);
             let next = cursor.as_ref().map(|cursor| cursor.current());
-            let Some((key, watcher)) = next.filter(|(key, _)| key.0 == ip) else {
+            let Some((key, watcher)) = next.filter(|(key, _)| ip.is_none_or(|ip| key.0 == ip))
+            else {
                 return;
             };
             watcher.notified.store(1, Release);
             watcher.work.wake();
-            from.1 = key.1 + 1;
+            from = (key.0, key.1 + 1);
         }
     }
 }

@@ -84,8 +84,13 @@ impl Observer for NetNotifier {
         NetEvents::note(net, |pending| pending.came_up = true);
     }
 
+    /// For some interfaces, such as a bond, a device raises no event of its port.
+    fn went_down(net: &Net) {
+        AddressWatchers::notify(net, None);
+    }
+
     fn address_changed(net: &Net, ip: IpAddr) {
-        AddressWatchers::notify(net, ip);
+        AddressWatchers::notify(net, Some(ip));
     }
 }
 

@@ -126,8 +126,11 @@ impl SocketMemory {
     fn fits(&self, more: usize, share: usize, claim: bool) -> bool {
         let quarter = context::total_memory() / 4;
         let used = |total: &Atomic<usize>| total.load(Relaxed) + more;
-        let within =
-            |total, limit: usize| (used(total) <= limit / share).then(|| limit - used(total));
+        let within = |total, limit: usize| {
+            // Read once: another CPU may charge between the test and the subtraction.
+            let wanted = used(total);
+            (wanted <= limit / share).then(|| limit - wanted)
+        };
         let Some(remote) = self
             .remote
             .as_ref()

@@ -109,6 +109,11 @@ pub trait PerNet: Send + Sync + Sized + 'static {
 
     /// The namespace, or the module, is going away.
     fn exit(&self);
+
+    /// The state of `net`, or `ENETDOWN` if the module is going away. Any context may call this.
+    fn of(net: &Net) -> Result<Arc<Self>> {
+        Registry::get(net).ok_or(ENETDOWN)
+    }
 }
 
 /// What each namespace holds for us.

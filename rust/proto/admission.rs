@@ -21,6 +21,8 @@ pub struct IncomingRequest<'a> {
     pub allowed: bool,
     /// The address that it is for is still this node's.
     pub is_local: bool,
+    /// That address is drained, and the listener takes no request for such a one.
+    pub is_drained: bool,
     /// It came by an interface, and in a VRF, that the listener serves.
     pub is_served: bool,
     /// On RoCE, the `enum ib_mtu` that it asks for, and the largest that its interface takes.
@@ -52,6 +54,7 @@ impl IncomingRequest<'_> {
         Err(Refusal::Told(match (terms, self.mtus) {
             _ if !self.is_local => Rejection::Absent,
             (Err(_), _) => Rejection::Unacceptable,
+            _ if self.is_drained => Rejection::Draining,
             (Ok(Terms::Native(hello)), _) if hello.probe => Rejection::Listening(node),
             (_, Some((asked, ours))) if lowers_mtu && asked > ours => Rejection::Mtu(ours),
             (Ok(terms), _) => return Ok(terms),

@@ -106,6 +106,8 @@ pub enum Cause {
     Declined,
     /// The listener has no room at present.
     Busy,
+    /// The server's address is about to move to another.
+    Draining,
     /// The listener's interface takes no more than this `enum ib_mtu`.
     Mtu(u8),
     /// One end gave the connection up.
@@ -148,7 +150,7 @@ pub enum Outcome {
     Refusal,
     /// Nothing: this node will not ask, as for lack of a route.
     Obstacle,
-    /// Nothing: this node cannot ask just now, and had better try the next address.
+    /// Nothing: it cannot be asked just now, and the next address had better be tried.
     Unasked,
     /// Nothing: the same attempt may work next time.
     Again,
@@ -166,11 +168,12 @@ impl Cause {
             {
                 match Rejection::decode(data) {
                     Some(Rejection::Busy) => Self::Busy,
+                    Some(Rejection::Draining) => Self::Draining,
                     Some(Rejection::Unacceptable) => Self::Protocol(Violation::HelloRejected),
                     Some(Rejection::Absent) => Self::Absent,
                     Some(Rejection::Mtu(mtu)) => Self::Mtu(mtu),
                     None if status != -ECONNREFUSED => Self::Declined,
-                    Some(Rejection::Listening(_)) | None => Self::Refused,
+                    Some(Rejection::Listening(_) | Rejection::Forbidden) | None => Self::Refused,
                 }
             }
             _ => Self::Cm { event, status },
@@ -194,7 +197,7 @@ impl Cause {
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Timeout | Self::Absent => Outcome::Silence,
-            Self::PortDown => Outcome::Unasked,
+            Self::PortDown | Self::Draining => Outcome::Unasked,
             Self::Cm { event, status } => match event {
                 // It is the subnet administrator that has not answered, or has said no.
                 cm::ROUTE_ERROR => Outcome::Unasked,

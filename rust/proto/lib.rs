@@ -13,6 +13,7 @@ mod awaited;
 pub mod backoff;
 pub mod carry;
 pub mod cause;
+pub mod checkup;
 pub mod connection;
 pub mod dialect;
 pub mod message_limit;

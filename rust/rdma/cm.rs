@@ -11,6 +11,7 @@ use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::sync::{new_mutex, new_spinlock, rcu, Arc, Mutex, SpinLock};
+use kernel::time::{delay::fsleep, Delta};
 use knet::address::{check_family, from_storage, RawAddress};
 use knet::namespace::Net;
 use knet::neighbour::{HardwareAddress, Neighbour};
@@ -24,6 +25,13 @@ const MAX_REQUESTS: usize = 256;
 /// answer that comes in between, until its timeout has it look again. So the first
 /// timeout is this short, and the rest of the caller's follows unseen.
 const FIRST_LOOK_MS: usize = 25;
+
+/// Sleeps while a condition that is about to pass `lasts`, for 2 s at most.
+pub(crate) fn wait_out(mut lasts: impl FnMut() -> bool) {
+    for _ in (0..200).take_while(|_| lasts()) {
+        fsleep(Delta::from_millis(10));
+    }
+}
 
 struct NotedEvents {
     work: Arc<DelayedWork>,
@@ -260,8 +268,9 @@ impl CmId {
         to_result(unsafe { sys::rdma_resolve_route(self.as_ptr(), timeout_ms) })
     }
 
-    /// Rejects the request that made this id.
+    /// Rejects the request that made this id. This may sleep.
     pub fn reject(&mut self, data: &[u8]) {
+        self.spare_management_qp();
         // SAFETY: The id is alive.
         unsafe { reject(self.as_ptr(), data) };
     }
@@ -367,9 +376,14 @@ impl CmId {
         })
     }
 
-    /// Whether the local address has been removed, and its GID has yet to be.
-    pub(crate) fn gid_outlives_address(&self) -> bool {
-        self.with_gid_interface(|_| self.is_own(self.local())) == Some(Some(false))
+    /// Must come before a message of the connection manager. One from an address that has gone would
+    /// be refused. Once the GID has gone too, which takes a work item, none is sent.
+    pub(crate) fn spare_management_qp(&self) {
+        if self.quirks().fragile_management_qp {
+            wait_out(|| {
+                self.with_gid_interface(|_| self.is_own(self.local())) == Some(Some(false))
+            });
+        }
     }
 
     /// Whether packets must leave by an interface that refuses them. It does so from

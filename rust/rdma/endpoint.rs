@@ -2,6 +2,7 @@
 
 //! An id together with the queue pair that it connects.
 
+use crate::cm::wait_out;
 use crate::request::{self, ConnectCall};
 use crate::{Buffer, CmId, Depths, Device, Parameters, QueuePair, QueuePairMut};
 use kernel::error::to_result;
@@ -11,9 +12,6 @@ use kernel::time::{delay::fsleep, Delta};
 use knet::thread::Thread;
 use knet::work::DelayedWork;
 
-/// How often, and how many times, a drop looks whether what it waits for has passed.
-const PAUSE: Delta = Delta::from_millis(10);
-const LOOKS: usize = 200;
 /// How long a local connection's queue pair stays after it has stopped.
 const LOOPBACK_PAUSE: Delta = Delta::from_millis(50);
 
@@ -148,6 +146,7 @@ impl<T> Endpoint<T> {
         let (mut raw, id) = (parameters.raw()?, self.id.as_ptr());
         let marks = tos != 0 && self.id.device().is_some_and(Device::is_roce);
         self.reply = Reply::Sent;
+        self.id.spare_management_qp();
         // SAFETY: The id is alive and checks its own state; the data is readable. An accept
         // outside the handler needs its lock, which also keeps the handler from the queue pair.
         unsafe {
@@ -178,11 +177,7 @@ impl<T> Drop for Endpoint<T> {
         // Until the handshake has ended, the other end would get a rejection for a disconnect.
         wait_out(|| self.reply == Reply::Overtaken && self.event().is_none());
         let quirks = self.id.quirks();
-        if quirks.fragile_management_qp {
-            // A disconnect request from an address that has gone would be refused. Once the
-            // GID has gone too, which takes a work item, none is sent.
-            wait_out(|| self.id.gid_outlives_address());
-        }
+        self.id.spare_management_qp();
         if quirks.stalls_on_neighbour {
             self.id.drop_packets_for_lost_neighbour(MAX_WAITING_PACKETS);
         }
@@ -233,11 +228,5 @@ unsafe fn accept_marked(
         let result = sys::rdma_accept(id, reply);
         (*id).qp = qp;
         to_result(result)
-    }
-}
-
-fn wait_out(mut lasts: impl FnMut() -> bool) {
-    for _ in (0..LOOKS).take_while(|_| lasts()) {
-        fsleep(PAUSE);
     }
 }

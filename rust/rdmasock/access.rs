@@ -5,7 +5,7 @@
 //! A request reaches a listener past the firewall, so this is all that keeps a node out.
 
 use crate::log;
-use core::net::{IpAddr, SocketAddr};
+use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock, Arc, SpinLock};
@@ -48,10 +48,6 @@ impl PerNet for AccessControl {
 }
 
 impl AccessControl {
-    pub(crate) fn of(net: &Net) -> Result<Arc<Self>> {
-        Registry::get(net).ok_or(ENETDOWN)
-    }
-
     /// Gives `EACCES` unless the calling process may have links made for it.
     pub(crate) fn check_caller(net: &Net) -> Result {
         let access = Self::of(net)?;
@@ -70,6 +66,6 @@ impl AccessControl {
             ports: &[],
             networks,
         }
-        .matches(SocketAddr::new(client, 0))
+        .has_address(client)
     }
 }

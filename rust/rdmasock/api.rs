@@ -6,7 +6,7 @@ use crate::peer::Peers;
 use crate::{explain, params};
 use kernel::prelude::*;
 use kernel::sync::Arc;
-use knet::namespace::Net;
+use knet::namespace::{Net, PerNet};
 use proto::cause::Cause;
 use proto::peer::{Addresses, Name};
 use proto::settings::PeerSettings;

@@ -68,6 +68,8 @@ struct ClientTable {
     by_number: RBTree<u64, Arc<Client>>,
     by_address: RBTree<IpAddr, Arc<Client>>,
     last_number: u64,
+    /// The last that was turned away for lack of memory.
+    starved: Option<IpAddr>,
     len: usize,
 }
 
@@ -103,6 +105,7 @@ impl PerNet for Clients {
             by_number: RBTree::new(),
             by_address: RBTree::new(),
             last_number: 0,
+            starved: None,
             len: 0,
         };
         let init = pin_init!(Self {
@@ -117,10 +120,6 @@ impl PerNet for Clients {
 }
 
 impl Clients {
-    pub(crate) fn of(net: &Net) -> Result<Arc<Self>> {
-        Registry::get(net).ok_or(ENETDOWN)
-    }
-
     /// The record of the node at `ip`, which is made if there is none.
     pub(crate) fn client(&self, ip: IpAddr) -> Result<Arc<Client>> {
         let mut table = self.table.lock();
@@ -164,10 +163,19 @@ impl Clients {
         Some(cursor.current().1.clone())
     }
 
+    /// The client that a listener is least likely to have memory for, if any is known. Each must leave
+    /// room for the others, so it may be turned away while they are not.
+    pub(crate) fn neediest(&self) -> Option<IpAddr> {
+        self.table.lock().starved
+    }
+
     /// Notes that a request from `ip` was turned away, for this `enum rdmasock_rejection`.
     pub(crate) fn note_rejection(net: &Net, ip: IpAddr, rejection: u32) {
         let Ok(clients) = Self::of(net) else { return };
         clients.rejected.add(1, Relaxed);
+        if rejection == sys::RDMASOCK_REJECTION_MEMORY {
+            clients.table.lock().starved = Some(ip);
+        }
         if let Ok(client) = clients.client(ip) {
             let mut state = client.state.lock();
             (state.rejected, state.rejection) = (state.rejected + 1, Some(rejection));

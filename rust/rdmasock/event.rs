@@ -40,6 +40,8 @@ impl PeerEvent {
             Change::Failback => sys::RDMASOCK_EVENT_KIND_FAILBACK,
             Change::Switched(_) => sys::RDMASOCK_EVENT_KIND_SWITCHED,
             Change::AddressLost(_) => sys::RDMASOCK_EVENT_KIND_ADDRESS_LOST,
+            Change::Draining => sys::RDMASOCK_EVENT_KIND_DRAINING,
+            Change::DrainEnded => sys::RDMASOCK_EVENT_KIND_DRAIN_ENDED,
         }
     }
 
@@ -94,6 +96,12 @@ impl PeerEvent {
                     "peer {name} has lost its links to {}: {}\n",
                     Shown(address),
                     Shown(CauseText(cause))
+                );
+            }
+            Change::Draining if may_log() => {
+                pr_info!(
+                    "peer {name} ({}) is draining: connects wait for the next holder\n",
+                    Shown(address)
                 );
             }
             _ => {}

@@ -37,7 +37,9 @@ pub(crate) fn errno(cause: Cause) -> Error {
         Cause::PortDown => ENETDOWN,
         Cause::AddressRemoved | Cause::Gateway => ENETRESET,
         Cause::Neighbour | Cause::Replaced | Cause::Reset | Cause::Failover => ECONNRESET,
-        Cause::Refused | Cause::Declined | Cause::Busy | Cause::Mtu(_) => ECONNREFUSED,
+        Cause::Refused | Cause::Declined | Cause::Busy | Cause::Draining | Cause::Mtu(_) => {
+            ECONNREFUSED
+        }
         Cause::Protocol(Violation::Dialect | Violation::BeegfsOnly | Violation::HelloRejected) => {
             EPROTONOSUPPORT
         }
@@ -58,7 +60,7 @@ pub(crate) fn kind(cause: Cause) -> u32 {
         Cause::Stalled => sys::RDMASOCK_CAUSE_KIND_STALLED,
         Cause::Timeout => sys::RDMASOCK_CAUSE_KIND_TIMEOUT,
         Cause::Refused | Cause::Declined | Cause::Mtu(_) => sys::RDMASOCK_CAUSE_KIND_REFUSED,
-        Cause::Busy => sys::RDMASOCK_CAUSE_KIND_BUSY,
+        Cause::Busy | Cause::Draining => sys::RDMASOCK_CAUSE_KIND_BUSY,
         Cause::Reset => sys::RDMASOCK_CAUSE_KIND_RESET,
         Cause::Protocol(_) => sys::RDMASOCK_CAUSE_KIND_PROTOCOL,
         Cause::Local(_) | Cause::PortDown | Cause::AddressRemoved => sys::RDMASOCK_CAUSE_KIND_LOCAL,
@@ -138,6 +140,7 @@ impl fmt::Display for CauseText {
             Cause::Refused => "nothing listens on the port",
             Cause::Declined => "the request was rejected with no reason",
             Cause::Busy => "the listener has no room",
+            Cause::Draining => "the server is draining the address",
             Cause::Reset => "connection reset",
             Cause::Failover => "failover ordered by an operator",
             Cause::Abort => "aborted by an operator",

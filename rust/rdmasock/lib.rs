@@ -8,14 +8,15 @@
 //! # Order of reading
 //!
 //! Each of these modules uses only those before it: `link`, `probe`, `peer`, `stream`, `socket`,
-//! `carry`, `netlink`. `carry` has locks of its own, which its first page gives.
+//! `carry`, `checkup`, `netlink`. `carry` has locks of its own, which its first page gives.
 //!
 //! # Locks
 //!
 //! In this order. The mutexes are for callers, and for work that has no deadline:
 //!
 //! 1. one socket's `role` (never two);
-//! 2. a namespace's list of sockets, its ports, or its table of peers or of clients.
+//! 2. a namespace's list of sockets, its ports, its drains' stand-ins, or its table of peers;
+//!    then its table of clients.
 //!
 //! The spinlocks are all that a heartbeat needs, whether it is sent, answered or judged:
 //!
@@ -33,6 +34,7 @@
 mod access;
 pub mod api;
 mod carry;
+mod checkup;
 mod clients;
 mod clock;
 mod dialect;
@@ -106,12 +108,15 @@ struct Rdmasock {
     _protocol: knet::socket::ProtocolRegistration,
     _reboot: notifier::RebootRegistration,
     _netlink: genetlink::FamilyRegistration,
+    _knocks: rdma::KnockRegistration,
+    _checkups: PerNetRegistration,
     _carry: carry::CarryRegistration,
     _notifier: notifier::NotifierRegistration,
     _sockets: PerNetRegistration,
     _peers: PerNetRegistration,
     _access: PerNetRegistration,
     _clients: PerNetRegistration,
+    _drains: PerNetRegistration,
     _addresses: PerNetRegistration,
     _completion_queues: rdma::CqPoolRegistration,
     _canary: starvation::CanaryRegistration,
@@ -135,12 +140,15 @@ impl kernel::Module for Rdmasock {
         let _canary = starvation::CanaryRegistration::new()?;
         let _completion_queues = rdma::CqPoolRegistration::new(&queues::PROMPT)?;
         let _addresses = Registry::<link::AddressWatchers>::register()?;
+        let _drains = Registry::<link::Drains>::register()?;
         let _clients = Registry::<clients::Clients>::register()?;
         let _access = Registry::<access::AccessControl>::register()?;
         let _peers = Registry::<peer::Peers>::register()?;
         let _sockets = Registry::<socket::SocketList>::register()?;
         let _notifier = notifier::NotifierRegistration::new::<peer::NetNotifier>()?;
         let _carry = carry::CarryRegistration::new()?;
+        let _checkups = Registry::<checkup::CheckupService>::register()?;
+        let _knocks = rdma::KnockRegistration::new::<checkup::CheckupService>()?;
         let _netlink = netlink::register(module)?;
         let _reboot = notifier::RebootRegistration::new::<orphans::DrainAtReboot>()?;
         let protocol = params::protocol();
@@ -152,12 +160,15 @@ impl kernel::Module for Rdmasock {
             )?,
             _reboot,
             _netlink,
+            _knocks,
+            _checkups,
             _carry,
             _notifier,
             _sockets,
             _peers,
             _access,
             _clients,
+            _drains,
             _addresses,
             _completion_queues,
             _canary,

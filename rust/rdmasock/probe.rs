@@ -23,11 +23,14 @@ use rdma::{Buffer, Depths, Endpoint, Urgency};
 #[derive(Clone, Copy)]
 pub(crate) struct Answer {
     pub(crate) listening: bool,
+    /// The listener has said that its address is about to move.
+    pub(crate) draining: bool,
     /// What a listener of ours has called its node.
     pub(crate) node: Option<u64>,
     pub(crate) round_trip: Duration,
     pub(crate) source: IpAddr,
     pub(crate) device: ([u8; 64], u32),
+    pub(crate) is_iwarp: bool,
     pub(crate) gid: [u8; 16],
 }
 
@@ -201,10 +204,12 @@ fn answer(endpoint: &Endpoint<()>, event: &rdma::CmEvent, asked: Time) -> Result
     let found = (id.local().zip(id.device()).zip(id.gid())).ok_or(local(ENODEV));
     found.map(|((source, device), gid)| Answer {
         listening: event.is_progress() || rejection.is_some(),
+        draining: rejection == Some(Rejection::Draining),
         node,
         round_trip: Time(event.time) - asked,
         source: source.ip(),
         device: (device.name(), device.port()),
+        is_iwarp: device.is_iwarp(),
         gid,
     })
 }

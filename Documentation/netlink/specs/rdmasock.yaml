@@ -11,6 +11,11 @@ doc: >-
 
 definitions:
   -
+    name: knock-port
+    type: const
+    value: 257
+    doc: A ping of this port finds whether a node has rdmasock, and has it take checkups for 2 s.
+  -
     name: max-name-len
     type: const
     value: 63
@@ -192,6 +197,12 @@ definitions:
       -
         name: client-lost
         doc: A node that had links to this one has fallen silent.
+      -
+        name: draining
+        doc: The server has said that the address is about to move.
+      -
+        name: drain-ended
+        doc: Connects no longer wait for its next holder.
   -
     name: rejection
     type: enum
@@ -212,6 +223,23 @@ definitions:
       -
         name: absent
         doc: This node no longer has the address that it was for.
+      -
+        name: draining
+        doc: That address is drained.
+  -
+    name: shortage
+    type: enum
+    doc: Why a listener would turn the next request away.
+    entries:
+      -
+        name: user-memory
+        doc: Its user's sockets pin all the memory that they may.
+      -
+        name: listener-memory
+        doc: The connections of privileged listeners do.
+      -
+        name: backlog
+        doc: Its program has left a full backlog unaccepted.
   -
     name: transport
     type: enum
@@ -587,6 +615,10 @@ attribute-sets:
         name: outages-ms
         type: uint
         doc: The time of all its outages that have ended.
+      -
+        name: draining
+        type: flag
+        doc: The current address is about to move, and connects wait for its next holder.
   -
     name: defaults
     subset-of: peer
@@ -754,6 +786,11 @@ attribute-sets:
         doc: The id of a socket to kill, as a u64 in host order.
         checks:
           exact-len: 8
+      -
+        name: shortage
+        type: u32
+        enum: shortage
+        doc: Why a listener would turn a request away, if it would.
   -
     name: event
     doc: A change in a peer's state.
@@ -847,6 +884,10 @@ attribute-sets:
         name: listening
         type: flag
         doc: An rdmasock socket or a BeeGFS server listens on the port.
+      -
+        name: iwarp
+        type: flag
+        doc: The device speaks iWARP, which has no checkups.
   -
     name: info
     doc: Facts about the loaded module.
@@ -1007,6 +1048,64 @@ attribute-sets:
         name: denied-users
         type: uint
         doc: Sockets and run rules that the group kept from users. Reported only.
+  -
+    name: drain
+    doc: A local address that is about to move to another server.
+    attributes:
+      -
+        name: address
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The address.
+        checks:
+          min-len: 4
+          max-len: 16
+  -
+    name: full
+    doc: A listener that has no room for another link of this node.
+    attributes:
+      -
+        name: port
+        type: u16
+        doc: Its port, in host order. That for carried connections is 259.
+      -
+        name: shortage
+        type: u32
+        enum: shortage
+        doc: What it lacks.
+  -
+    name: checkup
+    doc: What a server reports of one of its addresses. A request has only the address.
+    attributes:
+      -
+        name: address
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The server's address.
+        checks:
+          min-len: 4
+          max-len: 16
+      -
+        name: draining
+        type: flag
+        doc: The address is drained.
+      -
+        name: listeners
+        type: u32
+        doc: How many rdmasock sockets listen there.
+      -
+        name: carried
+        type: binary
+        multi-attr: true
+        doc: The first and the last port of a range that its rules have, as two u16.
+        checks:
+          exact-len: 4
+      -
+        name: full
+        type: nest
+        nested-attributes: full
+        multi-attr: true
+        doc: A listener there that has no room.
 
 operations:
   list:
@@ -1105,6 +1204,7 @@ operations:
             - traffic
             - bucket
             - outages-ms
+            - draining
       dump:
         reply: *peer
     -
@@ -1169,6 +1269,7 @@ operations:
             - rule
             - reason
             - reason-text
+            - shortage
     -
       name: ping
       doc: >-
@@ -1176,7 +1277,8 @@ operations:
         rdmasock always rejects it; if a BeeGFS server accepts it, the
         connection is closed at once. ENODEV if the route has no RDMA device;
         ENETUNREACH if there is no route; EHOSTUNREACH if the address does not
-        resolve; ETIMEDOUT if no answer comes.
+        resolve; ETIMEDOUT if no answer comes; EADDRNOTAVAIL if the address's
+        peer has a source that this node lacks.
       attribute-set: ping
       flags: [admin-perm]
       do:
@@ -1194,6 +1296,7 @@ operations:
             - gid
             - round-trip-us
             - listening
+            - iwarp
     -
       name: event
       doc: A peer's state has changed.
@@ -1345,6 +1448,52 @@ operations:
         request:
           attributes:
             - target
+    -
+      name: drain-add
+      doc: >-
+        Tell the clients of a local address to wait for its next holder. That
+        ends when the address is removed. EADDRNOTAVAIL if this node lacks it;
+        ENOSPC beyond 256 drains.
+      attribute-set: drain
+      flags: [uns-admin-perm]
+      do:
+        request: &drain
+          attributes:
+            - address
+    -
+      name: drain-del
+      doc: End the drain of an address, if it has one.
+      attribute-set: drain
+      flags: [uns-admin-perm]
+      do:
+        request: *drain
+    -
+      name: drain-get
+      doc: Dump the drained addresses.
+      attribute-set: drain
+      dump:
+        reply: *drain
+    -
+      name: checkup
+      doc: >-
+        Send full-size packets both ways, and get the server's report. It must
+        follow a ping of knock-port. ECONNREFUSED or EBUSY if the server is not
+        ready; EACCES if its allow-list lacks this node; ECONNRESET if it
+        rejects requests for another reason; ENOLINK if no data passes; EMSGSIZE
+        if only small packets do; EOPNOTSUPP on iWARP; and the errors of a ping.
+      attribute-set: checkup
+      flags: [admin-perm]
+      do:
+        request:
+          attributes:
+            - address
+        reply:
+          attributes:
+            - address
+            - draining
+            - listeners
+            - carried
+            - full
 
 mcast-groups:
   list:

@@ -21,6 +21,9 @@
 #define RDMASOCK_FAMILY_VERSION		1
 #define RDMASOCK_MCGRP_EVENTS		"events"
 
+/* A ping of this port finds whether a node has rdmasock, and has it take checkups for 2 s. */
+#define RDMASOCK_KNOCK_PORT		257
+
 #define RDMASOCK_MAX_NAME_LEN		63
 #define RDMASOCK_MAX_ADDRESSES		8
 
@@ -86,6 +89,8 @@ enum rdmasock_event_kind {
 	RDMASOCK_EVENT_KIND_SWITCHED,	/* new connects use this address, with no outage */
 	RDMASOCK_EVENT_KIND_ADDRESS_LOST, /* one with links that is not the current one */
 	RDMASOCK_EVENT_KIND_CLIENT_LOST, /* a node that was connected to this one */
+	RDMASOCK_EVENT_KIND_DRAINING,	/* connects wait for the address's next holder */
+	RDMASOCK_EVENT_KIND_DRAIN_ENDED,
 };
 
 /* Why a listener turned a request away. */
@@ -95,6 +100,14 @@ enum rdmasock_rejection {
 	RDMASOCK_REJECTION_BACKLOG,
 	RDMASOCK_REJECTION_MEMORY,
 	RDMASOCK_REJECTION_ABSENT,	/* this node lacks the address that it was for */
+	RDMASOCK_REJECTION_DRAINING,	/* that address is drained */
+};
+
+/* Why a listener would turn the next one away. */
+enum rdmasock_shortage {
+	RDMASOCK_SHORTAGE_USER_MEMORY,
+	RDMASOCK_SHORTAGE_LISTENER_MEMORY,
+	RDMASOCK_SHORTAGE_BACKLOG,
 };
 
 enum rdmasock_transport {
@@ -214,6 +227,7 @@ enum {
 	RDMASOCK_A_PEER_TRAFFIC,	/* nest */
 	RDMASOCK_A_PEER_BUCKET,		/* nest, repeated: the histogram of outages */
 	RDMASOCK_A_PEER_OUTAGES_MS,	/* uint, the time of all that have ended */
+	RDMASOCK_A_PEER_DRAINING,	/* flag: the current address is about to move */
 
 	__RDMASOCK_A_PEER_MAX,
 	RDMASOCK_A_PEER_MAX = (__RDMASOCK_A_PEER_MAX - 1)
@@ -251,6 +265,7 @@ enum {
 	RDMASOCK_A_SOCKET_REASON,		/* u32, enum rdmasock_reason */
 	RDMASOCK_A_SOCKET_REASON_TEXT,		/* string */
 	RDMASOCK_A_SOCKET_TARGET,		/* an id in 8 bytes, repeated; only in a kill */
+	RDMASOCK_A_SOCKET_SHORTAGE,		/* u32, enum rdmasock_shortage; a full listener */
 
 	__RDMASOCK_A_SOCKET_MAX,
 	RDMASOCK_A_SOCKET_MAX = (__RDMASOCK_A_SOCKET_MAX - 1)
@@ -281,6 +296,7 @@ enum {
 	RDMASOCK_A_PING_GID,		/* 16 bytes, this end's */
 	RDMASOCK_A_PING_ROUND_TRIP_US,	/* u32 */
 	RDMASOCK_A_PING_LISTENING,	/* flag: rdmasock listens on the port */
+	RDMASOCK_A_PING_IWARP,		/* flag: the device speaks iWARP */
 
 	__RDMASOCK_A_PING_MAX,
 	RDMASOCK_A_PING_MAX = (__RDMASOCK_A_PING_MAX - 1)
@@ -344,6 +360,33 @@ enum {
 };
 
 enum {
+	RDMASOCK_A_DRAIN_ADDRESS = 1,	/* address, one of this node's */
+
+	__RDMASOCK_A_DRAIN_MAX,
+	RDMASOCK_A_DRAIN_MAX = (__RDMASOCK_A_DRAIN_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_FULL_PORT = 1,	/* u16 */
+	RDMASOCK_A_FULL_SHORTAGE,	/* u32, enum rdmasock_shortage */
+
+	__RDMASOCK_A_FULL_MAX,
+	RDMASOCK_A_FULL_MAX = (__RDMASOCK_A_FULL_MAX - 1)
+};
+
+enum {
+	RDMASOCK_A_CHECKUP_ADDRESS = 1,	/* address */
+	/* The rest are what the server reports of that address. */
+	RDMASOCK_A_CHECKUP_DRAINING,	/* flag */
+	RDMASOCK_A_CHECKUP_LISTENERS,	/* u32, rdmasock sockets */
+	RDMASOCK_A_CHECKUP_CARRIED,	/* two u16, first and last port of its rules; repeated */
+	RDMASOCK_A_CHECKUP_FULL,	/* nest, repeated: a listener with no room for this node */
+
+	__RDMASOCK_A_CHECKUP_MAX,
+	RDMASOCK_A_CHECKUP_MAX = (__RDMASOCK_A_CHECKUP_MAX - 1)
+};
+
+enum {
 	RDMASOCK_CMD_INFO_GET = 1,	/* do */
 	RDMASOCK_CMD_PEER_ADD,		/* do, CAP_NET_ADMIN */
 	RDMASOCK_CMD_PEER_SET,		/* do, CAP_NET_ADMIN */
@@ -366,6 +409,10 @@ enum {
 	RDMASOCK_CMD_ACCESS_SET,	/* do, CAP_NET_ADMIN */
 	RDMASOCK_CMD_CLIENT_GET,	/* dump */
 	RDMASOCK_CMD_SOCKET_KILL,	/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_DRAIN_ADD,		/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_DRAIN_DEL,		/* do, CAP_NET_ADMIN */
+	RDMASOCK_CMD_DRAIN_GET,		/* dump */
+	RDMASOCK_CMD_CHECKUP,		/* do, global CAP_NET_ADMIN */
 
 	__RDMASOCK_CMD_MAX,
 	RDMASOCK_CMD_MAX = (__RDMASOCK_CMD_MAX - 1)

@@ -31,6 +31,14 @@ impl Endpoints {
         })
     }
 
+    /// Those of a packet that has arrived, if it is the SYN of a connect.
+    pub fn of_connect(packet: &[u8]) -> Option<Self> {
+        let ip = IpHeader::parse(packet).filter(|ip| ip.protocol == TCP)?;
+        let tcp = packet.get(ip.len..)?;
+        let flags = tcp.get(TcpHeader::FLAGS)? & (TcpHeader::SYN | TcpHeader::ACK);
+        (flags == TcpHeader::SYN).then_some(Self::of_sent(packet, tcp)?.reversed())
+    }
+
     /// The IP header of a packet that brings `len` bytes of TCP to this end. It is at the start of
     /// the array, and has the length that is returned with it.
     pub(super) fn ip_header(&self, len: u16, tos: u8, hop_limit: u8) -> ([u8; IPV6_LEN], usize) {

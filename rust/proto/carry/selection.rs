@@ -12,6 +12,12 @@ pub struct Ports {
 }
 
 impl Ports {
+    /// Every port.
+    pub const ALL: Self = Self {
+        first: 1,
+        last: u16::MAX,
+    };
+
     /// There is none that has port zero, or that runs backwards.
     pub fn new(first: u16, last: u16) -> Option<Self> {
         (0 < first && first <= last).then_some(Self { first, last })
@@ -108,10 +114,15 @@ pub struct Selection<'a> {
 impl Selection<'_> {
     /// Whether the connections to `server` are selected.
     pub fn matches(self, server: SocketAddr) -> bool {
-        let (port, ip) = (server.port(), server.ip());
+        let port = server.port();
         let ports = &self.ports[..self.ports.partition_point(|ports| ports.first <= port)];
-        let networks = &self.networks[..self.networks.partition_point(|net| net.first <= ip)];
         (self.ports.is_empty() || ports.last().is_some_and(|ports| port <= ports.last))
-            && (self.networks.is_empty() || networks.last().is_some_and(|net| net.contains(ip)))
+            && self.has_address(server.ip())
+    }
+
+    /// Whether those to some port of `ip` are.
+    pub fn has_address(self, ip: IpAddr) -> bool {
+        let networks = &self.networks[..self.networks.partition_point(|net| net.first <= ip)];
+        self.networks.is_empty() || networks.last().is_some_and(|net| net.contains(ip))
     }
 }

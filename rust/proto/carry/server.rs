@@ -167,8 +167,8 @@ impl ServerRecord {
         (self.ruleless.iter_mut()).any(|slot| slot.take_if(|(other, _)| *other == port).is_some())
     }
 
-    /// The link of one has gone, perhaps because the server is `lost`. Whoever has its address next
-    /// may have no rdmasock.
+    /// The link of one has gone, perhaps because the server is `lost` or drains. Whoever has its
+    /// address next may have no rdmasock.
     pub fn handle_uncarried(&mut self, port: u16, lost: bool) {
         self.carried = self.carried.saturating_sub(1);
         if lost {

@@ -77,6 +77,8 @@ pub struct Connection {
     unread: usize,
     /// The other end has sent all that it will.
     ended: bool,
+    /// The other end has last said that its address is about to move.
+    other_drains: bool,
     receive_shut: bool,
     send_shut: bool,
     /// No caller is left.
@@ -110,6 +112,7 @@ impl Connection {
             received: 0,
             unread: 0,
             ended: false,
+            other_drains: false,
             receive_shut: false,
             send_shut: false,
             orphaned: false,
@@ -370,6 +373,7 @@ impl Connection {
         link.reposting = !keep;
         let over = link.flow.outcome().is_some() && link.is_quiet();
         self.ended |= link.flow.ended();
+        self.other_drains = link.flow.other_drains();
         self.received += received.payload as u64;
         self.unread += if keep { received.payload } else { 0 };
         if received.reset {
@@ -384,6 +388,13 @@ impl Connection {
             Disposition::Keep
         } else {
             Disposition::Repost
+        }
+    }
+
+    /// Tells the other end whether the link's address here is about to move to another server.
+    pub fn set_draining(&mut self, draining: bool) {
+        if let Some(link) = self.link_mut() {
+            link.flow.set_draining(draining);
         }
     }
 
@@ -572,6 +583,11 @@ impl Connection {
     /// Whether the other end has sent all that it will.
     pub fn ended(&self) -> bool {
         self.ended
+    }
+
+    /// Whether the other end has last said that its address is about to move.
+    pub fn other_drains(&self) -> bool {
+        self.other_drains
     }
 
     /// Whether the caller has ended receiving, and sending.

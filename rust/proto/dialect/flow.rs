@@ -101,6 +101,14 @@ pub trait Flow {
         false
     }
 
+    /// Tells the other end whether our address is about to move to another server.
+    fn set_draining(&mut self, _draining: bool) {}
+
+    /// Whether the other end has last said that of its address.
+    fn other_drains(&self) -> bool {
+        false
+    }
+
     /// Whether [`Self::request_receipt`] does anything.
     fn gives_receipts(&self) -> bool {
         false

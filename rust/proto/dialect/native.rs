@@ -125,6 +125,9 @@ pub struct NativeFlow {
     /// The end of our direction is to be followed by a receipt.
     receipt_at_end: bool,
     ended: bool,
+    /// What our headers say of our address, and what the other end's last said of its own.
+    draining: bool,
+    other_drains: bool,
 }
 
 impl NativeFlow {
@@ -154,6 +157,8 @@ impl NativeFlow {
             receipt: Receipt::Settled,
             receipt_at_end: false,
             ended: false,
+            draining: false,
+            other_drains: false,
         }
     }
 
@@ -180,6 +185,7 @@ impl NativeFlow {
         }
         self.next_in = self.next_in.wrapping_add(1);
         self.their_order = header.order;
+        self.other_drains = header.draining;
         self.may_speak = true;
         self.answer |= header.flags.ping;
         self.ended |= header.flags.fin;
@@ -208,6 +214,7 @@ impl NativeFlow {
             data_credits: self.owed.data,
             control_credits: self.owed.control,
             order,
+            draining: self.draining,
             sequence: self.next_out,
         };
         self.theirs = self.theirs.plus(self.owed.data, self.owed.control)?;
@@ -321,6 +328,14 @@ impl Flow for NativeFlow {
 
     fn ended(&self) -> bool {
         self.ended
+    }
+
+    fn set_draining(&mut self, draining: bool) {
+        self.answer |= core::mem::replace(&mut self.draining, draining) != draining;
+    }
+
+    fn other_drains(&self) -> bool {
+        self.other_drains
     }
 
     fn gives_receipts(&self) -> bool {

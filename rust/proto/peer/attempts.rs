@@ -34,6 +34,13 @@ impl<R: MemberList> PeerMachine<R> {
             return;
         };
         let forgot = (trying.path).is_some_and(|path| self.forget_old_holder(cx, &path, cause));
+        let call = self.member_list.all()[index].call;
+        if call.waits_for_moves() && self.awaits_new_holder(cx, trying.ip, cause) {
+            let member = &mut self.member_list.all_mut()[index];
+            member.awaits_listener = true;
+            member.new_round();
+            return self.pause(cx.now, index);
+        }
         let outcome = self.outcome_of(cx.now, &trying, cause);
         let member = &mut self.member_list.all_mut()[index];
         // Its reason may have passed, so it takes two to make a refusal.
@@ -118,9 +125,11 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     fn pause(&mut self, now: Time, index: usize) {
+        let drain_pause = self.drain_pause();
         let member = &mut self.member_list.all_mut()[index];
         if held(self.health, member) {
-            self.next_probe = now + self.settings.pause(&mut self.backoff, &mut self.jitter);
+            let backoff = || self.settings.pause(&mut self.backoff, &mut self.jitter);
+            self.next_probe = now + drain_pause.unwrap_or_else(backoff);
         } else {
             let pause = self.settings.pause(&mut member.backoff, &mut self.jitter);
             member.state = MemberState::Waiting(now + pause);
@@ -138,11 +147,19 @@ impl<R: MemberList> PeerMachine<R> {
         }
         if trying.ip == self.current {
             self.go_down(cx, trying.ip, cause);
-            self.current = self.addresses.after(trying.ip);
-            self.abandon(cx, |other| other.ip == trying.ip);
-            self.fall_back_on_links(cx, trying.ip);
+            self.pass_over_current(cx);
         }
         self.note_failure(trying.ip, cause);
+    }
+
+    /// The current address is lost. The next is tried first, unless this one is being moved.
+    pub(super) fn pass_over_current(&mut self, cx: &mut Cx<'_, R>) {
+        let lost = self.current;
+        self.abandon(cx, |trying| trying.ip == lost);
+        if !self.drains(lost) {
+            self.current = self.addresses.after(lost);
+            self.fall_back_on_links(cx, lost);
+        }
     }
 
     /// A caller gave up in mid-attempt. Callers whose timeouts are all shorter than
@@ -177,6 +194,7 @@ impl<R: MemberList> PeerMachine<R> {
             return false;
         };
         let (port, passed_over) = (member.call.port, member.round.passed_over);
+        let waited = member.call.waits_for_moves();
         member.command = None;
         member.state = MemberState::Linked(Linked {
             path,
@@ -184,7 +202,9 @@ impl<R: MemberList> PeerMachine<R> {
             since: cx.now,
             pinged: None,
             doubted: None,
+            draining: false,
         });
+        self.judge_holder(cx, path.ip, node, waited);
         if let Some(node) = node {
             self.check_identity(cx, path.server(), port, node);
         }

@@ -179,7 +179,10 @@ impl<R: MemberList> PeerMachine<R> {
             self.expect_gid(cx.now);
         }
         // The next connect waits for the way to this port to open again, at whichever end it closed.
-        if cause.suspects_server() || matches!(cause, Cause::PortDown | Cause::AddressRemoved) {
+        if cause.suspects_server()
+            || matches!(cause, Cause::PortDown | Cause::AddressRemoved)
+            || self.drains(path.ip)
+        {
             self.awaited.insert(call.port, call.caller);
             self.mark_awaiting();
         }
@@ -262,6 +265,7 @@ impl<R: MemberList> PeerMachine<R> {
             self.reset_backoff(cx.now);
         }
         self.neighbour(cx, ip, interface, mac);
+        self.follow_move(cx, ip);
         if let Some((port, node)) = named {
             self.suspect(cx, ((ip, port).into(), interface), node, cause);
         }
@@ -290,10 +294,8 @@ impl<R: MemberList> PeerMachine<R> {
         }
         self.forget(cx, ip);
         if ip == self.current {
-            self.current = self.addresses.after(ip);
             self.next_probe = cx.now + self.settings.pause(&mut self.backoff, &mut self.jitter);
-            self.abandon(cx, |trying| trying.ip == ip);
-            self.fall_back_on_links(cx, ip);
+            self.pass_over_current(cx);
         }
     }
 

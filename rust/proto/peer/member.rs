@@ -20,6 +20,14 @@ pub struct JoinRequest {
     pub only: Option<IpAddr>,
 }
 
+impl JoinRequest {
+    /// A carried connection's link is for a server that has the connection already, so only other
+    /// connects wait for the next holder of a drained address.
+    pub(super) fn waits_for_moves(&self) -> bool {
+        self.only.is_none()
+    }
+}
+
 /// Names a member. A socket gets a new one for each connect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MemberId(pub u64);
@@ -118,6 +126,8 @@ pub(super) struct Linked {
     pub(super) pinged: Option<Time>,
     /// Since when it must show by itself that it reaches its server, and what it means if it cannot.
     pub(super) doubted: Option<(Time, Cause)>,
+    /// Its server has last said on it that the address is about to move.
+    pub(super) draining: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -10,6 +10,7 @@
 mod address_states;
 mod addresses;
 mod attempts;
+mod drain;
 mod failback;
 mod history;
 mod hops;
@@ -38,6 +39,7 @@ use crate::time::{earliest, Duration, Time};
 use crate::transport::Mac;
 use address_states::AddressStates;
 use core::net::IpAddr;
+use drain::Drain;
 use failback::Failback;
 use hops::{Hop, Hops};
 use member::{MemberState, Round};
@@ -82,6 +84,10 @@ pub enum Change {
     Switched(Option<Cause>),
     /// An address that had links is lost, and the peer's own state has not changed.
     AddressLost(Cause),
+    /// The server has said that the address is about to move, so connects wait for its next holder.
+    Draining,
+    /// They no longer do.
+    DrainEnded,
 }
 
 /// An output of a peer.
@@ -167,6 +173,7 @@ pub struct PeerMachine<R> {
     grace_until: Time,
     /// The lost address whose links are being destroyed.
     tearing_down: Option<IpAddr>,
+    drain: Option<Drain>,
     failback: Failback,
     vigil: Vigil,
     jitter: Jitter,
@@ -204,6 +211,7 @@ impl<R: MemberList> PeerMachine<R> {
             next_beat: None,
             grace_until: Time::default(),
             tearing_down: None,
+            drain: None,
             failback: Failback::default(),
             vigil: Vigil::default(),
             jitter: Jitter(seed),
@@ -217,6 +225,7 @@ impl<R: MemberList> PeerMachine<R> {
             self.poll_suspicion(cx),
             self.poll_doubts(cx),
             self.poll_heartbeats(cx),
+            self.poll_drain(cx),
             self.poll_attempts(cx),
             self.poll_neighbours(cx),
             self.poll_failback(cx),
@@ -242,7 +251,8 @@ impl<R: MemberList> PeerMachine<R> {
             call,
             state: MemberState::Waiting(now),
             command: None,
-            awaits_listener: self.awaited.contains(call.port),
+            awaits_listener: self.awaited.contains(call.port)
+                || (self.is_draining() && call.waits_for_moves()),
             round: Round::default(),
             reprieved: false,
             backoff: Backoff::default(),
@@ -356,6 +366,7 @@ impl<R: MemberList> PeerMachine<R> {
     /// Fails the links to the current address and goes on to the next.
     pub fn failover(&mut self, cx: &mut Cx<'_, R>) {
         let ip = self.current;
+        self.end_drain(cx);
         self.lose(cx, ip, Cause::Failover, |member| {
             member.linked().is_some_and(|link| link.path.ip == ip)
         });
@@ -367,6 +378,7 @@ impl<R: MemberList> PeerMachine<R> {
             return;
         }
         self.confirm_loss(cx);
+        self.end_drain(cx);
         self.health = Health::Aborted;
         self.awaited = Awaited::NONE;
         (cx.out)(PeerAction::Report(Change::Aborted, self.current, cx.now));

@@ -56,7 +56,7 @@ impl<R: MemberList> PeerMachine<R> {
         if self.addresses.position(ip).is_some() {
             self.add_hop(Hop { ip, neighbour, mac });
         }
-        let mut found = None;
+        let (mut found, mut moved) = (None, false);
         for hop in self
             .hops
             .iter_mut()
@@ -71,6 +71,7 @@ impl<R: MemberList> PeerMachine<R> {
                 // A standby has no entry for us yet. Its connection manager would have to ask,
                 // and when it misses the answer our request waits there for a second.
                 (cx.out)(PeerAction::AnnounceSelf(ip, interface));
+                moved = true;
             }
             if core::mem::take(&mut address.unresolved) || changed {
                 found = found.or(Some(*hop));
@@ -81,6 +82,9 @@ impl<R: MemberList> PeerMachine<R> {
         if matches!(self.health, Health::Down { .. }) && !hop.is_gateway() {
             self.current = ip;
             self.abandon(cx, |trying: &Trying| trying.ip != ip);
+        }
+        if moved {
+            self.follow_move(cx, ip);
         }
     }
 

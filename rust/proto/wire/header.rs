@@ -11,6 +11,8 @@ const PING: u8 = 1 << 0;
 const FIN: u8 = 1 << 1;
 const RESET: u8 = 1 << 2;
 
+const NOTICE_DRAINING: u8 = 1 << 0;
+
 /// What a message says besides its payload and its credits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Flags {
@@ -36,6 +38,8 @@ pub struct Header {
     pub control_credits: u8,
     /// Each of the sender's posted receives holds `1 << order` bytes or more.
     pub order: u8,
+    /// The sender's address is about to move to another server.
+    pub draining: bool,
     /// One more than that of the message before.
     pub sequence: u16,
 }
@@ -55,7 +59,7 @@ impl Header {
             self.data_credits,
             self.control_credits,
             self.order,
-            0,
+            bit(self.draining, NOTICE_DRAINING),
             low,
             high,
         ]
@@ -64,7 +68,7 @@ impl Header {
     /// Reads the header of a whole message.
     pub fn decode(message: &[u8]) -> Result<Self, Violation> {
         let (bytes, payload) = message.split_first_chunk().ok_or(Violation::Length)?;
-        let [kind, flags, data_credits, control_credits, order, _, low, high] = *bytes;
+        let [kind, flags, data_credits, control_credits, order, notices, low, high] = *bytes;
         if !matches!(kind, KIND_DATA | KIND_CONTROL) || flags & !(PING | FIN | RESET) != 0 {
             return Err(Violation::Unknown);
         }
@@ -82,6 +86,7 @@ impl Header {
             data_credits,
             control_credits,
             order: checked_order(order)?,
+            draining: notices & NOTICE_DRAINING != 0,
             sequence: u16::from_le_bytes([low, high]),
         })
     }

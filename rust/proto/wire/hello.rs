@@ -98,12 +98,17 @@ pub enum Rejection {
     Unacceptable,
     /// The backlog is full, or memory is short. Try again.
     Busy,
+    /// The address is about to move, so wait for its next holder. An end that does not know this
+    /// reads it as [`Self::Busy`].
+    Draining,
     /// The answer to a probe, with the listener's node. Zero names none.
     Listening(u64),
     /// This node does not have the address that the request is for.
     Absent,
     /// Try again with this `enum ib_mtu`, which is smaller.
     Mtu(u8),
+    /// The connector is outside the allow-list. Only a checkup is told so.
+    Forbidden,
 }
 
 impl Rejection {
@@ -112,9 +117,11 @@ impl Rejection {
         let (reason, detail) = match self {
             Self::Unacceptable => (1, 0),
             Self::Busy => (2, 0),
+            Self::Draining => (2, 1),
             Self::Listening(node) => (3, node),
             Self::Absent => (4, 0),
             Self::Mtu(mtu) => (5, mtu.into()),
+            Self::Forbidden => (6, 0),
         };
         super::concatenate(&[&MAGIC, &[VERSION, reason], &u64::to_le_bytes(detail)])
     }
@@ -125,10 +132,12 @@ impl Rejection {
         let detail = rest.first_chunk().copied().unwrap_or([0; 8]);
         Some(match reason {
             1 => Self::Unacceptable,
+            2 if detail[0] == 1 => Self::Draining,
             2 => Self::Busy,
             3 => Self::Listening(u64::from_le_bytes(detail)),
             4 => Self::Absent,
             5 if MTUS.contains(&detail[0]) => Self::Mtu(detail[0]),
+            6 => Self::Forbidden,
             _ => return None,
         })
     }

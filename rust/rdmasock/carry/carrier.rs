@@ -483,13 +483,13 @@ impl Carrier {
             LinkEnd::Fallback(reason) => LinkEnd::Fallback(end.in_dialect(reason)),
             _ => how,
         };
+        let is_lost = how == LinkEnd::ServerLost
+            || (self.side == Side::Connector && self.link.stream.other_drains());
         let note = |record: &mut proto::carry::ServerRecord| match (&stage, how) {
-            (Stage::Claimed(_), _) => {
-                record.handle_uncarried(server.port(), how == LinkEnd::ServerLost)
-            }
+            (Stage::Claimed(_), _) => record.handle_uncarried(server.port(), is_lost),
             // A probe that met the standby too early would leave the next connection on TCP for good.
             (Stage::Relaying(_), _) => {
-                record.handle_uncarried(server.port(), how == LinkEnd::ServerLost);
+                record.handle_uncarried(server.port(), is_lost);
                 record.presume_listening();
             }
             (Stage::Connecting, LinkEnd::Fallback(reason))
@@ -500,7 +500,7 @@ impl Carrier {
             _ => {}
         };
         // These come first, since a program may connect again as soon as it is reset.
-        (how == LinkEnd::ServerLost).then(|| self.namespace.watch_input());
+        is_lost.then(|| self.namespace.watch_input());
         (self.side == Side::Connector).then(|| self.namespace.with_server(&end, note));
         // A refusal may be no more than a server that had yet to listen. Its record will say.
         let how = match (&stage, how) {

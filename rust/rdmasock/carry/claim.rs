@@ -103,13 +103,11 @@ pub(super) fn refusal(
     claim: Claim,
 ) -> Result<Claim, LinkEnd> {
     let server = named(stream, claim)?.local;
-    let rules = namespace.rules.lock();
-    let run = rules
-        .listener(server, None)
-        .and_then(|origin| origin.run.as_ref());
-    let rule = rules.find(server, Side::Acceptor, run);
     Ok(Claim {
-        verdict: rule.map_or(Verdict::NoRule, |_| Verdict::Unmatched),
+        verdict: match namespace.rules.lock().serves(server) {
+            true => Verdict::Unmatched,
+            false => Verdict::NoRule,
+        },
         proof: 0,
         ..claim
     })

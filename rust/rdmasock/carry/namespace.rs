@@ -11,6 +11,7 @@ use super::supervisor::Supervisor;
 use crate::clock;
 use crate::link::REBIND_INTERVAL;
 use crate::peer::Peers;
+use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::rbtree::RBTreeNode;
 use kernel::sync::atomic::Relaxed;
@@ -21,7 +22,8 @@ use knet::namespace::{Net, PerNet, Registry, WeakNet};
 use knet::netfilter::{self, Place};
 use knet::tcp::TcpSock;
 use knet::work::Runnable;
-use proto::carry::Reason;
+use proto::carry::{Ports, Reason};
+use proto::checkup::Report;
 use proto::dialect::Side;
 use proto::peer::Name;
 use proto::time::{earliest, Time};
@@ -100,6 +102,11 @@ impl Carry {
         self.state.counted(counter)
     }
 
+    /// An address has been drained. Has the TCP connects to it that a rule matches wait. This sleeps.
+    pub(crate) fn hold_connects(&self) -> Result {
+        self.state.watch_input()
+    }
+
     /// Has the connection of `end` reset soon. This sleeps.
     pub(crate) fn reset(&self, end: &Arc<TcpEnd>) {
         self.state.reset(end);
@@ -131,6 +138,32 @@ impl Carry {
                 None => return None,
             }
         })
+    }
+
+    /// The ports at which connections to the local address `ip` have a rule. If they are more ranges
+    /// than a report takes, the last one stands for the rest. This sleeps.
+    pub(crate) fn served_ports(&self, ip: IpAddr) -> Result<KVec<Ports>> {
+        let mut served = KVec::new();
+        let mut add = |ports: &[Ports]| {
+            served.extend_from_slice(ports, GFP_KERNEL)?;
+            let len = Ports::normalise(&mut served);
+            if len > Report::MAX_CARRIED {
+                let (kept, [_, end]) = (Report::MAX_CARRIED - 1, served[len - 1].ends());
+                served[kept] = Ports::new(served[kept].ends()[0], end).ok_or(EINVAL)?;
+            }
+            served.truncate(len.min(Report::MAX_CARRIED));
+            Ok::<(), Error>(())
+        };
+        for (_, rule) in self.rules_from(0).take_while(|(_, rule)| !rule.is_run) {
+            add(rule.served_ports(ip))?;
+        }
+        let after = |port: &u16| self.state.rules.lock().listener_port_after(*port);
+        for port in core::iter::successors(after(&0), after) {
+            if self.state.rules.lock().serves((ip, port).into()) {
+                add(Ports::new(port, port).as_slice())?;
+            }
+        }
+        Ok(served)
     }
 
     fn exit(&self) {
@@ -172,8 +205,7 @@ impl Carry {
             attach()?;
             *hooked = Some(HOOKED.add());
         }
-        let watching = rule
-            .filters_input()
+        let watching = (rule.filters_input() || self.state.input.drains.any())
             .then(|| self.state.watch_input())
             .unwrap_or(Ok(()));
         watching
@@ -353,10 +385,7 @@ impl Runnable for Carry {
                 refiled.unwrap_or_else(|_| self.state.count(Counter::Missed));
             }
             self.unhook_if_idle(&net);
-            let relaxing = self
-                .state
-                .input
-                .relax(&net, now, || self.state.rules.lock().may_filter_input());
+            let relaxing = self.state.input.relax(&net, now);
             clock::wake_by(
                 &self.state.work,
                 now,

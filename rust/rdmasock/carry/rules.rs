@@ -4,7 +4,7 @@
 
 use crate::link::new_socket_id;
 use crate::memory::Owner;
-use core::net::SocketAddr;
+use core::net::{IpAddr, SocketAddr};
 use kernel::alloc::AllocError;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
@@ -80,6 +80,20 @@ impl CarryRule {
     /// Whether the packets that arrive for its connections must be filtered from their start.
     pub(super) fn filters_input(&self) -> bool {
         self.selectors.policy.required || self.selectors.policy.relayed
+    }
+
+    /// The ports at which it has a server's connections to `ip` carried.
+    pub(super) fn served_ports(&self, ip: IpAddr) -> &[Ports] {
+        let Selectors {
+            ports,
+            networks,
+            policy,
+        } = &self.selectors;
+        match ports.is_empty() {
+            _ if policy.relayed || !(Selection { ports, networks }).has_address(ip) => &[],
+            true => &[Ports::ALL],
+            false => ports,
+        }
     }
 
     fn matches(&self, server: SocketAddr, side: Side) -> bool {
@@ -162,6 +176,12 @@ impl RuleSet {
             })
     }
 
+    /// Whether a connection that is accepted at `local` would have a rule.
+    pub(super) fn serves(&self, local: SocketAddr) -> bool {
+        let run = (self.listener(local, None)).and_then(|origin| origin.run.as_ref());
+        self.find(local, Side::Acceptor, run).is_some()
+    }
+
     pub(super) fn add_named(&mut self, rule: &Arc<CarryRule>) -> Result<(), RuleError> {
         if self.position(&rule.name).is_some() {
             return Err(RuleError::NameTaken);
@@ -239,6 +259,12 @@ impl RuleSet {
         };
         let mut candidates = Iterator::chain(self.listeners_at(local.port()), self.listeners_at(0));
         candidates.find(serves).map(|listener| &listener.origin)
+    }
+
+    /// The first port after `port` that one of them has.
+    pub(super) fn listener_port_after(&self, port: u16) -> Option<u16> {
+        let cursor = (self.listeners).cursor_lower_bound(&(port.checked_add(1)?, 0))?;
+        Some(cursor.current().0 .0)
     }
 
     fn listeners_at(&self, port: u16) -> impl Iterator<Item = &RunListener> {

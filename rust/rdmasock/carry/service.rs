@@ -4,12 +4,11 @@
 
 use super::carrier::Carrier;
 use super::state::CarryState;
-use crate::link::{Binding, TypeOfService, Welcome};
+use crate::link::{Binding, Welcome};
 use crate::log;
 use crate::memory::Owner;
 use kernel::prelude::*;
 use kernel::sync::Arc;
-use knet::address::AddressFamily;
 use knet::namespace::Net;
 use proto::carry::SERVICE_PORT;
 use proto::wire::Dialect;
@@ -27,17 +26,7 @@ pub(super) struct Service {
 impl Service {
     /// Its requests wake the namespace's work item.
     pub(super) fn listen(namespace: &CarryState, net: &Net) -> Result<Self> {
-        let bind = |family: AddressFamily| {
-            let address = (family.wildcard().ip(), SERVICE_PORT).into();
-            let mut binding = Binding::new(&namespace.work, address, false);
-            binding
-                .listen(net, TypeOfService::default())
-                .map(|()| binding)
-        };
-        let binding = match bind(AddressFamily::Inet6) {
-            Err(EAFNOSUPPORT) => bind(AddressFamily::Inet),
-            result => result,
-        };
+        let binding = Binding::listen_everywhere(&namespace.work, net, SERVICE_PORT);
         Ok(Self {
             binding: binding.inspect_err(|error| log::no_service(*error))?,
             owner: Owner::current(true, GFP_KERNEL)?,
@@ -50,6 +39,7 @@ impl Service {
             node: namespace.peers.node,
             interface: None,
             dialect: Some(Dialect::Native),
+            ignores_drains: true,
         };
         self.binding.check_device();
         for _ in 0..REQUESTS_PER_RUN {

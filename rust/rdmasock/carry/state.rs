@@ -9,7 +9,7 @@ use super::reset::PendingReset;
 use super::rules::{Origin, RuleSet};
 use super::servers::Servers;
 use super::table::EndTable;
-use crate::link::Route;
+use crate::link::{Drains, Route};
 use crate::peer::Peers;
 use crate::probe::{Answer, Asker, Probe};
 use crate::{clock, params, queues};
@@ -17,6 +17,7 @@ use core::net::{IpAddr, SocketAddr, SocketAddrV6};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
+use knet::namespace::PerNet;
 use knet::tcp::TcpSock;
 use knet::work::DelayedWork;
 use proto::carry::{Advice, Reason, ServerRecord};
@@ -44,8 +45,7 @@ pub(super) struct CarryState {
     pub(super) last_claimable: Atomic<u64>,
     pub(super) listening: Atomic<u32>,
     counters: [Atomic<u64>; Counter::ALL.len()],
-    #[pin]
-    pub(super) rules: SpinLockIrq<RuleSet>,
+    pub(super) rules: Arc<SpinLockIrq<RuleSet>>,
     #[pin]
     servers: SpinLockIrq<Servers>,
     /// Ends that may need a supervisor.
@@ -61,7 +61,8 @@ impl CarryState {
             EndTable::new()?,
             RuleSet::new()?,
         );
-        let input = Input::new(table.clone())?;
+        let rules = Arc::pin_init(new_spinlock_irq!(rules), GFP_KERNEL_ACCOUNT)?;
+        let input = Input::new(table.clone(), rules.clone(), Drains::of(&*peers.net()?)?)?;
         let init = pin_init!(Self {
             peers,
             work,
@@ -71,7 +72,7 @@ impl CarryState {
             last_claimable: Atomic::new(0),
             listening: Atomic::new(0),
             counters: [const { Atomic::new(0) }; Counter::ALL.len()],
-            rules <- new_spinlock_irq!(rules),
+            rules,
             servers <- new_spinlock_irq!(Servers::new()),
             pending <- new_spinlock_irq!(KVec::new()),
         });

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Telling links and listeners when their local address is added or removed, or may be cut off.
+//! Telling links and listeners when their local address is added, removed or drained, or may be cut off.
 
 use super::new_socket_id;
 use core::net::IpAddr;

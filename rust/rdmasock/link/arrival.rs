@@ -2,23 +2,27 @@
 
 //! Gathering what `proto::admission` needs to know of a request, and rejecting it if that says so.
 
+use super::Drains;
 use crate::access::AccessControl;
 use crate::clients::Clients;
 use crate::log;
 use core::net::{IpAddr, SocketAddr};
 use kernel::sync::atomic::Relaxed;
-use knet::namespace::Net;
+use knet::namespace::{Net, PerNet};
 use proto::admission::{IncomingRequest, Refusal};
 use proto::wire::{Dialect, Rejection, Terms};
 use rdma::{CmId, ConnectRequest};
 
 /// What a listener takes.
+#[derive(Clone, Copy)]
 pub(crate) struct Welcome {
     /// The namespace's name on the wire.
     pub(crate) node: u64,
     /// Its `SO_BINDTODEVICE`, or zero. With none it serves every interface of every VRF.
     pub(crate) interface: Option<u32>,
     pub(crate) dialect: Option<Dialect>,
+    /// Its links begin nothing new, so it takes them at a drained address too.
+    pub(crate) ignores_drains: bool,
 }
 
 /// A request that may have a link, if there is room for that.
@@ -41,6 +45,7 @@ impl Welcome {
             sender: id.packets_destination(),
             allowed: access.allows(client.ip()),
             is_local: knet::route::is_local(net, local.ip(), interface),
+            is_drained: !self.ignores_drains && Drains::is_drained(net, local.ip()),
             is_served: (self.interface)
                 .is_none_or(|bound| knet::interface::is_served(net, bound, interface)),
             mtus: id.mtus(),
@@ -72,7 +77,8 @@ impl Welcome {
                 match rejection {
                     Rejection::Unacceptable => note(sys::RDMASOCK_REJECTION_DIALECT),
                     Rejection::Absent => note(sys::RDMASOCK_REJECTION_ABSENT),
-                    Rejection::Busy | Rejection::Listening(_) | Rejection::Mtu(_) => {}
+                    Rejection::Draining => note(sys::RDMASOCK_REJECTION_DRAINING),
+                    _ => {}
                 }
                 id.reject(&rejection.encode());
             }

@@ -3,12 +3,13 @@
 //! A local address, and the CM ids that hold it.
 
 use super::address_watch::AddressWatch;
-use super::TypeOfService;
+use super::{Drains, TypeOfService, Welcome};
 use crate::{clock, log};
-use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use kernel::prelude::*;
 use kernel::sync::Arc;
-use knet::namespace::Net;
+use knet::address::AddressFamily;
+use knet::namespace::{Net, PerNet};
 use knet::work::DelayedWork;
 use proto::carry::next_look;
 use proto::time::{Duration, Time};
@@ -48,12 +49,32 @@ impl Binding {
         }
     }
 
+    /// One that listens at `port` of every address.
+    pub(crate) fn listen_everywhere(work: &Arc<DelayedWork>, net: &Net, port: u16) -> Result<Self> {
+        let listen = |family: AddressFamily| {
+            let mut binding = Self::new(work, (family.wildcard().ip(), port).into(), false);
+            (binding.listen(net, TypeOfService::default())).map(|()| binding)
+        };
+        match listen(AddressFamily::Inet6) {
+            Err(EAFNOSUPPORT) => listen(AddressFamily::Inet),
+            result => result,
+        }
+    }
+
+    /// Whether it gets the requests for `ip`.
+    pub(crate) fn serves(&self, ip: IpAddr) -> bool {
+        let own = self.address.ip();
+        let has_family = own.is_ipv4() == ip.is_ipv4() || (own.is_ipv6() && !self.v6_only);
+        own == ip || (own.is_unspecified() && has_family)
+    }
+
     /// Gets its ids, if it has none, and with them a port if that is zero. Gives `EADDRNOTAVAIL`
     /// while the address is not this node's.
     pub(crate) fn hold(&mut self, net: &Net) -> Result {
         if self.id().is_some() {
             return Ok(());
         }
+        Drains::of(net)?.vacate(self.address.port());
         let first = self.bind(net, self.address)?;
         let port = first.local().ok_or(EINVAL)?.port();
         let second = (self.address.ip() == Ipv6Addr::UNSPECIFIED && !self.v6_only)
@@ -119,6 +140,15 @@ impl Binding {
     /// Gives up the ids, and keeps the address in mind.
     pub(crate) fn release(&mut self) {
         self.ids = [None, None];
+    }
+
+    /// The same for a listener that is closing, which gave this `welcome`. During a drain its port
+    /// goes on telling clients to wait.
+    pub(crate) fn release_to_drains(&mut self, net: &Net, welcome: Welcome) {
+        if let Ok(drains) = Drains::of(net) {
+            let ids = self.ids.iter_mut().filter_map(Option::take);
+            ids.for_each(|id| drains.stand_in(id, welcome));
+        }
     }
 
     pub(crate) fn id(&self) -> Option<&CmId> {

@@ -15,7 +15,8 @@ use proto::cause::Cause;
 use proto::connection::LinkProtocol;
 use proto::dialect::{Profile, Side};
 use proto::settings::RETRIES;
-use proto::wire::{Hello, Proposal, Terms, Violation};
+use proto::window::RECEIVES;
+use proto::wire::{Hello, Proposal, Terms, Violation, MIN_ORDER};
 use rdma::{CmEvent, CmId, Depths, Endpoint, Parameters, Urgency};
 
 /// Room for a header of each send.
@@ -53,6 +54,12 @@ pub(crate) struct Handshake {
 }
 
 impl Handshake {
+    /// What a native link pins from its start: its queues, its receives, and one chunk to send from.
+    pub(crate) const LEAST_MEMORY: usize = OVERHEAD
+        + (1 << HEADERS_ORDER)
+        + RECEIVES * OVERHEAD_PER_RECEIVE
+        + ((RECEIVES + 1) << MIN_ORDER);
+
     /// Starts an attempt of the namespace whose node is `node`. Its events wake `work`.
     pub(crate) fn resolve(
         (net, node): (&Net, u64),

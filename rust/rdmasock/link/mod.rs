@@ -5,6 +5,7 @@
 mod address_watch;
 mod arrival;
 mod binding;
+mod drains;
 mod handshake;
 mod owner;
 mod route;
@@ -12,6 +13,7 @@ mod route;
 pub(crate) use address_watch::AddressWatchers;
 pub(crate) use arrival::{Welcome, WelcomeRequest};
 pub(crate) use binding::{Binding, REBIND_INTERVAL};
+pub(crate) use drains::Drains;
 pub(crate) use handshake::{parameters, Handshake};
 pub(crate) use owner::{new_socket_id, CountedLink, LinkOwner};
 pub(crate) use route::{Route, TypeOfService};
@@ -43,6 +45,15 @@ fn transport(id: &CmId) -> Transport {
         Some(device) if device.is_iwarp() => Transport::Iwarp,
         _ => Transport::InfiniBand,
     }
+}
+
+/// See [`Link::news`].
+#[derive(Clone, Copy)]
+pub(crate) enum LinkNews {
+    /// The link must end.
+    Fault(Cause),
+    /// Whether its local address is drained.
+    Drained(bool),
 }
 
 /// Its methods do not sleep unless they say so, but dropping it does. [`Handshake`] has those that set it up.
@@ -116,14 +127,18 @@ impl Link {
         chain.post()
     }
 
-    /// Why the link must end, if its device has said so or its address has gone.
-    pub(crate) fn fault(&self, net: &WeakNet) -> Option<Cause> {
-        let (id, qp) = (self.endpoint.id(), self.endpoint.qp());
-        let event = qp.and_then(|qp| Cause::from_device(qp.fatal_event()?, transport(id)));
+    /// What its device has said, or what may have changed about its address, since the last call.
+    pub(crate) fn news(&self, net: &WeakNet) -> Option<LinkNews> {
         // An id that is resolving shows no address, so its notice is kept.
-        event.or_else(|| {
-            qp.and(self.watch.as_ref())?.take_notice().then_some(())?;
-            self.local_cause(&*net.get()?)
+        let (id, qp) = (self.endpoint.id(), self.endpoint.qp()?);
+        let event = qp.fatal_event();
+        if let Some(cause) = event.and_then(|event| Cause::from_device(event, transport(id))) {
+            return Some(LinkNews::Fault(cause));
+        }
+        let net = self.watch.as_ref()?.take_notice().then(|| net.get())??;
+        Some(match self.local_cause(&net) {
+            Some(cause) => LinkNews::Fault(cause),
+            None => LinkNews::Drained(Drains::is_drained(&net, id.local()?.ip())),
         })
     }
 

@@ -22,6 +22,7 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use knet::context::{self, Process};
 use knet::credentials;
+use proto::checkup::Shortage;
 use proto::peer::Caller;
 use proto::share;
 use rdma::Urgency;
@@ -161,6 +162,16 @@ impl SocketMemory {
         }
         self.limit().hit();
         Err(ENOBUFS)
+    }
+
+    /// Whether `bytes` could be had now.
+    pub(crate) fn has_room_for(&self, bytes: usize) -> bool {
+        self.fits(bytes, 1, false)
+    }
+
+    /// What a listener lacks whose connection would have this memory, and has no room.
+    pub(crate) fn shortage(&self) -> Shortage {
+        (self.user.as_ref()).map_or(Shortage::ListenerMemory, |_| Shortage::UserMemory)
     }
 
     pub(crate) fn used(&self) -> usize {

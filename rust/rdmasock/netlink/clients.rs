@@ -6,6 +6,7 @@ use super::peers::put_status;
 use crate::clients::Clients;
 use kernel::prelude::*;
 use knet::genetlink::Dump;
+use knet::namespace::PerNet;
 
 pub(super) fn dump(dump: &mut Dump<'_>) -> Result {
     let clients = Clients::of(&dump.net)?;

@@ -9,6 +9,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use knet::credentials;
 use knet::genetlink::{Failure, Request, Rule};
+use knet::namespace::PerNet;
 use proto::carry::Network;
 
 pub(super) const LIMITS: &[(u32, Rule)] = &[

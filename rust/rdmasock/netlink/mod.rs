@@ -3,7 +3,9 @@
 //! The generic netlink family. `Documentation/netlink/specs/rdmasock.yaml`
 //! describes it.
 
+mod checkup;
 mod clients;
+mod drains;
 mod limits;
 mod peers;
 mod ping;
@@ -20,6 +22,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use knet::genetlink::{Access, Attribute, Command, Dump, Failure, Family};
 use knet::genetlink::{FamilyRegistration, Handler, Request, Rule};
+use knet::namespace::PerNet;
 use proto::peer::Name;
 
 const ADDRESS: Rule = Rule::Binary(4, 16);
@@ -106,6 +109,14 @@ impl Family for NetlinkFamily {
             sockets::TARGETS,
             sockets::kill,
         ),
+        change(sys::RDMASOCK_CMD_DRAIN_ADD, drains::POLICY, drains::add),
+        change(sys::RDMASOCK_CMD_DRAIN_DEL, drains::POLICY, drains::delete),
+        listing(sys::RDMASOCK_CMD_DRAIN_GET, drains::dump),
+        // It sleeps, as a ping does.
+        Command {
+            access: Access::Admin,
+            ..query(sys::RDMASOCK_CMD_CHECKUP, checkup::POLICY, checkup::run)
+        },
     ];
 }
 

@@ -11,6 +11,7 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::context::without_io;
 use knet::genetlink::{Attribute, Dump, Failure, Message, Request, Rule};
+use knet::namespace::PerNet;
 use proto::peer::{AddressError, AddressStatus, Addresses, Health, Name, OUTAGE_LIMITS_MS};
 use proto::settings::{PeerSettings, Setting};
 use proto::wire::Sizes;
@@ -223,6 +224,7 @@ fn put_peer(message: &mut Message<'_>, peer: &Peer) -> Result {
     put_settings(message, rules.settings())?;
     message.flag(sys::RDMASOCK_A_PEER_IMPLICIT, state.chosen_name.is_none())?;
     message.u32(sys::RDMASOCK_A_PEER_STATE, health)?;
+    message.flag(sys::RDMASOCK_A_PEER_DRAINING, rules.is_draining())?;
     message.address(sys::RDMASOCK_A_PEER_CURRENT, rules.current())?;
     message.u32(sys::RDMASOCK_A_PEER_LINKS, rules.links() as u32)?;
     message.u32(sys::RDMASOCK_A_PEER_WAITERS, rules.waiters() as u32)?;

@@ -7,14 +7,15 @@ use crate::link::Route;
 use crate::peer::Peers;
 use crate::probe::{Answer, Asker, Probe};
 use crate::{explain, params};
+use core::net::SocketAddr;
 use kernel::prelude::*;
 use kernel::sync::{new_condvar, new_mutex, Arc, CondVar, Mutex};
 use knet::genetlink::{Failure, Request, Rule};
+use knet::namespace::{Net, PerNet};
 use proto::cause::{cm, Cause};
+use proto::peer::UNUSED_PORT;
 use proto::time::Duration;
 
-/// The discard port. Any would do: a node rejects a request that nothing listens for.
-const DEFAULT_PORT: u16 = 9;
 const DEFAULT_TIMEOUT_MS: u32 = 2000;
 
 pub(super) const POLICY: &[(u32, Rule)] = &[
@@ -48,11 +49,11 @@ impl PendingPing {
 pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
     let ip = address(&request.require(sys::RDMASOCK_A_PING_ADDRESS)?)?;
     let number = |id| request.get(id).map(|attribute| attribute.number());
-    let port = number(sys::RDMASOCK_A_PING_PORT).map_or(DEFAULT_PORT, |port| port as u16);
+    let port = number(sys::RDMASOCK_A_PING_PORT).map_or(UNUSED_PORT, |port| port as u16);
     let timeout = number(sys::RDMASOCK_A_PING_TIMEOUT_MS).unwrap_or(DEFAULT_TIMEOUT_MS);
     let route = Route {
         timeout: Duration::from_millis(timeout),
-        ..Route::new((ip, port).into(), &params::default_settings())
+        ..route(&request.net, (ip, port).into())?
     };
 
     let init = pin_init!(PendingPing { result <- new_mutex!(None), filled <- new_condvar!() });
@@ -84,11 +85,29 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
             sys::RDMASOCK_A_PING_ROUND_TRIP_US,
             (answer.round_trip.0 / 1000) as u32,
         )?;
+        message.flag(sys::RDMASOCK_A_PING_IWARP, answer.is_iwarp)?;
         message.flag(sys::RDMASOCK_A_PING_LISTENING, answer.listening)
     })?)
 }
 
-fn failure(cause: Cause) -> Failure {
+/// The way that a connect to `server` would take, which follows the settings of its peer.
+pub(super) fn route(net: &Net, server: SocketAddr) -> Result<Route, Failure> {
+    let peer = Peers::of(net)?.peers_at(server.ip()).next();
+    let settings = peer.map_or_else(params::default_settings, |peer| {
+        *peer.state.lock().rules.settings()
+    });
+    let source = (settings.source).filter(|source| source.is_ipv4() == server.is_ipv4());
+    if source.is_some_and(|source| knet::route::interface_with(net, source).is_none()) {
+        const MESSAGE: &CStr = c"the peer's source is not an address of this node";
+        return Err(Failure::new(EADDRNOTAVAIL, MESSAGE));
+    }
+    Ok(Route {
+        timeout: Duration::from_millis(DEFAULT_TIMEOUT_MS),
+        ..Route::new(server, &settings)
+    })
+}
+
+pub(super) fn failure(cause: Cause) -> Failure {
     let error = match (cause, explain::errno(cause)) {
         (
             Cause::Cm {

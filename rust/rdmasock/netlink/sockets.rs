@@ -4,15 +4,17 @@
 
 use super::Printable;
 use crate::carry::{put_reason, Carry, TcpEnd};
+use crate::clients::Clients;
 use crate::dialect;
 use crate::explain::put_cause;
 use crate::socket::{Socket, SocketList};
 use crate::stream::StreamSummary;
-use core::net::SocketAddr;
+use core::net::{Ipv4Addr, SocketAddr};
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
 use knet::context::{visible_uid, Process};
 use knet::genetlink::{Dump, Failure, Message, Request, Rule};
+use knet::namespace::PerNet;
 
 /// Marks the position of a TCP connection in a dump, which has the module's own sockets first.
 const TCP_POSITION: u64 = 1 << 63;
@@ -40,9 +42,15 @@ pub(super) fn kill(request: &Request<'_>) -> Result<(), Failure> {
 }
 
 pub(super) fn dump(dump: &mut Dump<'_>) -> Result {
+    let client = (Clients::of(&dump.net)?.neediest()).unwrap_or(Ipv4Addr::UNSPECIFIED.into());
     for socket in SocketList::of(&dump.net)?.starting_at(dump.cursor) {
         dump.cursor = socket.owner.id;
-        dump.entry(|message| put_socket(message, &socket))?;
+        dump.entry(|message| {
+            put_socket(message, &socket)?;
+            (socket.shortage(client)).map_or(Ok(()), |shortage| {
+                message.u32(sys::RDMASOCK_A_SOCKET_SHORTAGE, shortage as u32)
+            })
+        })?;
     }
     let Some(carry) = Carry::get(&dump.net) else {
         return Ok(());

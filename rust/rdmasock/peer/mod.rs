@@ -182,7 +182,9 @@ impl Peer {
         let (peers, id) = (self.peers.clone(), self.id);
         let report = move |result: Result<Answer, Cause>| {
             let finding = match result {
-                Ok(answer) if answer.listening => Finding::Listener(answer.node),
+                Ok(answer) if answer.listening && !answer.draining => {
+                    Finding::Listener(answer.node)
+                }
                 Ok(_) => Finding::Refusal,
                 Err(_) => Finding::Silence,
             };

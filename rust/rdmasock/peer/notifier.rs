@@ -3,12 +3,12 @@
 //! Passes changes of neighbours and interfaces from the notifiers to the peers.
 
 use super::Peers;
-use crate::link::AddressWatchers;
+use crate::link::{AddressWatchers, Drains};
 use crate::queues;
 use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::sync::{new_spinlock_irq, Arc, SpinLockIrq};
-use knet::namespace::Net;
+use knet::namespace::{Net, PerNet};
 use knet::neighbour::Neighbour;
 use knet::notifier::Observer;
 use knet::work::{DelayedWork, Runnable};
@@ -90,6 +90,9 @@ impl Observer for NetNotifier {
     }
 
     fn address_changed(net: &Net, ip: IpAddr) {
+        if let Ok(drains) = Drains::of(net) {
+            drains.end(net, ip);
+        }
         AddressWatchers::notify(net, Some(ip));
     }
 }

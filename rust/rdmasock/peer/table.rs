@@ -310,10 +310,6 @@ impl PerNet for Peers {
 }
 
 impl Peers {
-    pub(crate) fn of(net: &Net) -> Result<Arc<Self>> {
-        Registry::get(net).ok_or(ENETDOWN)
-    }
-
     pub(crate) fn net(&self) -> Result<ARef<Net>> {
         self.weak_net.get().ok_or(ENETDOWN)
     }

@@ -7,7 +7,7 @@ use super::Socket;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
 use kernel::sync::{new_mutex, Arc, Mutex};
-use knet::namespace::{Net, PerNet, Registry, WeakNet};
+use knet::namespace::{PerNet, Registry, WeakNet};
 
 /// Every socket, from its creation until its last link is destroyed.
 #[pin_data]
@@ -18,10 +18,6 @@ pub(crate) struct SocketList {
 }
 
 impl SocketList {
-    pub(crate) fn of(net: &Net) -> Result<Arc<Self>> {
-        Registry::get(net).ok_or(ENETDOWN)
-    }
-
     pub(super) fn add(&self, socket: Arc<Socket>) -> Result {
         let node = RBTreeNode::new(socket.owner.id, socket, GFP_KERNEL_ACCOUNT)?;
         self.by_id.lock().insert(node);

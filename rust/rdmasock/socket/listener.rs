@@ -78,8 +78,13 @@ impl Listener {
         self.children.retain(|child| !child.is(Admission::Failed));
     }
 
-    /// Makes room for the child of `request`, if there may be one more.
-    pub(super) fn make_room(&mut self, request: &WelcomeRequest) -> bool {
+    /// Whether its caller has left so many connections unaccepted that there may be no more.
+    pub(super) fn is_full(&self) -> bool {
+        self.ready() > self.backlog
+    }
+
+    /// Makes room for the child of `request`, or gives none if the backlog allows no more.
+    pub(super) fn make_room(&mut self, request: &WelcomeRequest) -> Option<Result> {
         self.forget_failed();
         let own = |child: &&Child| child.client == request.client;
         let waiting = self
@@ -95,8 +100,12 @@ impl Listener {
         if waiting.count() > self.backlog || claims + request.terms.profile().claim() > MAX_CLAIMS {
             BACKLOG_HITS.add(1, Relaxed);
             log::backlog_full(request.client, request.local.port());
-            return false;
+            return None;
         }
-        self.children.reserve(1, GFP_KERNEL_ACCOUNT).is_ok()
+        Some(
+            self.children
+                .reserve(1, GFP_KERNEL_ACCOUNT)
+                .map_err(Error::from),
+        )
     }
 }

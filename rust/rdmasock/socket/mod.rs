@@ -13,12 +13,12 @@ mod role;
 pub(crate) use list::SocketList;
 
 use crate::clients::Clients;
-use crate::link::{LinkOwner, TypeOfService, Welcome, WelcomeRequest};
+use crate::link::{Handshake, LinkOwner, TypeOfService, Welcome, WelcomeRequest};
 use crate::memory::SocketMemory;
 use crate::peer::Peers;
 use crate::stream::{ConnectTarget, Stream, StreamParts, StreamSummary, Timeout};
 use crate::{clock, queues};
-use core::net::SocketAddr;
+use core::net::{IpAddr, SocketAddr};
 use front::{Admission, Readiness, SocketFront};
 use kernel::prelude::*;
 use kernel::sync::{new_condvar, new_mutex, Arc, CondVar, Mutex, MutexGuard};
@@ -28,6 +28,7 @@ use listener::{Child, Listener};
 use options::Options;
 use ports::LocalAddress;
 use proto::cause::Cause;
+use proto::checkup::Shortage;
 use proto::connection::Phase;
 use proto::wire::Rejection;
 use rdma::{CmId, Device};
@@ -143,23 +144,29 @@ impl Socket {
         Ok(())
     }
 
+    fn welcome(&self) -> Welcome {
+        let options = self.options().link;
+        Welcome {
+            node: self.peers.node,
+            interface: Some(options.interface),
+            dialect: options.dialect.choice(),
+            ignores_drains: false,
+        }
+    }
+
     /// Takes one request, if one waits. Only the listener's work item calls this.
     fn admit(&self) -> Option<()> {
         let (mut role, options) = (self.role.lock(), self.options());
         let listener = role.listener()?;
         let request = listener.address.binding.ids_mut().find_map(CmId::request)?;
         drop(role);
-        let welcome = Welcome {
-            node: self.peers.node,
-            interface: Some(options.link.interface),
-            dialect: options.link.dialect.choice(),
-        };
         let net = self.peers.net().ok()?;
-        let Some(mut request) = welcome.vet(&net, request) else {
+        let Some(mut request) = self.welcome().vet(&net, request) else {
             return Some(());
         };
-        let has_room = self.role.lock().listener()?.make_room(&request);
-        let child = has_room.then(|| {
+        let room = self.role.lock().listener()?.make_room(&request);
+        let child = room.map(|reserved| {
+            reserved?;
             let namespace = (self.list.clone(), self.peers.clone());
             let (owner, work) = (self.owner.memory.owner.clone(), self.owner.work.clone());
             let memory = SocketMemory::accepted(owner, self.peers.node, request.client)?;
@@ -213,6 +220,9 @@ impl Socket {
     /// Stops listening, and resets the connections that were never accepted. `then` changes the
     /// role further.
     fn stop_listening(&self, mut role: MutexGuard<'_, Role>, then: impl FnOnce(&mut Role)) {
+        if let (Some(listener), Ok(net)) = (role.listener(), self.peers.net()) {
+            (listener.address.binding).release_to_drains(&net, self.welcome());
+        }
         let children = role.stop_listening();
         then(&mut role);
         self.publish(&role);
@@ -345,6 +355,23 @@ impl Socket {
                 address.release();
             }
         }
+    }
+
+    /// Its port, if it listens at `ip`.
+    pub(crate) fn listening_port(&self, ip: IpAddr) -> Option<u16> {
+        let mut role = self.role.lock();
+        let binding = &role.listener()?.address.binding;
+        binding.serves(ip).then_some(binding.address.port())
+    }
+
+    /// Why it would turn a request of `client` away, if it listens and would.
+    pub(crate) fn shortage(&self, client: IpAddr) -> Option<Shortage> {
+        if self.role.lock().listener()?.is_full() {
+            return Some(Shortage::Backlog);
+        }
+        let owner = self.owner.memory.owner.clone();
+        let memory = SocketMemory::accepted(owner, self.peers.node, client).ok()?;
+        (!memory.has_room_for(Handshake::LEAST_MEMORY)).then(|| memory.shortage())
     }
 
     /// Aborts its connection, or stops its listening, at an operator's order.

@@ -16,7 +16,7 @@ use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::sync::Arc;
 use knet::context::without_io;
-use knet::namespace::Net;
+use knet::namespace::{Net, PerNet};
 use knet::socket::{MessageFlags, OptionValue, Sock, SocketQueue, Source, StreamSocket};
 use proto::connection::Phase;
 

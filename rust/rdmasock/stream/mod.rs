@@ -42,6 +42,7 @@ use crate::{clock, queues};
 use core::net::SocketAddr;
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use knet::namespace::PerNet;
 use knet::socket::MessageFlags;
 use knet::work::DelayedWork;
 use locked::Locked;
@@ -178,6 +179,11 @@ impl Stream {
         self.0
             .membership()
             .map_or(Some(false), Membership::moved_within_node)
+    }
+
+    /// Whether the other end has last said that its address is about to move.
+    pub(crate) fn other_drains(&self) -> bool {
+        self.lock().connection.other_drains()
     }
 
     pub(crate) fn status(&self) -> Status {

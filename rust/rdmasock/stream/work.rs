@@ -6,7 +6,7 @@ use super::locked::Locked;
 use super::setup;
 use super::shared::{LinkStage, SharedStream};
 use crate::clock;
-use crate::link::Link;
+use crate::link::{Link, LinkNews};
 use crate::memory::ChargedBuffer;
 use crate::orphans::Orphan;
 use kernel::prelude::*;
@@ -82,13 +82,19 @@ fn handle_link(mut locked: Locked<'_>) -> Locked<'_> {
             let owner = &locked.stream.owner;
             sys::rsk_trace_cm_event(owner.id, owner.epoch(), event.kind, event.status);
         }
-        let fault = (locked.link.get()).and_then(|link| link.fault(&locked.stream.peers.weak_net));
+        let news = (locked.link.get()).and_then(|link| link.news(&locked.stream.peers.weak_net));
         // What arrived before the event can still be read.
         locked = take_completions(locked);
-        if let Some(cause) = fault.filter(|_| locked.link.get().is_some()) {
-            locked.connection.handle_fault(cause);
-            locked.handle_ending();
-            return locked;
+        match news.filter(|_| locked.link.get().is_some()) {
+            Some(LinkNews::Fault(cause)) => {
+                locked.connection.handle_fault(cause);
+                locked.handle_ending();
+                return locked;
+            }
+            Some(LinkNews::Drained(drained)) if locked.stream.connector.is_none() => {
+                locked.connection.set_draining(drained);
+            }
+            _ => {}
         }
         let Some(event) = event else { return locked };
         locked = setup::handle_event(locked, &event);
@@ -147,7 +153,14 @@ fn received(mut locked: Locked<'_>, now: Time, mut message: ChargedBuffer) -> Lo
     if let Some(link) = locked.link.established() {
         link.endpoint.message_arrived();
     }
-    if locked.connection.handle_message(now, message.filled()) == Disposition::Keep {
+    let drained = locked.connection.other_drains();
+    let disposition = locked.connection.handle_message(now, message.filled());
+    if let Some(membership) = locked.stream.membership() {
+        if locked.connection.other_drains() != drained {
+            membership.report(|peer, cx, id| peer.handle_drain_notice(cx, id, !drained));
+        }
+    }
+    if disposition == Disposition::Keep {
         let queued = locked.backlog.push(message);
         locked.check(queued);
         return locked;

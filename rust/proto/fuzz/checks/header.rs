@@ -24,7 +24,7 @@ pub fn check(message: &[u8]) -> bool {
     assert_eq!(header.sequence.to_le_bytes(), message[6..8]);
 
     let mut canonical = message[..Header::LEN].to_vec();
-    canonical[5] = 0;
+    canonical[5] &= 1;
     assert_eq!(header.encode(), *canonical);
     true
 }

@@ -114,10 +114,12 @@ fn rejection(data: &[u8]) {
     let detail = data.get(4..12).map_or(0, number);
     let expected = match data {
         [b'r', b's', _, 1, ..] => Some(Rejection::Unacceptable),
+        [b'r', b's', _, 2, 1, ..] if data.len() >= 12 => Some(Rejection::Draining),
         [b'r', b's', _, 2, ..] => Some(Rejection::Busy),
         [b'r', b's', _, 3, ..] => Some(Rejection::Listening(detail)),
         [b'r', b's', _, 4, ..] => Some(Rejection::Absent),
         [b'r', b's', _, 5, mtu @ 1..=5, ..] if data.len() >= 12 => Some(Rejection::Mtu(*mtu)),
+        [b'r', b's', _, 6, ..] => Some(Rejection::Forbidden),
         _ => None,
     };
     assert_eq!(decoded, expected);

@@ -24,6 +24,7 @@ fn judge(hello: Hello, change: impl FnOnce(&mut IncomingRequest<'_>)) -> Result<
         sender: None,
         allowed: true,
         is_local: true,
+        is_drained: false,
         is_served: true,
         mtus: None,
     };
@@ -46,6 +47,10 @@ fn a_request_for_an_address_that_has_gone_is_rejected_and_so_is_a_probe() {
         assert_eq!(
             judge(hello, |it| it.is_local = false),
             Err(Refusal::Told(Rejection::Absent))
+        );
+        assert_eq!(
+            judge(hello, |it| it.is_drained = true),
+            Err(Refusal::Told(Rejection::Draining))
         );
         assert_eq!(
             judge(hello, |it| it.allowed = false),

@@ -3,7 +3,9 @@
 use crate::for_all;
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proto::carry::Ports;
 use proto::cause::{cm, Cause};
+use proto::checkup::{Report, ReportEntry, Shortage, CHECKUP_LEN};
 use proto::peer::Name;
 use proto::wire::{Flags, Header, Hello, Rejection, Violation};
 use std::cell::Cell;
@@ -43,10 +45,51 @@ fn a_header_has_the_bytes_that_the_manual_gives() {
         data_credits: 5,
         control_credits: 2,
         order: 16,
+        draining: false,
         sequence: 0x0201,
     };
     assert_eq!(header.encode(), [1, 3, 5, 2, 16, 0, 1, 2]);
     assert_eq!(Header::decode(&[1, 3, 5, 2, 16, 0, 1, 2, 99]), Ok(header));
+    let notice = Header::decode(&[1, 3, 5, 2, 16, 0xff, 1, 2, 99]).unwrap();
+    assert_eq!((notice.draining, notice.encode()[5]), (true, 1));
+}
+
+#[test]
+fn a_report_has_the_bytes_that_the_manual_gives() {
+    let report = Report {
+        draining: true,
+        listeners: 0x0102,
+    };
+    let entries = [
+        ReportEntry::Carried(Ports::new(2049, 2050).unwrap()),
+        ReportEntry::Full(7, Shortage::Backlog),
+    ];
+    let mut message = [0xff; CHECKUP_LEN];
+    report.encode(entries.into_iter(), &mut message);
+    let start = b"rsck\x01\0\x02\x01\x01\0\x01\x08\x02\x08\x02\0\x07\0\x02\0";
+    let rest = message.strip_prefix(start).unwrap();
+    assert!(rest.iter().all(|byte| *byte == 0));
+    let (decoded, found) = Report::decode(&message).unwrap();
+    assert_eq!((decoded, Vec::from_iter(found)), (report, entries.into()));
+    assert_eq!(Report::decode(start).err(), Some(Violation::Length));
+}
+
+#[test]
+fn no_report_gives_more_entries_than_the_limits() {
+    let entry = prop_oneof![
+        (1u16..).prop_map(|port| ReportEntry::Carried(Ports::new(port, port).unwrap())),
+        any::<u16>().prop_map(|port| ReportEntry::Full(port, Shortage::UserMemory)),
+    ];
+    for_all(20, vec(entry, 1000), |entries| {
+        let (mut message, draining, listeners) = ([0; CHECKUP_LEN], false, 0);
+        Report {
+            draining,
+            listeners,
+        }
+        .encode(entries.into_iter(), &mut message);
+        let found = Report::decode(&message).unwrap().1.count();
+        assert_eq!(found, Report::MAX_CARRIED + Report::MAX_FULL);
+    });
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Peers, against simulated servers. Ports below `PORT` are never served.
 
 mod callers;
+mod drain;
 mod evidence;
 mod status;
 mod world;

@@ -133,6 +133,8 @@ pub struct World {
     pub starved: bool,
     /// How long the servers need for each request, whether or not it has been given up.
     pub service: Duration,
+    /// The number of the server that drains its address.
+    draining: Option<u8>,
     busy_until: Time,
     wake: Option<Time>,
     questions: Vec<Question>,
@@ -157,6 +159,7 @@ impl World {
             caller: Caller::User(0),
             starved: false,
             service: Duration::ZERO,
+            draining: None,
             busy_until: Time(0),
             wake: None,
             questions: Vec::new(),
@@ -239,6 +242,17 @@ impl World {
                 matches!(status, Status::Linked(a, old) if a == at && [old; 32] != server.mac());
             if self.transport == Transport::Roce && moved {
                 self.fail(index, UNREACHABLE);
+            }
+        }
+    }
+
+    /// Has the server with this `number` drain, or none, and the links say so.
+    pub fn drain(&mut self, number: Option<u8>) {
+        let old = std::mem::replace(&mut self.draining, number);
+        for index in 0..self.sockets.len() {
+            let Socket { id, status, .. } = self.sockets[index];
+            if matches!(status, Status::Linked(_, server) if Some(server) == number.or(old)) {
+                self.drive(|peer, cx| peer.handle_drain_notice(cx, id, number.is_some()));
             }
         }
     }
@@ -361,6 +375,9 @@ impl World {
             None => self.attempt_failed(index, Some(Cause::Timeout)),
             Some(_) if self.sockets[index].answer.is_some() => {
                 self.attempt_failed(index, self.sockets[index].answer)
+            }
+            Some(server) if Some(server.number) == self.draining => {
+                self.attempt_failed(index, Some(Cause::Draining))
             }
             Some(Server {
                 number,

@@ -10,6 +10,7 @@
  *   send=N, last  Exchanges data; see stream_exchange()
  *   fault=NAME    Commits a fault instead, and waits for the link to end
  *   reject=N      A listener rejects with this reason
+ *   notices=N     What its headers have there. It reports those that it last got
  *   stall=WHERE   A connector stops at "reply", "established" or "spoken". After
  *                 the last plan, it waits for the other end to drop those links
  *
@@ -32,7 +33,7 @@ struct plan {
 	const char *oddity, *fault, *stall;
 	size_t size;
 	bool last;
-	uint8_t reject;
+	uint8_t reject, notices;
 };
 
 static bool is(const char *text, const char *other)
@@ -66,6 +67,8 @@ static struct plan parse_plan(char *text)
 			plan.fault = value;
 		else if (is(key, "reject"))
 			plan.reject = number;
+		else if (is(key, "notices"))
+			plan.notices = number;
 		else if (is(key, "stall") &&
 			 (is(value, "reply") || is(value, "established") || is(value, "spoken")))
 			plan.stall = value;
@@ -90,8 +93,9 @@ static void converse(struct stream *stream, const struct plan *plan)
 		printf("{\"completion\": \"%s\"}\n", ibv_wc_status_str(status));
 		return;
 	}
+	stream->notices = plan->notices;
 	stream_exchange(stream, plan->size, plan->last);
-	printf("{\"end\": \"%s\", ",
+	printf("{\"notices\": %d, \"end\": \"%s\", ", stream->their_notices,
 	       stream->fin_sent && stream->fin_received && !stream->reset_received ? "fin" : "error");
 	tally_report(&stream->sent, &stream->received);
 }

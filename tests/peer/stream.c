@@ -48,7 +48,7 @@ static void take(struct stream *stream, const uint8_t *message, size_t length)
 	forbid(!data && header.kind != KIND_CONTROL, "an unknown kind");
 	forbid(header.flags & ~(FLAG_PING | FLAG_FIN | FLAG_RESET), "an unknown flag");
 	forbid(data != (length > 0), "the wrong length for its kind");
-	forbid(header.ignored, "a byte that should be zero");
+	forbid(header.notices & ~NOTICE_DRAINED, "a notice that should be zero");
 	forbid(header.order < MIN_ORDER || header.order > MAX_ORDER, "an order out of range");
 	forbid(le16toh(header.sequence) != stream->their_sequence++, "a message out of sequence");
 	forbid(!spent->granted, "a message beyond its credits");
@@ -63,6 +63,7 @@ static void take(struct stream *stream, const uint8_t *message, size_t length)
 	stream->control.held += header.control_credits;
 	forbid(MAX(stream->data.held, stream->control.held) > MAX_CREDITS, "too many credits");
 	stream->their_order = header.order;
+	stream->their_notices = header.notices;
 	stream->heard = true;
 	stream->fin_received |= !!(header.flags & FLAG_FIN);
 	stream->reset_received |= !!(header.flags & FLAG_RESET);
@@ -95,6 +96,7 @@ struct header stream_header(struct stream *stream, uint8_t kind, uint8_t flags)
 		.kind = kind,
 		.flags = flags,
 		.order = stream->order,
+		.notices = stream->notices,
 		.sequence = htole16(stream->sequence++),
 	};
 }

@@ -17,7 +17,7 @@ struct credits {
 struct stream {
 	struct link *link;
 	struct credits data, control;
-	uint8_t order, their_order;
+	uint8_t order, their_order, notices, their_notices;
 	uint16_t sequence, their_sequence;
 	bool heard, pinged, fin_sent, fin_received, reset_received;
 	struct tally sent, received;

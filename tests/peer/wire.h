@@ -17,6 +17,7 @@ enum { FEATURE_PROBE = 1 };
 enum { REJECT_HELLO = 1, REJECT_BUSY, REJECT_PROBE };
 enum { KIND_DATA = 1, KIND_CONTROL };
 enum { FLAG_PING = 1, FLAG_FIN = 2, FLAG_RESET = 4 };
+enum { NOTICE_DRAINED = 1 };
 
 /* The whole of BeeGFS's private data. Wider numbers are little-endian. */
 struct base {
@@ -53,7 +54,7 @@ struct header {
 	uint8_t data_credits;
 	uint8_t control_credits;
 	uint8_t order;
-	uint8_t ignored;
+	uint8_t notices;
 	uint16_t sequence;
 };
 

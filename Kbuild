@@ -5,11 +5,29 @@
 
 obj-m := rdmasock.o
 rdmasock-y := rust/helpers/net.o rust/helpers/rdma.o rust/helpers/trace.o \
-	      rust/helpers/exports.o rust/compat/compat.o
+	      rust/helpers/exports.o rust/compat/compat.o version.o
 
 ccflags-y := -I$(src)/include -I$(src)/rust/helpers -I$(src)/rust/compat -I$(obj)/rust/compat
 
 include $(src)/rust/compat/rules.mk
+
+# $(src) may hold only links to the sources.
+project := $(dir $(realpath $(src)/Kbuild))
+project-version = $(or $(shell sed -n 's/^version = "\(.*\)"/\1/p' $(project)Cargo.toml),\
+	$(error the module's version is in $(project)Cargo.toml, which is missing or has none))
+
+# modpost makes srcversion from the C sources, and misses most of the Rust. With their digest in
+# a C source it tells any two builds apart whose code differs, which `rdmasock doctor` relies on.
+sources-digest = $(shell cd $(project) && \
+	find include rust -path rust/proto/fuzz -prune -o -path rust/proto/tests -prune -o \
+		\( -name '*.rs' -o -path 'include/*.h' \) ! -name generated.rs -print | \
+	LC_ALL=C sort | xargs cat | sha256sum | cut -c -32)
+
+filechk_version = echo '$(pound)include <linux/module.h>'; \
+	echo 'MODULE_VERSION("$(project-version)");'; \
+	echo 'MODULE_INFO(sources, "$(sources-digest)");'
+$(obj)/version.c: FORCE
+	$(call filechk,version)
 
 # For debugging: y sends all DMA through bounce buffers, or builds the KUnit suites in.
 rustflags-$(RDMASOCK_BOUNCE) += --cfg bounce
@@ -35,6 +53,7 @@ endef
 
 crate-dir-sys := bindings
 crate-dir-knet := net
+crate-dir-kparam := standin/parameters
 crate-dir-kernel_tests := standin/tests
 crate-dir = $(or $(crate-dir-$1),$1)
 
@@ -60,7 +79,8 @@ $(eval $(call crate,sys,))
 $(eval $(call crate,knet,sys))
 $(eval $(call crate,rdma,sys knet))
 $(eval $(call crate,proto,))
-$(eval $(call crate,rdmasock,sys knet rdma proto))
+$(eval $(call crate,kparam,))
+$(eval $(call crate,rdmasock,sys knet rdma proto kparam))
 $(eval $(call crate,ffi,sys knet proto rdmasock))
 ifeq ($(RDMASOCK_KUNIT),y)
 $(eval $(call crate,kernel_tests,sys knet))

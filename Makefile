@@ -48,7 +48,7 @@ install-tools:
 install-dkms:
 	install -d "$(dkms)"
 	tar -c --exclude=rust/proto/fuzz --exclude=rust/proto/tests --mode=go-w \
-		Kbuild Makefile include rust scripts/module | tar -C "$(dkms)" --no-same-owner -x
+		Cargo.toml Kbuild Makefile include rust scripts/module | tar -C "$(dkms)" --no-same-owner -x
 	sed 's/@VERSION@/$(version)/' system/dkms.conf >"$(dkms)/dkms.conf"
 
 rpm:

@@ -66,40 +66,6 @@ module! {
     name: "rdmasock",
     description: "Stream sockets over RDMA that fail over",
     license: "GPL",
-    params: {
-        protocol: u16 {
-            default: 259,
-            description: "The protocol number for socket(), 257 to 261 (default 259)",
-        },
-        heartbeat_ms: u32 {
-            default: 500,
-            description: "Default silence before a server is asked, or 0 for never (default 500)",
-        },
-        death_ms: u32 {
-            default: 2000,
-            description: "Default time that a heartbeat may go unanswered (default 2000)",
-        },
-        connect_ms: u32 {
-            default: 30000,
-            description: "Default deadline of connect() (default 30000)",
-        },
-        max_implicit_peers: u32 {
-            default: 4096,
-            description: "Most implicit peers of one user in one namespace (default 4096)",
-        },
-        implicit_expiry_ms: u32 {
-            default: 600000,
-            description: "How long an unused implicit peer is remembered (default 600000)",
-        },
-        user_memory_mb: u32 {
-            default: 256,
-            description: "Most memory that one unprivileged user's sockets may pin (default 256)",
-        },
-        listener_memory_mb: u32 {
-            default: 0,
-            description: "The same for all that privileged listeners accept (default 0: a quarter of memory)",
-        },
-    },
 }
 
 /// The fields are dropped in this order: first what starts new work, then what

@@ -2,7 +2,7 @@
 
 //! The node's limits, which start as module parameters, and how often each has been hit.
 
-use crate::module_parameters as parameters;
+use crate::params::parameters;
 use kernel::sync::atomic::{Atomic, Relaxed};
 
 pub(crate) struct Limit {

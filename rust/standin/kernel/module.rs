@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Declaring a module and its parameters.
+//! Declaring a module.
 //!
-//! C headers: [`include/linux/module.h`](srctree/include/linux/module.h),
-//! [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
+//! C header: [`include/linux/module.h`](srctree/include/linux/module.h)
 
 use crate::bindings;
 use crate::error::{from_result, Result};
@@ -71,67 +70,6 @@ impl<M: Module> Instance<M> {
     }
 }
 
-/// A type that the kernel can parse as a parameter.
-///
-/// # Safety
-///
-/// `OPERATIONS` write a valid value of the type, and nothing else.
-pub unsafe trait Parsed: Copy {
-    /// How it is parsed.
-    const OPERATIONS: *const bindings::kernel_param_ops;
-}
-
-// SAFETY: They write an `unsigned short`.
-unsafe impl Parsed for u16 {
-    const OPERATIONS: *const bindings::kernel_param_ops = &raw const bindings::param_ops_ushort;
-}
-
-// SAFETY: They write an `unsigned int`.
-unsafe impl Parsed for u32 {
-    const OPERATIONS: *const bindings::kernel_param_ops = &raw const bindings::param_ops_uint;
-}
-
-/// A parameter. It has no file in sysfs, so it is only written before the module's code runs.
-#[repr(transparent)]
-pub struct Parameter<T>(UnsafeCell<T>);
-
-// SAFETY: By the time that Rust can read it, nothing writes it.
-unsafe impl<T: Parsed> Sync for Parameter<T> {}
-
-impl<T: Parsed> Parameter<T> {
-    /// A parameter that is `default` unless it is given.
-    pub const fn new(default: T) -> Self {
-        Self(UnsafeCell::new(default))
-    }
-
-    /// Its value.
-    pub fn value(&self) -> T {
-        // SAFETY: Nothing writes it any more.
-        unsafe { *self.0.get() }
-    }
-
-    /// What tells the kernel of it. `name` ends in a zero.
-    pub const fn entry(&'static self, name: &'static str) -> ParameterEntry {
-        let arg = self.0.get().cast();
-        ParameterEntry(bindings::kernel_param {
-            name: name.as_ptr(),
-            mod_: &raw mut bindings::__this_module,
-            ops: T::OPERATIONS,
-            perm: 0,
-            level: -1,
-            flags: 0,
-            __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 { arg },
-        })
-    }
-}
-
-/// An entry of the section `__param`.
-#[repr(transparent)]
-pub struct ParameterEntry(bindings::kernel_param);
-
-// SAFETY: Only the kernel reads it, and it points to statics.
-unsafe impl Sync for ParameterEntry {}
-
 /// The bytes of `text`, padded with zeros.
 pub const fn padded<const LEN: usize>(text: &str) -> [u8; LEN] {
     let (mut bytes, mut index) = ([0; LEN], 0);
@@ -165,31 +103,10 @@ macro_rules! declare_module {
         name: $name:literal,
         description: $description:literal,
         license: $license:literal,
-        params: {$(
-            $parameter:ident: $kind:ty {
-                default: $default:expr,
-                description: $meaning:literal,
-            },
-        )*},
     ) => {
         $crate::modinfo!("description=", $description);
         $crate::modinfo!("license=", $license);
         $crate::modinfo!("kernel_crate=stand-in");
-
-        #[allow(non_upper_case_globals)]
-        mod module_parameters {$(
-            pub(crate) static $parameter: $crate::module::Parameter<$kind> =
-                $crate::module::Parameter::new($default);
-
-            $crate::modinfo!("parm=", stringify!($parameter), ":", $meaning);
-            $crate::modinfo!("parmtype=", stringify!($parameter), ":", stringify!($kind));
-            const _: () = {
-                #[used]
-                #[link_section = "__param"]
-                static ENTRY: $crate::module::ParameterEntry =
-                    $parameter.entry(concat!(stringify!($parameter), "\0"));
-            };
-        )*}
 
         const _: () = {
             static INSTANCE: $crate::module::Instance<$type> = $crate::module::Instance::empty();

@@ -3,7 +3,6 @@
 //! The command line.
 
 use std::ffi::OsString;
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::error::{ContextValue, ErrorKind};
@@ -11,7 +10,7 @@ use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 
 use crate::command::{access, apply, carry, limits, peer, ping, sockets};
 use crate::excerpt::{excerpt, printable};
-use crate::model::parse_address;
+use crate::model::Host;
 use crate::run;
 
 /// clap takes up to 1 KiB for each.
@@ -107,13 +106,12 @@ pub enum Command {
     Apply(apply::ApplyArguments),
     /// Print metrics in Prometheus's text format
     Metrics,
-    /// Test the RDMA path to an address
+    /// Test the RDMA path to an address, a peer or a host
     Ping(ping::PingArguments),
     /// Say why RDMA will not work here, and what to do
     Doctor {
-        /// Test the path to this address, in place of those of the peers
-        #[arg(value_parser = parse_address)]
-        address: Option<IpAddr>,
+        /// Test the paths to this address, peer or host, in place of those of all the peers
+        node: Option<Host>,
     },
     /// Run a program with a rule for its TCP connections and those of its descendants
     ///

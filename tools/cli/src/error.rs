@@ -12,6 +12,8 @@ use crate::excerpt::excerpt;
 use crate::model;
 use crate::mount::MountError;
 use crate::netlink::NetlinkError;
+use crate::node::NodeError;
+use crate::resolver::ResolveError;
 use crate::run::RunError;
 
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +28,14 @@ pub enum Error {
     Peer(String, NetlinkError),
     #[error("no peer is named {:?}", excerpt(.0))]
     NoPeer(String),
+    #[error("no peer is named {:?}, or has such an address", excerpt(.0))]
+    NoPeerAt(String),
+    #[error("{text:?} could mean any of the peers {1}; name one", text = excerpt(.0))]
+    SeveralPeers(String, String),
+    #[error(transparent)]
+    Node(#[from] NodeError),
+    #[error(transparent)]
+    Resolve(#[from] ResolveError),
     #[error("rule {name}: {1}", name = excerpt(.0))]
     Rule(String, NetlinkError),
     #[error("no rule is named {:?}", excerpt(.0))]

@@ -12,9 +12,12 @@ mod doctor;
 mod error;
 mod excerpt;
 mod model;
+mod module;
 mod mount;
 mod netlink;
+mod node;
 mod output;
+mod resolver;
 mod run;
 #[allow(dead_code, reason = "it has all of the spec")]
 mod uapi;
@@ -63,7 +66,7 @@ fn dispatch(command: Option<Command>, format: Format, out: &mut dyn Write) -> Re
         Some(Command::Apply(arguments)) => command::apply::execute(arguments, format, out),
         Some(Command::Metrics) => command::metrics::show(out),
         Some(Command::Ping(arguments)) => command::ping::execute(arguments, format, out),
-        Some(Command::Doctor { address }) => doctor::execute(address, format, out),
+        Some(Command::Doctor { node }) => doctor::execute(node, format, out),
         Some(Command::Run(arguments)) => match run::execute(arguments)? {},
         Some(Command::WrapMount { arguments }) => Ok(mount::execute(arguments)?),
         Some(Command::Completions { shell }) => {

@@ -10,8 +10,9 @@ use std::process::Command;
 
 use crate::client::{Client, OpenError};
 use crate::excerpt::excerpt;
-use crate::model::{Invalid, Selection, SelectionArguments};
+use crate::model::{Invalid, SelectionArguments};
 use crate::netlink::NetlinkError;
+use crate::node::{NodeError, Nodes};
 use crate::uapi::MAX_RUN_SELECTORS;
 
 #[derive(clap::Args)]
@@ -31,6 +32,8 @@ pub enum RunError {
     Open(#[from] OpenError),
     #[error(transparent)]
     Netlink(#[from] NetlinkError),
+    #[error(transparent)]
+    Node(#[from] NodeError),
     #[error("{path}: command not found", path = excerpt(.0))]
     NotFound(OsString),
     #[error("cannot run {path}: {1}", path = excerpt(.0))]
@@ -59,7 +62,7 @@ pub fn execute(RunArguments { selection, command }: RunArguments) -> Result<Infa
     let (program, arguments) = command
         .split_first()
         .expect("the parser requires a command");
-    let selection = Selection::from(selection);
+    let selection = Nodes::new().selection(selection)?;
     selection.check(MAX_RUN_SELECTORS)?;
     Client::open()?.carry_descendants(&selection)?;
 

@@ -68,9 +68,31 @@ fn wrong_arguments_are_explained() {
 }
 
 #[test]
+fn a_mistyped_address_is_a_wrong_command_line() {
+    for line in [
+        "peer add oss @",
+        "peer set oss --source @",
+        "ping @",
+        "doctor @",
+        "sockets --address @",
+        "carry add nfs --net @",
+        "access set --allow @",
+    ] {
+        for text in ["192.0.2", "192.0.2.300", "010.0.0.1", "1234", "0xc0000201"] {
+            let line = line.replace('@', text);
+            let (status, message) = failure(&mut rdmasock(&Vec::from_iter(line.split(' '))));
+            assert!(
+                status == 2 && message.contains("expected an"),
+                "{line}: {message}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_wrong_file_is_named_with_its_line() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, "[[peer]]\nname = 'a'\naddresses = ['oss1']\n").unwrap();
+    fs::write(&file, "[[peer]]\nname = 'a'\naddresses = ['192.0.2']\n").unwrap();
     let (status, message) = failure(rdmasock(&["apply"]).arg(file.path()));
     assert_eq!(status, 1);
     assert!(

@@ -12,11 +12,12 @@ use toml::{Spanned, Value};
 use super::sections::{self, Section, MAX_DEPTH, MAX_SECTION_KIB};
 use crate::excerpt::{excerpt, shorten};
 use crate::model::{
-    check_addresses, parse_address, parse_boolean, parse_buffer_size, parse_buffers, parse_group,
+    check_addresses, parse_boolean, parse_buffer_size, parse_buffers, parse_group,
     parse_listener_memory, parse_memory, parse_name, parse_peer_count, parse_rule_dialect,
-    parse_rule_name, Access, Definition, Invalid, Limits, List, Rule, RuleOptions, Selection,
-    Settings, Timer,
+    parse_rule_name, Access, Definition, Host, Hosts, Invalid, Limits, List, Network, Rule,
+    RuleOptions, Selection, Settings, Timer,
 };
+use crate::resolver::{ResolveError, Resolver};
 use crate::uapi::MAX_RULES;
 
 /// The module takes no more.
@@ -55,6 +56,8 @@ pub enum MistakeKind {
         text: String,
         why: Box<Invalid>,
     },
+    #[error("{0}: {1}")]
+    Name(&'static str, Box<ResolveError>),
     #[error("peer {0}: {1}")]
     Peer(String, Box<Invalid>),
     #[error("peer {0} is already defined on line {1}")]
@@ -160,8 +163,24 @@ struct Entry {
     buffers_line: usize,
 }
 
+/// What a name in a list of networks can mean: one of the file's peers, or else a host.
+struct Scope<'a> {
+    peers: &'a [Entry],
+    resolver: &'a mut Resolver,
+}
+
+impl Scope<'_> {
+    fn addresses(&mut self, name: &str) -> Result<Vec<IpAddr>, ResolveError> {
+        let mut peers = self.peers.iter().map(|entry| &entry.definition);
+        match peers.find(|peer| peer.name == name) {
+            Some(peer) => Ok(peer.addresses.clone()),
+            None => self.resolver.all(name),
+        }
+    }
+}
+
 impl Config {
-    pub fn parse(text: &str) -> Result<Self, Mistake> {
+    pub fn parse(text: &str, resolver: &mut Resolver) -> Result<Self, Mistake> {
         if let Some(offset) = text.find('\0') {
             return Err(Mistake {
                 line: text[..offset].split('\n').count(),
@@ -170,9 +189,10 @@ impl Config {
         }
         let (mut names, mut first_addresses, mut entries) =
             (HashMap::new(), HashMap::new(), Vec::new());
-        let (mut rule_lines, mut rules) = (HashMap::new(), Vec::new());
-        let (mut table_lines, mut access, mut limits) =
-            (HashMap::new(), Access::default(), Limits::default());
+        let (mut rule_lines, mut table_lines) = (HashMap::new(), HashMap::new());
+        let mut limits = Limits::default();
+        // These may name a peer that comes later in the file, so they are read last.
+        let mut with_networks = Vec::new();
         sections::for_each(text, |section| {
             let document = section.document()?;
             let mut once = |name, offset| match table_lines.insert(name, section.line_at(offset)) {
@@ -181,25 +201,23 @@ impl Config {
             };
             if let Some(table) = &document.access {
                 once("access", table.span().start)?;
-                access = section.access(table)?;
             }
             if let Some(table) = &document.limits {
                 once("limits", table.span().start)?;
                 limits = section.limits(table.get_ref())?;
             }
-            let Document { peer, carry, .. } = document;
-            for table in carry.into_iter().flatten() {
-                let (rule, name_at) = (section.rule(&table)?, table.name.span().start);
-                if let Some(line) = rule_lines.insert(rule.name.clone(), section.line_at(name_at)) {
-                    return Err(section.mistake(name_at, MistakeKind::SameRule(rule.name, line)));
+            for table in document.carry.iter().flatten() {
+                let name = section.string("name", &table.name, parse_rule_name)?;
+                let name_at = table.name.span().start;
+                if let Some(line) = rule_lines.insert(name.clone(), section.line_at(name_at)) {
+                    return Err(section.mistake(name_at, MistakeKind::SameRule(name, line)));
                 }
-                if rules.len() == MAX_RULES {
+                if rule_lines.len() > MAX_RULES {
                     return Err(section.mistake(name_at, MistakeKind::TooManyRules));
                 }
-                rules.push(rule);
             }
-            for table in peer.into_iter().flatten() {
-                let entry = section.entry(&table)?;
+            for table in document.peer.iter().flatten() {
+                let entry = section.entry(table, resolver)?;
                 let (name, first) = (&entry.definition.name, entry.definition.addresses[0]);
                 let (name_at, addresses_at) =
                     (table.name.span().start, table.addresses.span().start);
@@ -216,8 +234,24 @@ impl Config {
                 }
                 entries.push(entry);
             }
+            if document.access.is_some() || document.carry.is_some_and(|all| !all.is_empty()) {
+                with_networks.push(section);
+            }
             Ok(())
         })?;
+
+        let peers = &entries;
+        let mut scope = Scope { peers, resolver };
+        let (mut rules, mut access) = (Vec::new(), Access::default());
+        for section in with_networks {
+            let document = section.document()?;
+            if let Some(table) = &document.access {
+                access = section.access(table, &mut scope)?;
+            }
+            for table in document.carry.iter().flatten() {
+                rules.push(section.rule(table, &mut scope)?);
+            }
+        }
         Ok(Self {
             peers: Peers(entries),
             rules,
@@ -275,10 +309,10 @@ impl Section {
         Ok(document)
     }
 
-    fn access(&self, table: &Spanned<AccessTable>) -> Result<Access, Mistake> {
+    fn access(&self, table: &Spanned<AccessTable>, scope: &mut Scope) -> Result<Access, Mistake> {
         let AccessTable { allow, group } = table.get_ref();
         let (networks, group) = (
-            self.list("allow", allow)?,
+            self.networks("allow", allow, scope)?,
             self.setting("group", group, parse_group)?,
         );
         let access = match allow {
@@ -305,12 +339,12 @@ impl Section {
         })
     }
 
-    fn rule(&self, table: &CarryTable) -> Result<Rule, Mistake> {
-        let name = self.string("name", &table.name, parse_rule_name)?;
+    fn rule(&self, table: &CarryTable, scope: &mut Scope) -> Result<Rule, Mistake> {
+        let name = table.name.get_ref().clone();
         let require = self.setting("require", &table.require, parse_boolean)?;
         let selection = Selection::new(
             self.list("ports", &table.ports)?,
-            self.list("nets", &table.nets)?,
+            self.networks("nets", &table.nets, scope)?,
             require.unwrap_or(false),
         );
         let options = RuleOptions {
@@ -320,6 +354,35 @@ impl Section {
         Rule::new(name.clone(), selection, options).map_err(|why| {
             self.mistake(table.name.span().start, MistakeKind::Rule(name, why.into()))
         })
+    }
+
+    fn networks(
+        &self,
+        key: &'static str,
+        value: &Option<Spanned<Value>>,
+        scope: &mut Scope,
+    ) -> Result<Vec<Network>, Mistake> {
+        let offset = value.as_ref().map_or(0, |value| value.span().start);
+        let mut networks = Vec::new();
+        for hosts in self.list(key, value)? {
+            match hosts {
+                Hosts::Network(network) => networks.push(network),
+                Hosts::Name(name) => {
+                    let addresses = self.resolved(key, offset, scope.addresses(&name))?;
+                    networks.extend(addresses.into_iter().map(Network::from));
+                }
+            }
+        }
+        Ok(networks)
+    }
+
+    fn resolved<T>(
+        &self,
+        key: &'static str,
+        offset: usize,
+        result: Result<T, ResolveError>,
+    ) -> Result<T, Mistake> {
+        result.map_err(|why| self.mistake(offset, MistakeKind::Name(key, why.into())))
     }
 
     /// An array or a single value. As on the command line, a string may hold several with commas.
@@ -343,20 +406,24 @@ impl Section {
         Ok(all)
     }
 
-    fn entry(&self, table: &PeerTable) -> Result<Entry, Mistake> {
+    fn entry(&self, table: &PeerTable, resolver: &mut Resolver) -> Result<Entry, Mistake> {
         let name = self.string("name", &table.name, parse_name)?;
-        let addresses = table
-            .addresses
-            .get_ref()
-            .iter()
-            .map(|text| self.string("addresses", text, parse_address));
-        let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
+        let mut addresses = Vec::new();
+        for text in table.addresses.get_ref() {
+            let host = self.string("addresses", text, Host::from_str)?;
+            addresses.push(self.resolved("addresses", text.span().start, resolver.one(&host))?);
+        }
         check_addresses(&addresses).map_err(|why| {
             self.mistake(
                 table.addresses.span().start,
                 MistakeKind::Peer(name.clone(), why.into()),
             )
         })?;
+
+        let source = self.setting("source", &table.source, str::parse)?;
+        let source = source.zip(table.source.as_ref()).map(|(source, value)| {
+            self.resolved("source", value.span().start, resolver.source(&source))
+        });
 
         let time = |timer: Timer, value| self.setting(timer.key, value, timer.parser());
         let settings = Settings {
@@ -366,7 +433,7 @@ impl Section {
             backoff_min_ms: time(Timer::BACKOFF_MIN, &table.backoff_min)?,
             backoff_max_ms: time(Timer::BACKOFF_MAX, &table.backoff_max)?,
             failback_ms: time(Timer::FAILBACK, &table.failback)?,
-            source: self.setting("source", &table.source, str::parse)?,
+            source: source.transpose()?,
             tos: self.setting("tos", &table.tos, Settings::parse_tos)?,
             dialect: self.setting("dialect", &table.dialect, str::parse)?,
             buffers: self.setting("buffers", &table.buffers, parse_buffers)?,

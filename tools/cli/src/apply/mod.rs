@@ -2,6 +2,7 @@
 
 //! Makes the named peers and rules match a file.
 
+mod answers;
 mod error;
 mod file;
 mod input;
@@ -17,21 +18,35 @@ use std::path::Path;
 
 use crate::client::{unless_too_old, Client};
 use crate::netlink::NetlinkError;
+use crate::resolver::Resolver;
 use plan::{Change, Step};
 
 pub use error::ApplyError;
 pub use service::{Service, ServiceAction};
 
-/// Returns the file's text, and the steps that lead to it.
-pub fn apply(file: &Path, dry_run: bool) -> Result<(String, Vec<Step>), ApplyError> {
-    let text = input::read(file).map_err(|error| ApplyError::File(file.to_owned(), error))?;
+/// Where the addresses of a file's host names come from.
+#[derive(Clone, Copy)]
+pub enum Names {
+    Resolve,
+    /// The file is a text that `apply` returned, and has them.
+    Recall,
+}
+
+/// Returns the file's text with the addresses of its host names, and the steps that lead to it.
+pub fn apply(file: &Path, names: Names, dry_run: bool) -> Result<(String, Vec<Step>), ApplyError> {
+    let mut text = input::read(file).map_err(|error| ApplyError::File(file.to_owned(), error))?;
     let in_file = |mistake| ApplyError::Config(file.to_owned(), mistake);
+    let mut resolver = match names {
+        Names::Resolve => Resolver::system(),
+        Names::Recall => answers::recall(&text),
+    };
     let file::Config {
         peers,
         rules,
         access,
         limits,
-    } = file::Config::parse(&text).map_err(in_file)?;
+    } = file::Config::parse(&text, &mut resolver).map_err(in_file)?;
+    answers::append(&mut text, &resolver);
 
     let mut client = Client::open()?;
     let defaults = client.info()?.defaults;

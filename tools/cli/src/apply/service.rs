@@ -8,7 +8,7 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use super::ApplyError;
+use super::{ApplyError, Names};
 use crate::output;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -38,14 +38,14 @@ impl Service<'_> {
         &self,
         action: ServiceAction,
         file: &Path,
-        mut apply: impl FnMut(&Path) -> Result<String, ApplyError>,
+        mut apply: impl FnMut(&Path, Names) -> Result<String, ApplyError>,
     ) -> Result<(), ApplyError> {
         let in_state = |error| ApplyError::File(self.applied.to_owned(), error);
         if action == ServiceAction::Start {
             // This comes first, so that a start which is killed allows no mount.
             make_folder_of(self.applied).map_err(in_state)?;
         }
-        match apply(file) {
+        match apply(file, Names::Resolve) {
             Ok(text) => {
                 // The peers are right, so a full or read-only /var must not stop the mounts.
                 if let Err(error) = replace(self.last_good, &text) {
@@ -57,7 +57,7 @@ impl Service<'_> {
             Err(error) if action == ServiceAction::Reload => Err(error),
             Err(error) => {
                 output::note(error);
-                if let Err(error) = apply(self.last_good) {
+                if let Err(error) = apply(self.last_good, Names::Recall) {
                     // It exists only after an earlier start.
                     let _ = fs::remove_file(self.applied);
                     return Err(ApplyError::NoSettings(error.into()));

@@ -3,17 +3,33 @@
 use std::fs;
 use std::path::Path;
 
-use super::file::Config;
-use super::input;
+use super::file::{Config, Mistake};
 use super::plan::{self, Change};
 use super::service::{Service, ServiceAction};
 use super::transaction::commit;
-use crate::model::{Definition, Rule, Settings};
+use super::{answers, input};
+use crate::model::{Definition, Rule, Settings, Source};
 use crate::netlink::{NetlinkError, Refusal};
+use crate::resolver::Resolver;
 use crate::uapi::MAX_RULES;
 
 const EXAMPLE: &str = include_str!("../../examples/peers.toml");
 const CARRY_EXAMPLE: &str = include_str!("../../examples/carry.toml");
+
+const HOSTS: &[(&str, &str)] = &[
+    ("vip", "192.0.2.100"),
+    ("oss1", "2001:db8::11 192.0.2.11"),
+    ("me", "192.0.2.10"),
+    ("pool", "192.0.2.2 192.0.2.1"),
+    ("debian", "127.0.1.1"),
+];
+const WITH_NAMES: &str = "[[carry]]\nname = 'nfs'\nnets = 'oss1, pool'\n\
+    [access]\nallow = ['vip', 'OSS1']\n\
+    [[peer]]\nname = 'vip'\naddresses = ['vip', 'oss1']\nsource = 'me'";
+
+fn parse(text: &str) -> Result<Config, Mistake> {
+    Config::parse(text, &mut Resolver::of(HOSTS))
+}
 
 fn defaults() -> Settings {
     Settings {
@@ -23,7 +39,7 @@ fn defaults() -> Settings {
         backoff_min_ms: Some(20),
         backoff_max_ms: Some(1000),
         failback_ms: Some(0),
-        source: "none".parse().ok(),
+        source: Some(Source::None),
         tos: Some(0),
         dialect: "native".parse().ok(),
         buffers: Some(70),
@@ -33,7 +49,7 @@ fn defaults() -> Settings {
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Definition>, String> {
     let text = input::decode(bytes.as_ref()).unwrap();
-    let peers = Config::parse(&text).and_then(|config| config.peers.with_defaults(defaults()));
+    let peers = parse(&text).and_then(|config| config.peers.with_defaults(defaults()));
     peers.map_err(|mistake| mistake.to_string())
 }
 
@@ -197,7 +213,7 @@ fn the_service_falls_back_to_the_last_good_file_or_allows_no_mount() {
     let execute = |action, text: &str| {
         fs::write(&file, text).unwrap();
         let mut in_use = String::new();
-        let result = service.execute(action, &file, |path: &Path| {
+        let result = service.execute(action, &file, |path: &Path, _| {
             let text = fs::read_to_string(path).ok().filter(|text| text != "bad");
             in_use = text.ok_or(NetlinkError::Missing("a good file"))?;
             Ok(in_use.clone())
@@ -315,7 +331,7 @@ fn an_undo_that_fails_is_reported() {
 }
 
 fn rules(text: &str) -> Vec<Rule> {
-    Config::parse(text).unwrap().rules
+    parse(text).unwrap().rules
 }
 
 fn rule_changes(present: &str, wanted: &str) -> Vec<String> {
@@ -357,7 +373,7 @@ fn the_shipped_file_is_read_with_its_rules_commented_in() {
         .map(|line| &line[1..]);
     // The group of the example need not exist here.
     let end = Vec::from_iter(tables).join("\n").replace("\"rdma\"", "0");
-    let config = Config::parse(&format!("{start}{end}")).unwrap();
+    let config = parse(&format!("{start}{end}")).unwrap();
     assert_eq!(config.rules.len(), 2);
     assert_eq!(config.access.to_string(), " --allow 192.0.2.0/24 --group 0");
     assert_eq!(config.limits.to_string(), " --user-memory 256MiB");
@@ -538,7 +554,7 @@ fn access_and_limits_are_read_wherever_they_stand() {
         [one, limits, two, access],
         ["peer = []\n", access, two, limits],
     ] {
-        let config = Config::parse(&parts.concat()).unwrap();
+        let config = parse(&parts.concat()).unwrap();
         assert_eq!(
             config.access.to_string(),
             " --allow 192.0.2.0/24 --allow 2001:db8::/64 --group 0"
@@ -580,7 +596,59 @@ fn a_mistake_in_access_or_limits_is_named_and_opens_nothing() {
             "2: implicit-peers: \"0\": expected a number from 1",
         ),
     ] {
-        let mistake = Config::parse(text).unwrap_err().to_string();
+        let mistake = parse(text).unwrap_err().to_string();
         assert!(mistake.starts_with(expected), "{mistake}");
     }
+}
+
+#[test]
+fn a_name_is_a_host_in_a_peer_and_first_a_peer_of_the_file_in_a_network() {
+    assert_eq!(
+        changes(&[], &read(WITH_NAMES).unwrap()),
+        ["peer add vip 192.0.2.100 192.0.2.11 --source 192.0.2.10"]
+    );
+    let config = parse(WITH_NAMES).unwrap();
+    assert_eq!(
+        config.rules[0].to_string(),
+        "nfs --port 2049 --net 192.0.2.1/32 --net 192.0.2.2/32 --net 192.0.2.11/32 --net 2001:db8::11/128"
+    );
+    let config = parse(&WITH_NAMES.replace(", 'OSS1'", "")).unwrap();
+    assert_eq!(
+        config.access.to_string(),
+        " --allow 192.0.2.11/32 --allow 192.0.2.100/32"
+    );
+}
+
+#[test]
+fn a_name_that_will_not_do_has_its_line_and_cause() {
+    for (right, wrong, expected) in [
+        ("pool", "gone", "3: nets: \"gone\" does not resolve"),
+        (
+            "OSS1",
+            "debian",
+            "5: allow: \"debian\" resolves to 127.0.1.1",
+        ),
+        ("'oss1']", "\n'pool']", "9: addresses: \"pool\" has several"),
+        (
+            "'oss1']",
+            "'VIP']",
+            "8: peer vip: 192.0.2.100 is listed twice",
+        ),
+        ("'me'", "'gone'", "9: source: \"gone\" does not resolve"),
+        ("'me'", "1234", "9: source: \"1234\": expected an IPv4"),
+    ] {
+        let message = read(WITH_NAMES.replace(right, wrong)).unwrap_err();
+        assert!(message.starts_with(expected), "{message}");
+    }
+}
+
+#[test]
+fn the_kept_text_means_the_same_with_no_name_server() {
+    let mut text = format!("# resolved: vip 192.0.2.99\n{WITH_NAMES}");
+    assert!(Config::parse(&text, &mut answers::recall(&text)).is_err());
+    let mut resolver = Resolver::of(HOSTS);
+    let first = Config::parse(&text, &mut resolver).unwrap();
+    answers::append(&mut text, &resolver);
+    let again = Config::parse(&text, &mut answers::recall(&text)).unwrap();
+    assert_eq!(format!("{again:?}"), format!("{first:?}"));
 }

@@ -6,16 +6,17 @@ use std::io::Write;
 
 use crate::client::Client;
 use crate::error::Error;
-use crate::model::{parse_group, Access, AccessReport, List, Network};
+use crate::model::{parse_group, Access, AccessReport, Hosts, List};
+use crate::node::Nodes;
 use crate::output::{self, Format};
 
 #[derive(clap::Subcommand)]
 pub enum AccessAction {
     /// Replace both settings; one that is left out lets everyone in. Links and sockets that exist stay
     Set {
-        /// A network whose nodes may connect, such as 192.0.2.0/24; repeat it, or use commas
+        /// A network whose nodes may connect, such as 192.0.2.0/24, or a peer or host; repeat it, or use commas
         #[arg(long, value_name = "NET")]
-        allow: Vec<List<Network>>,
+        allow: Vec<List<Hosts>>,
         /// The group whose members may make sockets and use `rdmasock run`, as root always may
         #[arg(long, value_parser = parse_group)]
         group: Option<u32>,
@@ -30,7 +31,7 @@ pub fn execute(
     out: &mut dyn Write,
 ) -> Result<(), Error> {
     if let Some(AccessAction::Set { allow, group }) = action {
-        let access = Access::new(allow.into_iter().flat_map(|list| list.0).collect(), group)?;
+        let access = Access::new(Nodes::new().networks(allow)?, group)?;
         return Ok(Client::open()?.set_access(&access)?);
     }
     let report = Client::open()?.access()?;

@@ -5,7 +5,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::apply::{apply, Service, ServiceAction};
+use crate::apply::{apply, Names, Service, ServiceAction};
 use crate::error::Error;
 use crate::output::{self, Format};
 
@@ -32,9 +32,10 @@ pub fn execute(
     out: &mut dyn Write,
 ) -> Result<(), Error> {
     if let Some(action) = service {
-        return Ok(Service::system().execute(action, &file, |file| Ok(apply(file, false)?.0))?);
+        let apply = |file: &_, names| Ok(apply(file, names, false)?.0);
+        return Ok(Service::system().execute(action, &file, apply)?);
     }
-    let (_, plan) = apply(&file, dry_run)?;
+    let (_, plan) = apply(&file, Names::Resolve, dry_run)?;
     let mut changes = plan.iter().map(|step| &step.change);
     match format {
         Format::Json => output::json_array(out, changes)?,

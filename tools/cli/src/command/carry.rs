@@ -13,6 +13,7 @@ use crate::model::{
     parse_name, parse_rule_name, Rule, RuleEntry, RuleOptions, SelectionArguments, Socket,
 };
 use crate::netlink::NetlinkError;
+use crate::node::Nodes;
 use crate::output::{self, cell, list, Format};
 use crate::uapi::{command, Transport};
 
@@ -89,7 +90,7 @@ fn define(
         options,
     }: RuleArguments,
 ) -> Result<(), Error> {
-    let rule = Rule::new(name, selection.into(), options)?;
+    let rule = Rule::new(name, Nodes::new().selection(selection)?, options)?;
     Client::open()?
         .define_rule(command, &rule)
         .map_err(|error| about(rule.name, error))

@@ -9,9 +9,11 @@ use std::net::IpAddr;
 use super::overview::outage;
 use crate::client::Client;
 use crate::error::Error;
-use crate::model::{check_addresses, parse_address, parse_name, Definition, Peer, Settings};
+use crate::model::{check_addresses, parse_name, Definition, Host, Peer, Settings, Source};
 use crate::netlink::NetlinkError;
+use crate::node::Nodes;
 use crate::output::{self, Format};
+use crate::resolver::Resolver;
 use crate::uapi::command;
 
 #[derive(clap::Subcommand)]
@@ -21,21 +23,21 @@ pub enum PeerAction {
         /// What to call it
         #[arg(value_parser = parse_name)]
         name: String,
-        /// The VIP first, then fallbacks
-        #[arg(value_name = "ADDRESS", required = true, value_parser = parse_address)]
-        addresses: Vec<IpAddr>,
+        /// The VIP first, then fallbacks; a host name stands for one address
+        #[arg(value_name = "ADDRESS", required = true)]
+        addresses: Vec<Host>,
         #[command(flatten)]
-        settings: Settings,
+        settings: SettingsArguments,
     },
     /// Change what is given, and keep the rest
     Set {
         #[command(flatten)]
         peer: Name,
         /// These replace the whole list
-        #[arg(value_name = "ADDRESS", value_parser = parse_address)]
-        addresses: Vec<IpAddr>,
+        #[arg(value_name = "ADDRESS")]
+        addresses: Vec<Host>,
         #[command(flatten)]
-        settings: Settings,
+        settings: SettingsArguments,
     },
     /// Forget a peer; its links stay up
     #[command(alias = "delete")]
@@ -43,16 +45,16 @@ pub enum PeerAction {
     /// Show one peer in full, or all
     #[command(visible_alias = "list", alias = "ls")]
     Show {
-        /// A peer's name, or an implicit peer's address
+        /// A peer's name, one of its addresses, or a host name for one
         #[arg(value_parser = canonical)]
         name: Option<String>,
     },
     /// Fail the links on the current address and go to the next
-    Failover(Name),
+    Failover(Target),
     /// Fail the peer's links and connects until `resume`
-    Abort(Name),
+    Abort(Target),
     /// Allow connects again after `abort`
-    Resume(Name),
+    Resume(Target),
 }
 
 #[derive(clap::Args)]
@@ -60,6 +62,22 @@ pub struct Name {
     /// A peer's name, or an implicit peer's address
     #[arg(value_parser = canonical)]
     name: String,
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// A peer's name, one of its addresses, or a host name for one
+    #[arg(value_parser = canonical)]
+    name: String,
+}
+
+#[derive(clap::Args)]
+pub struct SettingsArguments {
+    #[command(flatten)]
+    settings: Settings,
+    /// Local address, or its host name, for connects to addresses of its family
+    #[arg(long, value_name = "ADDRESS|none")]
+    source: Option<Source<Host>>,
 }
 
 /// An address has many spellings, and an implicit peer only one name.
@@ -80,53 +98,71 @@ pub fn execute(
             name,
             addresses,
             settings,
-        } => define(
-            command::PEER_ADD,
-            Definition {
-                name,
-                addresses,
-                settings,
-            },
-        ),
-        PeerAction::Set {
-            addresses,
-            settings,
-            ..
-        } if addresses.is_empty() && settings == Settings::default() => Err(Error::NoChange),
+        } => define(command::PEER_ADD, name, &addresses, settings),
         PeerAction::Set {
             peer: Name { name },
             addresses,
             settings,
-        } => define(
-            command::PEER_SET,
-            Definition {
-                name,
-                addresses,
-                settings,
-            },
-        ),
-        PeerAction::Del(peer) => order(command::PEER_DEL, peer),
-        PeerAction::Failover(peer) => order(command::PEER_FAILOVER, peer),
-        PeerAction::Abort(peer) => order(command::PEER_ABORT, peer),
-        PeerAction::Resume(peer) => order(command::PEER_RESUME, peer),
+        } => define(command::PEER_SET, name, &addresses, settings),
+        PeerAction::Del(Name { name }) => order(command::PEER_DEL, name),
+        PeerAction::Failover(target) => order(command::PEER_FAILOVER, only_peer(target)?),
+        PeerAction::Abort(target) => order(command::PEER_ABORT, only_peer(target)?),
+        PeerAction::Resume(target) => order(command::PEER_RESUME, only_peer(target)?),
         PeerAction::Show { name } => show(name, format, out),
     }
 }
 
-fn define(command: u8, definition: Definition) -> Result<(), Error> {
-    if !definition.addresses.is_empty() {
-        check_addresses(&definition.addresses)?;
+/// Names here are never peers' names, so that `peer set oss1 oss1` looks the host up again.
+fn define(
+    command: u8,
+    name: String,
+    hosts: &[Host],
+    SettingsArguments {
+        mut settings,
+        source,
+    }: SettingsArguments,
+) -> Result<(), Error> {
+    settings.check()?;
+    let mut resolver = Resolver::system();
+    let addresses = hosts.iter().map(|host| resolver.one(host));
+    let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
+    settings.source = source.map(|given| resolver.source(&given)).transpose()?;
+    if !addresses.is_empty() {
+        check_addresses(&addresses)?;
+    } else if settings == Settings::default() {
+        return Err(Error::NoChange);
     }
-    definition.settings.check()?;
+    let definition = Definition {
+        name,
+        addresses,
+        settings,
+    };
     Client::open()?
         .define(command, &definition)
         .map_err(|error| about(definition.name, error))
 }
 
-fn order(command: u8, Name { name }: Name) -> Result<(), Error> {
+fn order(command: u8, name: String) -> Result<(), Error> {
     Client::open()?
         .order(command, &name)
         .map_err(|error| about(name, error))
+}
+
+/// There is at least one.
+fn peers(text: &str) -> Result<Vec<Peer>, Error> {
+    let peers = Nodes::new().peers(text)?;
+    if peers.is_empty() {
+        return Err(Error::NoPeerAt(text.to_owned()));
+    }
+    Ok(peers)
+}
+
+fn only_peer(Target { name }: Target) -> Result<String, Error> {
+    let names = Vec::from_iter(peers(&name)?.into_iter().map(|peer| peer.definition.name));
+    match <[String; 1]>::try_from(names) {
+        Ok([only]) => Ok(only),
+        Err(names) => Err(Error::SeveralPeers(name, names.join(", "))),
+    }
 }
 
 fn about(name: String, error: NetlinkError) -> Error {
@@ -137,10 +173,9 @@ fn about(name: String, error: NetlinkError) -> Error {
 }
 
 fn show(name: Option<String>, format: Format, out: &mut dyn Write) -> Result<(), Error> {
-    let mut client = Client::open()?;
     let peers = match name {
-        Some(name) => vec![client.peer(&name).map_err(|error| about(name, error))?],
-        None => client.peers()?,
+        Some(name) => peers(&name)?,
+        None => Client::open()?.peers()?,
     };
     Ok(match format {
         Format::Json => output::json_array(out, &peers),

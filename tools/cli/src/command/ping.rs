@@ -3,18 +3,17 @@
 //! `rdmasock ping`.
 
 use std::io::Write;
-use std::net::IpAddr;
 
 use crate::client::Client;
 use crate::error::Error;
-use crate::model::{parse_address, Timer};
+use crate::model::{Host, Timer};
+use crate::node::Nodes;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct PingArguments {
-    /// Any RDMA node answers, with or without rdmasock
-    #[arg(value_parser = parse_address)]
-    address: IpAddr,
+    /// An address, a peer or a host; any RDMA node answers, with or without rdmasock
+    node: Host,
     /// Fail unless BeeGFS or rdmasock listens on this port
     #[arg(short, long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
@@ -25,13 +24,14 @@ pub struct PingArguments {
 
 pub fn execute(
     PingArguments {
-        address,
+        node,
         port,
         timeout,
     }: PingArguments,
     format: Format,
     out: &mut dyn Write,
 ) -> Result<(), Error> {
+    let address = Nodes::new().find(&node)?.current;
     let ping = Client::open()?
         .ping(address, port, timeout)
         .map_err(|error| Error::Ping(address, error))?;

@@ -10,7 +10,8 @@ use nix::unistd::User;
 use super::peer::canonical;
 use crate::client::Client;
 use crate::error::Error;
-use crate::model::{parse_address, Socket};
+use crate::model::{Host, Socket};
+use crate::node::{NodeError, Nodes};
 use crate::output::{self, cell, Format};
 use crate::uapi::SocketState;
 
@@ -46,12 +47,12 @@ pub struct SocketsArguments {
 /// A socket must match each kind that is given, and any one value of that kind.
 #[derive(clap::Args)]
 struct Filter {
-    /// Those that connect to this peer
+    /// Those that connect to this peer, given by its name, an address or a host name
     #[arg(long, value_name = "NAME", value_parser = canonical)]
     peer: Vec<String>,
-    /// Those with this address at either end
-    #[arg(long, value_parser = parse_address)]
-    address: Vec<IpAddr>,
+    /// Those with this address, or one of this peer's or host's, at either end
+    #[arg(long)]
+    address: Vec<Host>,
     /// Those with this port at either end
     #[arg(long, value_delimiter = ',')]
     port: Vec<u16>,
@@ -64,18 +65,26 @@ struct Filter {
 }
 
 impl Filter {
-    fn matches(&self, socket: &Socket) -> bool {
+    /// Looks the names up, and gives the test for a socket.
+    fn matcher(self) -> Result<impl Fn(&Socket) -> bool, NodeError> {
         fn any<T: PartialEq>(wanted: &[T], values: &[Option<T>]) -> bool {
             wanted.is_empty() || values.iter().flatten().any(|value| wanted.contains(value))
         }
-        any(&self.peer, &[socket.peer.clone()])
-            && any(
-                &self.address,
-                &[socket.local_address, socket.remote_address],
-            )
-            && any(&self.port, &[socket.local_port, socket.remote_port])
-            && any(&self.state, &[Some(socket.state)])
-            && any(&self.user, &[socket.uid.filter(|_| !socket.kernel)])
+        let mut nodes = Nodes::new();
+        let addresses = nodes.addresses(&self.address)?;
+        // What was given stays in the list, since an empty one would match every socket.
+        let mut peers = self.peer.clone();
+        for text in &self.peer {
+            let found = nodes.peers(text)?;
+            peers.extend(found.into_iter().map(|peer| peer.definition.name));
+        }
+        Ok(move |socket: &Socket| {
+            any(&peers, &[socket.peer.clone()])
+                && any(&addresses, &[socket.local_address, socket.remote_address])
+                && any(&self.port, &[socket.local_port, socket.remote_port])
+                && any(&self.state, &[Some(socket.state)])
+                && any(&self.user, &[socket.uid.filter(|_| !socket.kernel)])
+        })
     }
 }
 
@@ -101,9 +110,10 @@ pub fn execute(
     format: Format,
     out: &mut dyn Write,
 ) -> Result<(), Error> {
+    let matches = arguments.filter.matcher()?;
     let mut client = Client::open()?;
     let mut sockets = client.sockets()?;
-    sockets.retain(|socket| arguments.filter.matches(socket));
+    sockets.retain(matches);
     if arguments.kill {
         client.kill(&sockets)?;
     }

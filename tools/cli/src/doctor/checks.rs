@@ -2,13 +2,18 @@
 
 //! Judges what was found.
 
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::io;
 use std::net::IpAddr;
 
 use super::host::{Address, Fabric, Host, Port};
 use super::{Finding, Status};
 use crate::client::Info;
 use crate::model::Ping;
+use crate::module::Build;
 use crate::netlink::NetlinkError;
+use crate::node::NodeError;
 
 pub fn module(info: Option<Info>) -> Finding {
     match info {
@@ -23,6 +28,56 @@ pub fn module(info: Option<Info>) -> Finding {
             "Load it: `modprobe rdmasock`.",
         ),
     }
+}
+
+/// A difference is only a warning: the loaded module works, and so it is after every upgrade.
+pub fn version(loaded: &Build, installed: io::Result<Build>) -> Finding {
+    let show = |build: &Build| match &build.version {
+        Some(version) => format!("version {version}"),
+        None => "no version".to_owned(),
+    };
+    let subject = format!("the loaded module ({})", show(loaded));
+    let installed = match installed {
+        Ok(installed) => installed,
+        Err(error) => {
+            let message =
+                format!("{subject} was not compared with an installed one: modinfo: {error}");
+            return Finding::ok("version", message);
+        }
+    };
+    let reload = "Reboot; or stop what uses it, and run `modprobe -r rdmasock && systemctl restart rdmasock`.";
+    let (relation, advice) = match loaded.release().cmp(&installed.release()) {
+        Ordering::Less => ("older than", reload),
+        Ordering::Greater => (
+            "newer than",
+            "The next boot loads the older one. Install the newer one for this kernel.",
+        ),
+        Ordering::Equal if *loaded != installed => ("a different build from", reload),
+        Ordering::Equal if loaded.version.is_none() => {
+            let message =
+                format!("{subject} cannot be told from the installed one, which has none either");
+            return Finding::ok("version", message);
+        }
+        Ordering::Equal => {
+            return Finding::ok("version", format!("{subject} is the installed one"))
+        }
+    };
+    let message = format!(
+        "{subject} is {relation} the installed one ({})",
+        show(&installed)
+    );
+    Finding::problem("version", Status::Warning, message, advice)
+}
+
+pub fn parameters(values: &BTreeMap<String, String>) -> Option<Finding> {
+    let words = Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={value}")));
+    let message = format!("it was loaded with {}", words.join(" "));
+    (!words.is_empty()).then(|| Finding::ok("parameters", message))
+}
+
+pub fn unknown_name(error: &NodeError) -> Finding {
+    let advice = "`rdmasock` lists the peers, and `getent ahosts NAME` shows a host's addresses.";
+    Finding::problem("name", Status::Failed, error.to_string(), advice)
 }
 
 pub fn host(host: &Host) -> Vec<Finding> {

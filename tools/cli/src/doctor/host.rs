@@ -61,7 +61,7 @@ impl Host {
         for interface in if_addrs::get_if_addrs()? {
             // An alias such as eth0:1 is a label on an address of eth0.
             let name = interface.name.split(':').next().unwrap_or_default();
-            if crate::model::parse_address(&interface.ip().to_string()).is_ok() {
+            if crate::model::unusable_kind(interface.ip().to_canonical()).is_none() {
                 let kind = text(sysfs.join("class/net").join(name).join("type"));
                 let is_ipoib = kind.parse() == Ok(libc::ARPHRD_INFINIBAND);
                 addresses.push(Address {

@@ -16,8 +16,10 @@ use std::thread;
 
 use crate::client::{Client, OpenError};
 use crate::error::Error;
-use crate::model::Ping;
+use crate::model::{self, Ping};
+use crate::module::{self, Build};
 use crate::netlink::NetlinkError;
+use crate::node::{NodeError, Nodes};
 use crate::output::{self, Format};
 use host::Host;
 
@@ -75,11 +77,15 @@ impl Finding {
     }
 }
 
-pub fn execute(address: Option<IpAddr>, format: Format, out: &mut dyn Write) -> Result<(), Error> {
+pub fn execute(
+    node: Option<model::Host>,
+    format: Format,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
     let mut findings = Vec::new();
     // The exit status is the verdict even if the reader leaves early.
     let mut written = Ok(());
-    examine(address, &mut |finding| {
+    examine(node, &mut |finding| {
         if format == Format::Text && written.is_ok() {
             written = finding.write(out);
         }
@@ -97,7 +103,7 @@ pub fn execute(address: Option<IpAddr>, format: Format, out: &mut dyn Write) -> 
     Ok(written?)
 }
 
-fn examine(address: Option<IpAddr>, report: &mut dyn FnMut(Finding)) -> Result<(), Error> {
+fn examine(node: Option<model::Host>, report: &mut dyn FnMut(Finding)) -> Result<(), Error> {
     let mut client = match Client::open() {
         Err(OpenError::NotLoaded) => None,
         result => Some(result?),
@@ -105,6 +111,16 @@ fn examine(address: Option<IpAddr>, report: &mut dyn FnMut(Finding)) -> Result<(
     report(checks::module(
         client.as_mut().map(Client::info).transpose()?,
     ));
+
+    let folder = Path::new(module::SYSFS);
+    if let Some(loaded) = Build::loaded(folder) {
+        report(checks::version(&loaded, Build::installed()));
+        let parameters =
+            module::parameters(folder).map_err(|error| Error::File(folder.into(), error))?;
+        checks::parameters(&parameters)
+            .into_iter()
+            .for_each(&mut *report);
+    }
 
     let sysfs = Path::new("/sys");
     let host = Host::read(sysfs).map_err(|error| Error::File(sysfs.into(), error))?;
@@ -117,8 +133,15 @@ fn examine(address: Option<IpAddr>, report: &mut dyn FnMut(Finding)) -> Result<(
         .into_iter()
         .for_each(&mut *report);
     if let Some(client) = &mut client {
-        let targets = match address {
-            Some(address) => [(address, Status::Failed)].into(),
+        let targets = match node.map(|node| Nodes::new().find(&node)) {
+            Some(Ok(node)) => (node.addresses.into_iter())
+                .map(|address| (address, Status::Failed))
+                .collect(),
+            Some(Err(error @ NodeError::Unknown(..))) => {
+                report(checks::unknown_name(&error));
+                return Ok(());
+            }
+            Some(Err(error)) => return Err(error.into()),
             None => peer_addresses(client)?,
         };
         for (address, severity, result) in ping_all(&Vec::from_iter(targets))? {

@@ -4,6 +4,7 @@ use std::fs;
 
 use super::host::{self, Address, Host};
 use super::{checks, Status};
+use crate::module::Build;
 
 /// A sysfs with these files under `class/infiniband`.
 fn sysfs(files: &[(&str, &str)]) -> tempfile::TempDir {
@@ -97,6 +98,47 @@ fn a_software_device_is_known_by_its_driver_and_not_its_name() {
         assert_eq!(
             warning(&[file]).unwrap(),
             "mlx5_0 is a software RDMA device, which is slower than TCP"
+        );
+    }
+}
+
+#[test]
+fn a_loaded_module_that_is_not_the_installed_one_is_a_warning() {
+    let build = |text: &str| match text.split_once(' ') {
+        Some((version, sum)) => Build::from_modinfo(&format!(
+            "srcversion:     {sum}\nversion:        {version}\nvermagic:       6.12\n"
+        )),
+        None => Build::from_modinfo("vermagic:       6.12\n"),
+    };
+    for (loaded, installed, status, expected) in [
+        (
+            "0.9.0 A",
+            "0.9.0 A",
+            Status::Ok,
+            "(version 0.9.0) is the installed one",
+        ),
+        (
+            "0.9.0 A",
+            "0.10.0 B",
+            Status::Warning,
+            "older than the installed one (version 0.10.0)",
+        ),
+        ("", "0.1.0 A", Status::Warning, "(no version) is older"),
+        ("0.9.0 A", "0.9.0 B", Status::Warning, "a different build"),
+        (
+            "1.0.0-rc.1 A",
+            "1.0.0 B",
+            Status::Warning,
+            "a different build",
+        ),
+        ("1.0.0 A", "0.9.0 B", Status::Warning, "newer than"),
+        ("0.1.0 A", "", Status::Warning, "newer than"),
+        ("", "", Status::Ok, "cannot be told"),
+    ] {
+        let finding = checks::version(&build(loaded), Ok(build(installed)));
+        assert!(
+            finding.status == status && finding.message.contains(expected),
+            "{finding:?}"
         );
     }
 }

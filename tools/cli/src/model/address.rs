@@ -25,14 +25,19 @@ pub fn parse_address(text: &str) -> Result<IpAddr, Invalid> {
         .parse::<IpAddr>()
         .map_err(|_| Invalid::Address)?
         .to_canonical();
-    Err(Invalid::AddressKind(match address {
+    unusable_kind(address).map_or(Ok(address), |kind| Err(Invalid::AddressKind(kind)))
+}
+
+/// What kind of address this is, if RDMA cannot use it.
+pub fn unusable_kind(address: IpAddr) -> Option<&'static str> {
+    Some(match address {
         _ if address.is_loopback() => "loopback",
         _ if address.is_unspecified() => "wildcard",
         _ if address.is_multicast() => "multicast",
         IpAddr::V4(v4) if v4.is_broadcast() => "broadcast",
         IpAddr::V6(v6) if v6.is_unicast_link_local() => "link-local",
-        _ => return Ok(address),
-    }))
+        _ => return None,
+    })
 }
 
 pub fn check_addresses(addresses: &[IpAddr]) -> Result<(), Invalid> {

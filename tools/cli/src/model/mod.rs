@@ -8,6 +8,7 @@ mod cause;
 mod dialect;
 mod event;
 mod fallback;
+mod host;
 mod limits;
 mod peer;
 mod ping;
@@ -22,11 +23,13 @@ mod tests;
 mod timer;
 
 pub use access::{parse_group, Access, AccessReport};
-pub use address::{check_addresses, parse_address, parse_name};
+use address::parse_address;
+pub use address::{check_addresses, parse_name, unusable_kind};
 pub use cause::Cause;
 pub use dialect::{parse_buffer_size, parse_buffers};
 pub use event::Event;
 pub use fallback::Fallback;
+pub use host::{Host, Hosts};
 pub use limits::{parse_listener_memory, parse_memory, parse_peer_count, Limits, LimitsReport};
 pub use peer::{Definition, Peer};
 pub use ping::Ping;
@@ -36,7 +39,7 @@ pub use rule::{
 };
 pub use selection::{Selection, SelectionArguments};
 pub use selector::{List, Network, Ports};
-pub use settings::Settings;
+pub use settings::{Settings, Source};
 pub use socket::Socket;
 pub use status::{Bucket, RemoteClient, Status, Traffic};
 pub use timer::{Milliseconds, Timer};
@@ -51,7 +54,7 @@ pub enum Invalid {
     Name,
     #[error("a name must not be an IP address; give the name first, then the addresses")]
     NameIsAddress,
-    #[error("expected an IPv4 or IPv6 address, with no port or prefix length")]
+    #[error("expected an IPv4 or IPv6 address or a name, with no port or prefix length")]
     Address,
     #[error("RDMA cannot use a {0} address")]
     AddressKind(&'static str),
@@ -79,7 +82,7 @@ pub enum Invalid {
     Ports,
     #[error("a range of ports starts with the lower one")]
     Backwards,
-    #[error("expected an address, or a network such as 192.0.2.0/24")]
+    #[error("expected an address, a name, or a network such as 192.0.2.0/24")]
     Network,
     #[error("loopback always stays on TCP: RDMA cannot serve it")]
     Loopback,

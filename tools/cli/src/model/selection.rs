@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use super::{Invalid, List, Network, Ports};
+use super::{Hosts, Invalid, List, Network, Ports};
 use crate::netlink::{Attributes, NetlinkError, Request};
 use crate::uapi::rule;
 
@@ -13,13 +13,13 @@ use crate::uapi::rule;
 pub struct SelectionArguments {
     /// The server's ports; repeat the option, or put commas between them
     #[arg(short, long = "port", value_name = "N[-M]")]
-    ports: Vec<List<Ports>>,
-    /// The networks that the server's address is in
+    pub ports: Vec<List<Ports>>,
+    /// The networks that the server's address is in; a peer's or a host's name means its addresses
     #[arg(short, long = "net", value_name = "CIDR")]
-    nets: Vec<List<Network>>,
+    pub nets: Vec<List<Hosts>>,
     /// Reset a connection that cannot be carried, and send none of its data over TCP
     #[arg(long)]
-    require: bool,
+    pub require: bool,
 }
 
 /// The server must match one of the ports and one of the networks. An empty list matches all.
@@ -82,22 +82,6 @@ impl Selection {
             request = request.bytes(rule::NETWORK, network.encode());
         }
         request.optional(rule::REQUIRE, self.require.then_some([]))
-    }
-}
-
-impl From<SelectionArguments> for Selection {
-    fn from(
-        SelectionArguments {
-            ports,
-            nets,
-            require,
-        }: SelectionArguments,
-    ) -> Self {
-        Self::new(
-            ports.into_iter().flat_map(|list| list.0).collect(),
-            nets.into_iter().flat_map(|list| list.0).collect(),
-            require,
-        )
     }
 }
 

@@ -130,6 +130,12 @@ impl Network {
     }
 }
 
+impl From<IpAddr> for Network {
+    fn from(address: IpAddr) -> Self {
+        Self(address.into())
+    }
+}
+
 impl Decode for Network {
     fn decode(bytes: &[u8]) -> Option<Self> {
         let (&prefix, address) = bytes.split_last()?;

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use serde::Serialize;
 
 use super::dialect::{check_buffers, parse_buffer_size, parse_buffers};
-use super::{parse_address, Invalid, Milliseconds, Timer};
+use super::{Host, Invalid, Milliseconds, Timer};
 use crate::netlink::{Attributes, NetlinkError, Request};
 use crate::uapi::{peer, Dialect};
 
@@ -34,8 +34,8 @@ pub struct Settings {
     /// How long the first address must stay healthy before new connects return to it
     #[arg(long = "failback", value_name = "TIME|never", value_parser = Timer::FAILBACK.parser())]
     pub failback_ms: Option<u32>,
-    /// Local address for connects to addresses of its family
-    #[arg(long, value_name = "ADDRESS|none")]
+    /// Its option may be a host name, so the command resolves that and fills this in.
+    #[arg(skip)]
     pub source: Option<Source>,
     /// Type of service; 0 leaves it to the device
     #[arg(long, value_name = "N", value_parser = Settings::parse_tos)]
@@ -53,9 +53,9 @@ pub struct Settings {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
-pub enum Source {
+pub enum Source<A = IpAddr> {
     None,
-    Address(IpAddr),
+    Address(A),
 }
 
 /// Makes settings from two others, field by field.
@@ -168,14 +168,14 @@ fn word(key: &str, value: Option<impl ToString>) -> Option<(&str, String)> {
     value.map(|value| (key, value.to_string()))
 }
 
-impl FromStr for Source {
+impl FromStr for Source<Host> {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         if text.trim().eq_ignore_ascii_case("none") {
             return Ok(Self::None);
         }
-        parse_address(text).map(Self::Address)
+        text.parse().map(Self::Address)
     }
 }
 

@@ -7,6 +7,7 @@ mod history;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::{self, Write};
+use std::path::Path;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{text, DescriptorEncoder, MetricEncoder};
@@ -16,6 +17,7 @@ use prometheus_client::registry::Registry;
 use crate::client::{unless_too_old, CarryCounters, Client, Totals};
 use crate::error::Error;
 use crate::model::{LimitsReport, Peer, Socket};
+use crate::module::{self, Build};
 use crate::uapi::{PeerState, Reason, SocketState, Transport};
 
 type Measure<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
@@ -135,6 +137,7 @@ pub fn show(out: &mut dyn Write) -> Result<(), Error> {
         sockets: client.sockets()?,
         counters: info.counters,
         totals: info.totals,
+        build: Build::loaded(Path::new(module::SYSFS)),
     };
     Ok(out.write_all(encode(snapshot)?.as_bytes())?)
 }
@@ -152,12 +155,27 @@ struct Snapshot {
     sockets: Vec<Socket>,
     counters: Option<CarryCounters>,
     totals: Option<Totals>,
+    build: Option<Build>,
     /// By the name of the limit, or of the setting for access.
     refusals: Vec<(&'static str, u64)>,
 }
 
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        if let Some(Build {
+            version: Some(version),
+            srcversion,
+        }) = &self.build
+        {
+            let srcversion = srcversion.as_deref().unwrap_or_default();
+            describe(
+                &mut encoder,
+                "build_info",
+                "1, with the loaded module's version.",
+            )?
+            .encode_family(&[("version", version.as_str()), ("srcversion", srcversion)])?
+            .encode_gauge(&1u32)?;
+        }
         encode_peers(&self.peers, &mut encoder)?;
         history::encode_peers(&self.peers, &mut encoder)?;
         if let Some(totals) = &self.totals {
@@ -336,6 +354,7 @@ mod tests {
             sockets,
             counters: None,
             totals: None,
+            build: None,
             refusals: Vec::new(),
         })
         .unwrap()
@@ -376,6 +395,7 @@ mod tests {
                 .map(|reason| Socket::matched(1, "nfs", 2049, reason))
                 .into(),
             totals: None,
+            build: None,
             counters: Some(CarryCounters {
                 carried: 1,
                 fallbacks: 2,

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use clap::error::{ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 
-use crate::command::{access, apply, carry, limits, peer, ping, sockets};
+use crate::command::{access, apply, carry, drain, limits, peer, ping, sockets};
 use crate::excerpt::{excerpt, printable};
 use crate::model::Host;
 use crate::run;
@@ -100,6 +100,11 @@ pub enum Command {
     Sockets(sockets::SocketsArguments),
     /// List the nodes that connect here: their links, losses and rejected requests
     Clients,
+    /// On a server, tell the clients that an address is about to move
+    ///
+    /// Their connections go on, and their new connects wait for the next holder. That ends when
+    /// the address leaves this node.
+    Drain(drain::DrainArguments),
     /// Print each change of a peer's state as it happens
     Monitor,
     /// Make the named peers, the rules, access and the limits match a TOML file
@@ -108,7 +113,7 @@ pub enum Command {
     Metrics,
     /// Test the RDMA path to an address, a peer or a host
     Ping(ping::PingArguments),
-    /// Say why RDMA will not work here, and what to do
+    /// Say why a mount over RDMA would not work, and what to do
     Doctor {
         /// Test the paths to this address, peer or host, in place of those of all the peers
         node: Option<Host>,

@@ -5,11 +5,11 @@
 use std::net::IpAddr;
 
 use crate::model::{
-    self, Access, AccessReport, Definition, Event, Limits, LimitsReport, Peer, Ping, RemoteClient,
-    Rule, RuleEntry, Selection, Settings, Traffic,
+    self, Access, AccessReport, Checkup, Definition, Event, Limits, LimitsReport, Peer, Ping,
+    RemoteClient, Rule, RuleEntry, Selection, Settings, Traffic,
 };
 use crate::netlink::{Attributes, Family, Message, NetlinkError, NetlinkSocket, Refusal, Request};
-use crate::uapi::{self, command, info, peer, ping, rule, socket};
+use crate::uapi::{self, checkup, command, drain, info, peer, ping, rule, socket};
 
 /// A request with so many fits in a socket's default buffer.
 const IDS_PER_REQUEST: usize = 4096;
@@ -228,6 +228,23 @@ impl Client {
         self.get(request, |attributes| {
             Ping::decode(attributes, address, port)
         })
+    }
+
+    /// It must follow a knock.
+    pub fn checkup(&mut self, address: IpAddr) -> Result<Checkup, NetlinkError> {
+        let request = Request::new(command::CHECKUP).address(checkup::ADDRESS, address);
+        self.get(request, Checkup::decode)
+            .map_err(detect_old_module)
+    }
+
+    pub fn drains(&mut self) -> Result<Vec<IpAddr>, NetlinkError> {
+        self.dump(command::DRAIN_GET, |entry| entry.require(drain::ADDRESS))
+            .map_err(detect_old_module)
+    }
+
+    /// Begins or ends a drain.
+    pub fn order_drain(&mut self, command: u8, address: IpAddr) -> Result<(), NetlinkError> {
+        self.send(Request::new(command).address(drain::ADDRESS, address))
     }
 
     pub fn subscribe(mut self) -> Result<Subscription, NetlinkError> {

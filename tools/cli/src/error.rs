@@ -47,7 +47,10 @@ pub enum Error {
     #[error("nothing to change: give addresses or a setting")]
     NoChange,
     #[error("{0}: {1}")]
-    Ping(IpAddr, NetlinkError),
+    Address(IpAddr, NetlinkError),
+    /// What is wrong, and its cure.
+    #[error("{0}. {1}")]
+    Diagnosis(String, &'static str),
     #[error("{0} answers, but has no listener on port {1}")]
     NoListener(IpAddr, u16),
     #[error("{path}: {1}", path = excerpt(.0))]

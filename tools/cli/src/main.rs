@@ -62,6 +62,7 @@ fn dispatch(command: Option<Command>, format: Format, out: &mut dyn Write) -> Re
         Some(Command::Limits { action }) => command::limits::execute(action, format, out),
         Some(Command::Sockets(arguments)) => command::sockets::execute(arguments, format, out),
         Some(Command::Clients) => command::clients::show(format, out),
+        Some(Command::Drain(arguments)) => command::drain::execute(arguments, format, out),
         Some(Command::Monitor) => command::monitor::follow(format, out),
         Some(Command::Apply(arguments)) => command::apply::execute(arguments, format, out),
         Some(Command::Metrics) => command::metrics::show(out),

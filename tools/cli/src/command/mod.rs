@@ -6,6 +6,7 @@ pub mod access;
 pub mod apply;
 pub mod carry;
 pub mod clients;
+pub mod drain;
 pub mod limits;
 pub mod manual;
 pub mod metrics;

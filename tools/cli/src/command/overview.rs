@@ -32,7 +32,7 @@ fn row(peer: &Peer) -> [String; 7] {
         .is_some_and(|current| Some(&current) != peer.definition.addresses.first());
     [
         peer.definition.name.clone(),
-        peer.state.to_string(),
+        peer.state.to_string() + if peer.draining { ",draining" } else { "" },
         cell(peer.current) + if on_fallback { " (fallback)" } else { "" },
         links(peer),
         peer.waiters.to_string(),

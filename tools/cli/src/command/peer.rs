@@ -194,7 +194,8 @@ fn describe(peer: &Peer, out: &mut dyn Write) -> io::Result<()> {
         ..
     } = peer;
     let implicit = if peer.implicit { " implicit" } else { "" };
-    writeln!(out, "{}:{implicit} state {state} links {links} waiters {waiters} losses {losses} attempts {attempts}", definition.name)?;
+    let draining = if peer.draining { " draining" } else { "" };
+    writeln!(out, "{}:{implicit}{draining} state {state} links {links} waiters {waiters} losses {losses} attempts {attempts}", definition.name)?;
     for &address in &definition.addresses {
         let current = if peer.current == Some(address) {
             " current"

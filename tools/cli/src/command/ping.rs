@@ -5,6 +5,7 @@
 use std::io::Write;
 
 use crate::client::Client;
+use crate::doctor;
 use crate::error::Error;
 use crate::model::{Host, Timer};
 use crate::node::Nodes;
@@ -12,7 +13,7 @@ use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct PingArguments {
-    /// An address, a peer or a host; any RDMA node answers, with or without rdmasock
+    /// An address, a peer or a host
     node: Host,
     /// Fail unless BeeGFS or rdmasock listens on this port
     #[arg(short, long, value_parser = clap::value_parser!(u16).range(1..))]
@@ -32,13 +33,15 @@ pub fn execute(
     out: &mut dyn Write,
 ) -> Result<(), Error> {
     let address = Nodes::new().find(&node)?.current;
-    let ping = Client::open()?
-        .ping(address, port, timeout)
-        .map_err(|error| Error::Ping(address, error))?;
+    let mut client = Client::open()?;
+    let ping = (client.ping(address, port, timeout))
+        .map_err(|error| doctor::diagnose_silence(address, error))?;
     match format {
         Format::Json => output::json(out, &ping),
         Format::Text => writeln!(out, "{ping}"),
     }?;
+    // Either could be why nothing seems to listen.
+    doctor::diagnose_server(&mut client, &ping)?;
     match port.zip(ping.listening) {
         Some((port, false)) => Err(Error::NoListener(address, port)),
         _ => Ok(()),

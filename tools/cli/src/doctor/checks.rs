@@ -174,8 +174,16 @@ pub fn arp_rivals([answering, holder]: [String; 2]) -> Finding {
     Finding::problem("arp", Status::Warning, message, advice)
 }
 
+pub fn failed_management_pair(device: String) -> Finding {
+    let message =
+        format!("{device} can make no new connection: its management queue pair (GSI) has failed");
+    let advice = "Soft-RoCE does that when an address goes just as it answers. Make it again, which ends its links: `rdma link delete DEVICE`, \
+                  `rdma link add DEVICE type rxe netdev INTERFACE`. Run `rdmasock drain ADDRESS` before a planned move.";
+    Finding::problem("management", Status::Failed, message, advice)
+}
+
 /// A ping gets its answer even so, since the connection manager takes it from any device.
-pub fn detour(ping: &Ping, own: &str, severity: Status) -> Finding {
+pub fn detour(ping: &Ping, own: &str) -> Finding {
     let Ping {
         address, device, ..
     } = ping;
@@ -184,20 +192,17 @@ pub fn detour(ping: &Ping, own: &str, severity: Status) -> Finding {
     );
     let advice = "The kernel picks the oldest device that has the address, and a parent's rxe has its macvlans' too. \
                   Delete the parent's (`rdma link delete DEVICE`) and add it again after theirs.";
-    Finding::problem("route", severity, message, advice)
+    Finding::problem("route", Status::Failed, message, advice)
 }
 
-pub fn route(address: IpAddr, result: Result<Ping, NetlinkError>, severity: Status) -> Finding {
-    let error = match result {
-        Ok(ping) => return Finding::ok("route", ping.to_string()),
-        Err(error) => error,
-    };
+pub fn route(address: IpAddr, error: &NetlinkError) -> Finding {
     if error.errno() == Some(libc::EPERM) {
         let message = format!("the route to {address} was not tested");
         return Finding::problem("route", Status::Warning, message, "Run this as root.");
     }
     let advice = match error.errno() {
         Some(libc::ENODEV) => "The route leaves by an interface with no RDMA device; `ip route get ADDRESS` names it. Route the address through one that has a device.",
+        Some(libc::EADDRNOTAVAIL) => "Give this node that address, or change it: `rdmasock peer set NAME --source ADDRESS`, or `--source none`.",
         Some(libc::ENETUNREACH) => "Add a route to it through an interface that has an RDMA device.",
         Some(libc::EHOSTUNREACH) => "Nothing answers for the address. Check that the server is on and holds it, and the link between.",
         Some(libc::ETIMEDOUT) => "Run `rdmasock doctor` on the server, and check that UDP port 4791 passes both ways. With soft-RoCE, a macvlan needs an rxe device of its own.",
@@ -205,7 +210,7 @@ pub fn route(address: IpAddr, result: Result<Ping, NetlinkError>, severity: Stat
     };
     Finding::problem(
         "route",
-        severity,
+        Status::Failed,
         format!("no RDMA route to {address}: {error}"),
         advice,
     )

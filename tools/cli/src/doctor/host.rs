@@ -4,6 +4,7 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{fs, io};
 
 pub struct Host {
@@ -125,6 +126,26 @@ pub fn device_warning(sysfs: &Path) -> Option<String> {
         names => (names.join(", "), "are software RDMA devices, which are"),
     };
     Some(format!("{names} {what} slower than TCP"))
+}
+
+/// The software devices whose queue pair for the connection manager is in error. Only iproute2's
+/// `rdma` is asked, which is what made them. An adapter's recovers by itself.
+pub fn failed_management_pairs(sysfs: &Path) -> Vec<String> {
+    #[derive(serde::Deserialize)]
+    struct QueuePair {
+        ifname: String,
+        state: String,
+    }
+    let listing = Command::new("rdma")
+        .args(["-j", "resource", "show", "qp", "type", "GSI"])
+        .output();
+    let pairs: Option<Vec<QueuePair>> =
+        (listing.ok()).and_then(|output| serde_json::from_slice(&output.stdout).ok());
+    let has_failed = |pair: &QueuePair| {
+        pair.state == "ERR" && is_software(&sysfs.join("class/infiniband").join(&pair.ifname))
+    };
+    let failed = pairs.into_iter().flatten().filter(has_failed);
+    failed.map(|pair| pair.ifname).collect()
 }
 
 /// A device can have any name. rxe has the file `parent`, and siw describes itself.

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `rdmasock doctor`: says why RDMA will not work here, and what to do.
+//! `rdmasock doctor`: says why a mount over RDMA would not work, and what to do.
 
 mod checks;
 mod host;
+mod server;
 #[cfg(test)]
 mod tests;
+mod visit;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -14,14 +16,15 @@ use std::panic::resume_unwind;
 use std::path::Path;
 use std::thread;
 
-use crate::client::{Client, OpenError};
+use crate::client::{unless_too_old, Client, OpenError};
 use crate::error::Error;
-use crate::model::{self, Ping};
+use crate::model::{self, Peer, Ping};
 use crate::module::{self, Build};
 use crate::netlink::NetlinkError;
 use crate::node::{NodeError, Nodes};
 use crate::output::{self, Format};
 use host::Host;
+use visit::{visit, Needs, Visit};
 
 pub use host::device_warning;
 
@@ -61,6 +64,11 @@ impl Finding {
             message,
             advice: Some(advice),
         }
+    }
+
+    fn into_error(self) -> Option<Error> {
+        let advice = self.advice.filter(|_| self.status == Status::Failed)?;
+        Some(Error::Diagnosis(self.message, advice))
     }
 
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -132,7 +140,22 @@ fn examine(node: Option<model::Host>, report: &mut dyn FnMut(Finding)) -> Result
         .map(checks::arp_rivals)
         .into_iter()
         .for_each(&mut *report);
+    (host::failed_management_pairs(sysfs).into_iter())
+        .map(checks::failed_management_pair)
+        .for_each(&mut *report);
     if let Some(client) = &mut client {
+        let needs = Needs::read(client)?;
+        for socket in needs.sockets() {
+            if let Some((port, shortage)) = socket.local_port.zip(socket.shortage) {
+                report(server::full("this node", port, shortage));
+            }
+        }
+        let drains = unless_too_old(client.drains())?.unwrap_or_default();
+        drains
+            .into_iter()
+            .map(server::drained)
+            .for_each(&mut *report);
+
         let targets = match node.map(|node| Nodes::new().find(&node)) {
             Some(Ok(node)) => (node.addresses.into_iter())
                 .map(|address| (address, Status::Failed))
@@ -142,35 +165,66 @@ fn examine(node: Option<model::Host>, report: &mut dyn FnMut(Finding)) -> Result
                 return Ok(());
             }
             Some(Err(error)) => return Err(error.into()),
-            None => peer_addresses(client)?,
+            None => peer_addresses(&needs.peers),
         };
-        for (address, severity, result) in ping_all(&Vec::from_iter(targets))? {
-            let detour = result.as_ref().ok().and_then(|ping| {
-                let source = host
-                    .addresses
-                    .iter()
-                    .find(|gid| Some(gid.ip) == ping.source)?;
-                let own = host::bypassed_device(sysfs, &source.interface, &ping.device)?;
-                Some(checks::detour(ping, &own, severity))
-            });
-            report(detour.unwrap_or_else(|| checks::route(address, result, severity)));
+        for (address, severity, result) in visit_all(&Vec::from_iter(targets), &needs)? {
+            let findings = match result {
+                Ok((ping, visit)) => match detour(&host, sysfs, &ping) {
+                    Some(detour) => vec![detour],
+                    None => [Finding::ok("route", ping.to_string())]
+                        .into_iter()
+                        .chain(server::findings(address, &visit, &needs))
+                        .collect(),
+                },
+                Err(error) => vec![checks::route(address, &error)],
+            };
+            for mut finding in findings {
+                finding.status = finding.status.min(severity);
+                report(finding);
+            }
         }
     }
     Ok(())
 }
 
-type Pinged = (IpAddr, Status, Result<Ping, NetlinkError>);
+fn detour(host: &Host, sysfs: &Path, ping: &Ping) -> Option<Finding> {
+    let source = (host.addresses.iter()).find(|gid| Some(gid.ip) == ping.source)?;
+    let own = host::bypassed_device(sysfs, &source.interface, &ping.device)?;
+    Some(checks::detour(ping, &own))
+}
 
-/// Pings several at a time, since each silent one takes its whole timeout.
-fn ping_all(targets: &[(IpAddr, Status)]) -> Result<Vec<Pinged>, OpenError> {
-    let ping_each = |share: &[(IpAddr, Status)]| {
+/// The error of a ping of `address` that has failed, with its cure.
+pub fn diagnose_silence(address: IpAddr, error: NetlinkError) -> Error {
+    let diagnosis = checks::route(address, &error).into_error();
+    diagnosis.unwrap_or(Error::Address(address, error))
+}
+
+/// Fails if the server that has answered `ping` could not serve this node, at its port if it has one.
+pub fn diagnose_server(client: &mut Client, ping: &Ping) -> Result<(), Error> {
+    let needs = Needs::read(client)?;
+    let visit = visit(client, ping, &needs);
+    let findings = server::path(ping.address, ping.port, &visit, &needs);
+    (findings.into_iter().find_map(Finding::into_error)).map_or(Ok(()), Err)
+}
+
+type Visited = (IpAddr, Status, Result<(Ping, Visit), NetlinkError>);
+
+/// Asks several at a time, since each silent one takes its whole timeout.
+fn visit_all(targets: &[(IpAddr, Status)], needs: &Needs) -> Result<Vec<Visited>, OpenError> {
+    let visit_each = |share: &[(IpAddr, Status)]| {
         let mut client = Client::open()?;
-        let ping = |&(address, severity): &_| (address, severity, client.ping(address, None, None));
-        Ok::<Vec<Pinged>, OpenError>(share.iter().map(ping).collect())
+        let ask = |&(address, severity): &_| {
+            let result = client.ping(address, None, None).map(|ping| {
+                let visit = visit(&mut client, &ping, needs);
+                (ping, visit)
+            });
+            (address, severity, result)
+        };
+        Ok::<Vec<Visited>, OpenError>(share.iter().map(ask).collect())
     };
     thread::scope(|scope| {
         let shares = targets.chunks(targets.len().div_ceil(PINGS_AT_ONCE).max(1));
-        let threads = Vec::from_iter(shares.map(|share| scope.spawn(move || ping_each(share))));
+        let threads = Vec::from_iter(shares.map(|share| scope.spawn(move || visit_each(share))));
         let mut results = Vec::new();
         for thread in threads {
             results.extend(thread.join().unwrap_or_else(|panic| resume_unwind(panic))?);
@@ -179,17 +233,17 @@ fn ping_all(targets: &[(IpAddr, Status)]) -> Result<Vec<Pinged>, OpenError> {
     })
 }
 
-/// Each address, with what its silence would mean. An implicit peer may be one that nobody wants.
-fn peer_addresses(client: &mut Client) -> Result<BTreeMap<IpAddr, Status>, Error> {
+/// Each address, with the worst that a finding about it can be. An implicit peer may be one that nobody wants.
+fn peer_addresses(peers: &[Peer]) -> BTreeMap<IpAddr, Status> {
     let mut targets = BTreeMap::new();
-    for peer in client.peers()? {
+    for peer in peers {
         let is_unused = peer.implicit && peer.links == 0 && peer.waiters == 0;
-        for address in peer.definition.addresses {
+        for &address in &peer.definition.addresses {
             let severity = targets.entry(address).or_insert(Status::Warning);
             if !is_unused {
                 *severity = Status::Failed;
             }
         }
     }
-    Ok(targets)
+    targets
 }

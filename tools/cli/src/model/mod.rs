@@ -5,6 +5,7 @@
 mod access;
 mod address;
 mod cause;
+mod checkup;
 mod dialect;
 mod event;
 mod fallback;
@@ -26,6 +27,7 @@ pub use access::{parse_group, Access, AccessReport};
 use address::parse_address;
 pub use address::{check_addresses, parse_name, unusable_kind};
 pub use cause::Cause;
+pub use checkup::Checkup;
 pub use dialect::{parse_buffer_size, parse_buffers};
 pub use event::Event;
 pub use fallback::Fallback;

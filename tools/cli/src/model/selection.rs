@@ -3,6 +3,7 @@
 //! What a rule matches, and what it demands.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use super::{Hosts, Invalid, List, Network, Ports};
 use crate::netlink::{Attributes, NetlinkError, Request};
@@ -49,6 +50,11 @@ impl Selection {
 
     pub fn nets(&self) -> &[Network] {
         &self.nets
+    }
+
+    /// Whether it matches some port of `address`.
+    pub fn has_address(&self, address: IpAddr) -> bool {
+        self.nets.is_empty() || self.nets.iter().any(|net| net.contains(address))
     }
 
     /// Whether the ports that are listed include all of `wanted`.

@@ -48,6 +48,15 @@ impl Ports {
         self.first <= other.first && other.last <= self.last
     }
 
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
+
+    /// The first port and the last.
+    pub fn ends(&self) -> [u16; 2] {
+        [self.first, self.last]
+    }
+
     /// Sorts the ranges, and joins those that overlap or touch.
     pub fn normalise(ranges: &mut Vec<Self>) {
         ranges.sort_unstable();
@@ -115,6 +124,10 @@ impl fmt::Display for Ports {
 pub struct Network(IpNet);
 
 impl Network {
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.0.contains(&address)
+    }
+
     /// Sorts the networks, and drops each that another contains.
     pub fn normalise(networks: &mut Vec<Self>) {
         networks.sort_unstable_by_key(|network| (network.0.addr(), network.0.prefix_len()));

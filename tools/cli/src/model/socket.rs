@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use super::{Cause, Fallback};
 use crate::netlink::{Attributes, NetlinkError};
-use crate::uapi::{socket, Dialect, SocketState, Transport};
+use crate::uapi::{socket, Dialect, Shortage, SocketState, Transport};
 
 #[derive(Debug, serde::Serialize)]
 pub struct Socket {
@@ -37,6 +37,7 @@ pub struct Socket {
     pub memory: Option<u64>,
     pub transport: Option<Transport>,
     pub rule: Option<String>,
+    pub shortage: Option<Shortage>,
     #[serde(flatten)]
     pub cause: Option<Cause>,
     #[serde(flatten)]
@@ -74,6 +75,7 @@ impl Socket {
             cause: Cause::decode(attributes, socket::CAUSE)?,
             transport: attributes.get(socket::TRANSPORT)?,
             rule: attributes.get(socket::RULE)?,
+            shortage: attributes.get(socket::SHORTAGE)?,
             fallback: Fallback::decode(attributes, socket::REASON, socket::REASON_TEXT)?,
         })
     }

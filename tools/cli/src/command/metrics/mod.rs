@@ -22,7 +22,12 @@ use crate::uapi::{PeerState, Reason, SocketState, Transport};
 
 type Measure<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
 
-const OF_A_PEER: [Measure<Peer>; 6] = [
+const OF_A_PEER: [Measure<Peer>; 7] = [
+    (
+        "peer_draining",
+        "1 while connects wait for the next holder of its address.",
+        |peer| Some(peer.draining.into()),
+    ),
     (
         "peer_implicit",
         "1 if a connect made the peer, 0 if it is named.",

@@ -33,6 +33,7 @@ PARTS = {
     "recovery": Part("newest"),
     "nfs": Part("newest"),
     "moves": Part("newest"),
+    "drain": Part("newest"),
     "waiting": Part("newest"),
     "memory": Part("newest", on_hosts=True),
     "scale": Part("newest", on_hosts=True),

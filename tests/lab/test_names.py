@@ -96,6 +96,11 @@ def a_boot_with_no_names_gets_the_last_good_addresses(lab):
     client.run("echo 'peer = []' | rdmasock apply /dev/stdin")
     assert 'names.toml:6: addresses: "vip" does not resolve' in refused(client, apply)
     assert query(client, "peer show") == []
+    # Before the network is up the file itself is applied, with an edit that was never reloaded.
+    client.write("/run/edited.toml", f"{FILE}\n[[carry]]\nname = 'smb'\n")
+    client.run("rdmasock apply /run/edited.toml --service early")
+    assert len(query(client, "access")["allow"]) == 3 and "smb" in client.run("rdmasock carry")
+    client.run("echo 'peer = []' | rdmasock apply /dev/stdin")
     assert "are in use" in refused(client, f"{apply} --service start")
     has(peer(client, "oss"), addresses=[lab.vip, lab.oss1.address], source=client.address)
     has(query(client, "access"), allow=["192.0.2.11/32", "192.0.2.12/32", "192.0.2.100/32"])

@@ -32,6 +32,6 @@ pub fn recall(text: &str) -> Resolver {
     let answers: HashMap<String, Vec<IpAddr>> = text.lines().filter_map(answer).collect();
     Resolver::new(move |name| {
         let found = answers.get(name).cloned();
-        found.ok_or_else(|| io::Error::other("this copy has no address for it"))
+        found.ok_or_else(|| io::Error::other("the last good copy has no address for it"))
     })
 }

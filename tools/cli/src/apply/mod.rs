@@ -26,10 +26,10 @@ pub use service::{Service, ServiceAction};
 
 /// Where the addresses of a file's host names come from.
 #[derive(Clone, Copy)]
-pub enum Names {
+pub enum Names<'a> {
     Resolve,
-    /// The file is a text that `apply` returned, and has them.
-    Recall,
+    /// This file is a text that `apply` returned, and has them. If it cannot be read there are none.
+    Recall(&'a Path),
 }
 
 /// Returns the file's text with the addresses of its host names, and the steps that lead to it.
@@ -38,7 +38,7 @@ pub fn apply(file: &Path, names: Names, dry_run: bool) -> Result<(String, Vec<St
     let in_file = |mistake| ApplyError::Config(file.to_owned(), mistake);
     let mut resolver = match names {
         Names::Resolve => Resolver::system(),
-        Names::Recall => answers::recall(&text),
+        Names::Recall(copy) => answers::recall(&input::read(copy).unwrap_or_default()),
     };
     let file::Config {
         peers,

@@ -13,6 +13,8 @@ use crate::output;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum ServiceAction {
+    /// As start, with the addresses that the host names last had; mounts are not told
+    Early,
     /// If the file cannot be applied, apply the last good copy, and still fail
     Start,
     /// If the file cannot be applied, change nothing
@@ -41,7 +43,10 @@ impl Service<'_> {
         mut apply: impl FnMut(&Path, Names) -> Result<String, ApplyError>,
     ) -> Result<(), ApplyError> {
         let in_state = |error| ApplyError::File(self.applied.to_owned(), error);
-        if action == ServiceAction::Start {
+        let recall = Names::Recall(self.last_good);
+        if action == ServiceAction::Early {
+            return (apply(file, recall).or_else(|_| apply(self.last_good, recall))).map(drop);
+        } else if action == ServiceAction::Start {
             // This comes first, so that a start which is killed allows no mount.
             make_folder_of(self.applied).map_err(in_state)?;
         }
@@ -57,7 +62,7 @@ impl Service<'_> {
             Err(error) if action == ServiceAction::Reload => Err(error),
             Err(error) => {
                 output::note(error);
-                if let Err(error) = apply(self.last_good, Names::Recall) {
+                if let Err(error) = apply(self.last_good, recall) {
                     // It exists only after an earlier start.
                     let _ = fs::remove_file(self.applied);
                     return Err(ApplyError::NoSettings(error.into()));

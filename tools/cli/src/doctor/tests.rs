@@ -142,3 +142,35 @@ fn a_loaded_module_that_is_not_the_installed_one_is_a_warning() {
         );
     }
 }
+
+#[test]
+fn a_missing_rule_fails_unless_the_server_is_of_other_use() {
+    use crate::model::{Checkup, Ports, Rule, RuleOptions, Selection};
+    use Status::{Failed, Ok, Warning};
+
+    let rule = |name: &str, require| {
+        let selection = Selection::new(Vec::new(), Vec::new(), require);
+        Rule::new(name.to_owned(), selection, RuleOptions::default()).unwrap()
+    };
+    let (nfs, smb, strict_smb) = (rule("nfs", false), rule("smb", false), rule("smb", true));
+    let cases: [(&[&Rule], &[u16], u32, &[Status]); 8] = [
+        (&[&nfs], &[2049], 0, &[Ok]),
+        (&[&nfs], &[445], 1, &[Failed]),
+        (&[&nfs, &smb], &[2049], 0, &[Ok, Warning]),
+        (&[&nfs, &strict_smb], &[2049], 0, &[Ok, Failed]),
+        (&[], &[2049], 0, &[Failed]),
+        (&[], &[2049], 1, &[Warning]),
+        (&[], &[], 0, &[Warning]),
+        (&[], &[], 1, &[]),
+    ];
+    for (ours, ports, listeners, verdicts) in cases {
+        let checkup = Checkup {
+            listeners,
+            carried: ports.iter().copied().map(Ports::one).collect(),
+            ..Checkup::default()
+        };
+        let findings = super::server::rules([192, 0, 2, 1].into(), &checkup, ours);
+        let found = Vec::from_iter(findings.iter().map(|finding| finding.status));
+        assert_eq!(found, verdicts, "{ours:?} {checkup:?}");
+    }
+}

@@ -2,12 +2,13 @@
 
 //! Two connections and the peer that they share.
 
-use proto::cause::{Cause, Ending};
+use super::monitor::Monitor;
+use proto::cause::{cm, Cause, Ending};
 use proto::connection::{Action, Connection, LinkEvent, LinkProtocol, Phase, StreamOptions};
 use proto::dialect::Side;
 use proto::peer::{
     Addresses, Caller, Context, Handle, JoinRequest, Member, MemberId, MemberList, Path,
-    PeerAction, PeerMachine,
+    PeerAction, PeerCommand, PeerMachine,
 };
 use proto::settings::PeerSettings;
 use proto::time::Time;
@@ -20,6 +21,17 @@ pub const SOCKETS: usize = 2;
 pub const VIP: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 51, 100, 1));
 pub const FALLBACK: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 51, 100, 2));
 pub const INTERFACE: u32 = 1;
+pub const UNREACHABLE: Cause = Cause::Cm {
+    event: cm::UNREACHABLE,
+    status: -110,
+};
+/// A link that fails for one of these has lost its address, and has not failed alone.
+const LOSS_CAUSES: [Cause; 4] = [
+    Cause::Heartbeat,
+    Cause::Replaced,
+    Cause::Failover,
+    UNREACHABLE,
+];
 const CALL: JoinRequest = JoinRequest {
     caller: Caller::Kernel,
     port: 1,
@@ -88,6 +100,35 @@ pub struct Link {
     pub pings: u8,
     /// The connection manager has seen the neighbour change.
     pub unreachable: bool,
+    /// What had been reported of its address when it was established.
+    pub earlier_losses: LossReports,
+}
+
+/// How often an address has been lost, by the events and by its counter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub struct LossReports {
+    announced: usize,
+    counted: u64,
+}
+
+/// A link has lost its address.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub struct Loss {
+    ip: IpAddr,
+    pub since: Time,
+    earlier: LossReports,
+}
+
+/// Where a connect's first attempt goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub enum FirstAttempt {
+    Awaited,
+    /// The socket was woken while this address was the current one.
+    DueAt(IpAddr),
+    /// It went there, or there is no connect.
+    #[default]
+    Settled,
+    Elsewhere,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -99,6 +140,7 @@ pub struct Socket {
     pub link: Option<Link>,
     pub notified: bool,
     pub heard: Time,
+    pub first_attempt: FirstAttempt,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -108,6 +150,9 @@ pub struct Client {
     /// When the peer asked to run again.
     pub wake: Option<Time>,
     pub sockets: [Socket; SOCKETS],
+    pub monitor: Monitor,
+    /// The losses that still lack their event or their count.
+    pub unreported: Vec<Loss>,
 }
 
 impl Client {
@@ -117,6 +162,8 @@ impl Client {
             peer: PeerMachine::new(Members::default(), addresses, settings, 1),
             wake: None,
             sockets: Default::default(),
+            monitor: Monitor::new(addresses.first()),
+            unreported: Vec::new(),
         }
     }
 
@@ -125,15 +172,64 @@ impl Client {
         f: impl FnOnce(&mut PeerMachine<Members>, &mut Context<'_, Index>) -> R,
     ) -> R {
         HEARD.set(self.sockets.each_ref().map(|socket| socket.heard));
-        let out = &mut |action: PeerAction<'_, Index>| {
-            if let PeerAction::Wake(Index(index)) = action {
-                self.sockets[*index].notified = true;
-            }
+        let mut woken = [false; SOCKETS];
+        let out = &mut |action: PeerAction<'_, Index>| match action {
+            PeerAction::Wake(Index(index)) => woken[*index] = true,
+            PeerAction::Report(change, ip, _) => self.monitor.handle_event(change, ip),
+            _ => {}
         };
         let cx = &mut Context { now: self.now, out };
         let result = f(&mut self.peer, cx);
         self.wake = self.peer.poll(cx);
+        for (socket, woken) in self.sockets.iter_mut().zip(woken) {
+            socket.notified |= woken;
+            if let (true, FirstAttempt::Awaited | FirstAttempt::DueAt(_)) =
+                (woken, socket.first_attempt)
+            {
+                socket.first_attempt = FirstAttempt::DueAt(self.peer.current());
+            }
+        }
+        let mut unreported = std::mem::take(&mut self.unreported);
+        unreported.retain(|loss| !self.has_announced(loss) || !self.has_counted(loss));
+        self.unreported = unreported;
         result
+    }
+
+    /// If the peer had already given the link up, as in an abort, its cause is the one that counts.
+    fn note_failure(&mut self, index: usize, link: Link, cause: Cause) {
+        if LOSS_CAUSES.contains(&self.ordered_failure(index).unwrap_or(cause)) {
+            self.unreported.push(Loss {
+                ip: link.ip,
+                since: self.now,
+                earlier: link.earlier_losses,
+            });
+        }
+    }
+
+    fn loss_reports(&self, ip: IpAddr) -> LossReports {
+        let status = self.peer.address_statuses().find(|status| status.ip == ip);
+        LossReports {
+            announced: self.monitor.losses_of(ip),
+            counted: status.unwrap().losses,
+        }
+    }
+
+    pub fn has_announced(&self, loss: &Loss) -> bool {
+        self.loss_reports(loss.ip).announced > loss.earlier.announced
+    }
+
+    pub fn has_counted(&self, loss: &Loss) -> bool {
+        self.loss_reports(loss.ip).counted > loss.earlier.counted
+    }
+
+    /// Why the socket will fail when it next runs, if it has been woken for that.
+    pub fn ordered_failure(&self, index: usize) -> Option<Cause> {
+        let socket = &self.sockets[index];
+        let id = socket.membership.filter(|_| socket.notified)?;
+        match self.peer.clone().take_command(id)? {
+            PeerCommand::Fail(cause) => Some(cause),
+            _ => None,
+        }
     }
 
     /// Calls `f` with a socket's connection, and carries out what follows from it. `neighbour`
@@ -153,10 +249,16 @@ impl Client {
         socket.heard = connection.heard().unwrap_or(socket.heard);
         if let Some(ending) = connection.poll_ending() {
             let id = socket.membership.unwrap();
-            socket.link = None;
+            let link = socket.link.take();
+            if let (Ending::Failed(cause), Some(link)) = (ending, link) {
+                self.note_failure(index, link, cause);
+            }
+            let socket = &mut self.sockets[index];
             match ending {
                 Ending::Retry(_) | Ending::Abandoned => {}
-                Ending::GaveUp(_) => socket.membership = None,
+                Ending::GaveUp(_) => {
+                    (socket.membership, socket.first_attempt) = (None, FirstAttempt::Settled)
+                }
                 Ending::Failed(_) | Ending::Clean => {
                     socket.retired.extend(socket.membership.take())
                 }
@@ -173,6 +275,7 @@ impl Client {
     }
 
     pub fn connect(&mut self, index: usize) {
+        self.sockets[index].first_attempt = FirstAttempt::Awaited;
         let Ok(id) = self.drive(|peer, cx| peer.join(cx.now, Index(index), CALL)) else {
             return;
         };
@@ -191,11 +294,18 @@ impl Client {
             connection.handle_command(now, &settings, command)
         });
         if let Some(Action::ResolveAddr(ip)) = action {
-            self.sockets[index].link = Some(Link {
+            let socket = &mut self.sockets[index];
+            socket.first_attempt = match socket.first_attempt {
+                FirstAttempt::DueAt(current) if current == ip => FirstAttempt::Settled,
+                FirstAttempt::Settled => FirstAttempt::Settled,
+                _ => FirstAttempt::Elsewhere,
+            };
+            socket.link = Some(Link {
                 ip,
                 server: None,
                 pings: 0,
                 unreachable: false,
+                earlier_losses: LossReports::default(),
             });
         }
         self.handle(index, None, Connection::handle_timeout);
@@ -224,6 +334,8 @@ impl Client {
     pub fn established(&mut self, index: usize, server: u8) {
         let id = self.sockets[index].membership.unwrap();
         let wanted = self.drive(|peer, cx| peer.linked(cx, id, Some(server.into())));
+        let earlier_losses = self.loss_reports(self.sockets[index].link.unwrap().ip);
+        self.sockets[index].link.as_mut().unwrap().earlier_losses = earlier_losses;
         let terms = (&Proposal::default(), &Terms::Beegfs(Offer::default()));
         let link = LinkProtocol::new(self.now, Side::Connector, terms, 0, false).unwrap();
         self.handle(index, None, |connection, _| {

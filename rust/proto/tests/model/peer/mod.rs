@@ -3,10 +3,12 @@
 //! A peer and its sockets' connections, through a failover.
 
 mod client;
+mod monitor;
+mod status;
 mod world;
 
 use crate::explore::explore;
-use client::Socket;
+use client::{Socket, FALLBACK, VIP};
 use proto::cause::Cause;
 use proto::peer::Health;
 use proto::settings::Setting;
@@ -104,6 +106,32 @@ fn sockets_go_on_to_the_fallback_address() {
         |_, w| w.holder.is_none() && w.links_to(SPARE) == 2,
     )];
     explore([Cluster::linked(true, 2, 1)], examples);
+}
+
+#[test]
+fn status_follows_links_that_are_at_two_addresses() {
+    let examples = vec![
+        Claim::sometimes("a refusal moves connects and leaves a link", |_, w| {
+            let monitor = &w.client.monitor;
+            !w.listening && (monitor.in_use, monitor.downs) == (FALLBACK, 0) && w.links_at(VIP) == 1
+        }),
+        Claim::sometimes(
+            "connects stay away from a VIP that listens again",
+            |_, w| w.holder == Some(FIRST) && w.listening && w.links_at(FALLBACK) == 2,
+        ),
+        Claim::sometimes("an address is lost while the peer stays up", |_, w| {
+            let monitor = &w.client.monitor;
+            w.failures(Cause::Heartbeat) == 1 && (monitor.losses_of(VIP), monitor.downs) == (1, 0)
+        }),
+        Claim::sometimes("a failover returns to the links at the VIP", |_, w| {
+            let monitor = &w.client.monitor;
+            (monitor.in_use, monitor.switches) == (VIP, 2) && w.links_at(VIP) == 2
+        }),
+        Claim::sometimes("the report of a loss waits for a probe", |_, w| {
+            !w.client.unreported.is_empty()
+        }),
+    ];
+    explore([Cluster::refusing(1, 1), Cluster::split(1, 2)], examples);
 }
 
 #[test]

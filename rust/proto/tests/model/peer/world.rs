@@ -2,23 +2,19 @@
 
 //! A client with two sockets, and the servers that come and go at its peer's addresses.
 
-use super::client::{mac, Client, Link, Socket, FALLBACK, INTERFACE, SOCKETS, VIP};
+use super::client::{mac, Client, Link, Socket, FALLBACK, INTERFACE, SOCKETS, UNREACHABLE, VIP};
 use crate::explore::{Claim, World};
-use proto::cause::{cm, wc, Cause};
+use proto::cause::{wc, Cause};
 use proto::connection::State;
 use proto::peer::{Addresses, Health};
 use proto::settings::{PeerSettings, Setting};
 use proto::time::{earliest, Duration};
+use std::net::IpAddr;
 
 pub const FIRST: u8 = 1;
 pub const STANDBY: u8 = 2;
 /// The server at the fallback address, which never fails.
 pub const SPARE: u8 = 3;
-
-const UNREACHABLE: Cause = Cause::Cm {
-    event: cm::UNREACHABLE,
-    status: -110,
-};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
@@ -61,6 +57,10 @@ pub struct Cluster {
     pub bereft: Duration,
     /// How long a connect has waited with no attempt in flight, since the last fault.
     pub neglected: Duration,
+    /// An operator has ordered a failover, and the peer has not been up since.
+    pub failing_over: bool,
+    /// The address in use has changed, though its server listened and no one ordered that.
+    pub left_working_address: bool,
 }
 
 impl Cluster {
@@ -85,16 +85,41 @@ impl Cluster {
             idles: 1,
             bereft: Duration::ZERO,
             neglected: Duration::ZERO,
+            failing_over: false,
+            left_working_address: false,
         };
         (0..SOCKETS).for_each(|index| world.client.connect(index));
-        for _ in 0..100 {
-            let Some(step) = world.work().next() else {
-                break;
-            };
-            world.take(step);
-        }
+        world.settle();
         assert_eq!(world.count(Socket::is_linked), SOCKETS);
         world
+    }
+
+    /// The VIP's holder has stopped listening, and one of its two links has been closed.
+    pub fn refusing(connects: u8, faults: u8) -> Self {
+        let mut world = Self::linked(true, connects, faults + 1);
+        world.listening = false;
+        world.suffer(Fault::GiveUp(1));
+        world.settle();
+        world
+    }
+
+    /// That socket has gone to the fallback address, and the VIP's holder listens again.
+    pub fn split(connects: u8, faults: u8) -> Self {
+        let mut world = Self::refusing(connects + 1, faults);
+        world.take(Step::Connect(1));
+        world.settle();
+        world.listening = true;
+        assert_eq!([VIP, FALLBACK].map(|ip| world.links_at(ip)), [1, 1]);
+        world
+    }
+
+    fn settle(&mut self) {
+        for _ in 0..100 {
+            let Some(step) = self.work().next() else {
+                break;
+            };
+            self.take(step);
+        }
     }
 
     pub fn count(&self, is: impl Fn(&Socket) -> bool) -> usize {
@@ -208,13 +233,24 @@ impl Cluster {
                     }
                 }
             }
-            Fault::Failover => client.drive(|peer, cx| peer.failover(cx)),
+            Fault::Failover => {
+                self.failing_over = true;
+                client.drive(|peer, cx| peer.failover(cx));
+            }
             Fault::Abort => client.drive(|peer, cx| peer.abort(cx)),
             Fault::Break(index) => client.fault(index, Cause::Completion(wc::RETRY_EXCEEDED), None),
             Fault::GiveUp(index) => {
                 client.handle(index, None, |connection, _| connection.abort(Cause::Reset));
             }
         }
+    }
+
+    /// `old` was in use before the last step.
+    fn judge_switch(&mut self, old: IpAddr) {
+        let works = old == FALLBACK || (self.holder == Some(FIRST) && self.listening);
+        let monitor = &self.client.monitor;
+        self.left_working_address |= monitor.in_use != old && works && !self.failing_over;
+        self.failing_over &= monitor.interrupted;
     }
 
     fn all_is_well(&self) -> bool {
@@ -258,6 +294,7 @@ impl World for Cluster {
     }
 
     fn take(&mut self, step: Step) {
+        let in_use = self.client.monitor.in_use;
         match step {
             Step::Work(index, Work::Command) => self.client.handle_command(index),
             Step::Work(index, Work::Hear) => self.hear(index),
@@ -270,12 +307,13 @@ impl World for Cluster {
             Step::Fault(fault) => self.suffer(fault),
             Step::Wait => self.wait(),
         }
+        self.judge_switch(in_use);
         if self.count(Socket::is_trying) > 0 {
             self.neglected = Duration::ZERO;
         }
     }
 
     fn rules() -> Vec<Claim<Self>> {
-        super::rules()
+        [super::rules(), super::status::rules()].concat()
     }
 }

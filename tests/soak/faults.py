@@ -10,11 +10,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import fallback
+
 from helpers.administration import NOBODY
 from helpers.common import PORT, program, reload
 from helpers.ordeal import short_of_memory
 
 PEER = "oss"
+PEERS = PEER, fallback.PEER
 # A packet that the queue refused would fail its queue pair, so there is room for all.
 NETEM = "root netem limit 100000"
 STUCK_PORT, STUCK_PORTS = 8000, 8
@@ -23,8 +26,8 @@ STUCK_PORT, STUCK_PORTS = 8000, 8
 class Site:
     """The lab, its traffic, and which server has the VIP."""
 
-    def __init__(self, lab, traffic):
-        self.lab, self.traffic = lab, traffic
+    def __init__(self, lab, traffic, fallback_traffic):
+        self.lab, self.traffic, self.fallback_traffic = lab, traffic, fallback_traffic
         self.client, self.holder = lab.client, lab.oss2
         self._background = ThreadPoolExecutor(1)
         self._boot = None
@@ -37,7 +40,19 @@ class Site:
             sysctl --ignore kernel.sched_autogroup_enabled=0
             rdmasock limits set --user-memory 2MiB""")
         if node is not self.client:
-            self.traffic.serve(node)
+            self.serve(node)
+
+    def serve(self, server):
+        self.traffic.serve(server)
+        self.fallback_traffic.serve(server)
+
+    def kill_programs(self, node):
+        self.traffic.kill(node)
+        self.fallback_traffic.kill(node)
+
+    def running_servers(self):
+        booting = self._boot and not self._boot.done()
+        return [self.lab.oss1] if booting else [self.lab.oss1, self.lab.oss2]
 
     def await_boot(self):
         if self._boot:
@@ -57,15 +72,20 @@ class Site:
         if server is self.lab.oss2:
             self.await_boot()
         if server in self._deposed:
+            self._deposed.remove(server)
             self._repair(server)
         if self.holder is not server and self.holder.powered:
             self._deposed.add(self.holder)
         self.lab.move_vip(server, announce)
         self.holder = server
 
+    def repair_deposed(self):
+        """The second peer needs a server that has lost the VIP, too."""
+        for server in self._deposed.intersection(self.running_servers()):
+            self._repair(server)
+
     def _repair(self, server):
         """rxe fails its management queue pair for good if the address of a packet has just gone."""
-        self._deposed.remove(server)
         if "GSI state ERR" in server.run("rdma resource show qp"):
             self.repairs += 1
             renew_device(server)
@@ -129,24 +149,28 @@ def loss_and_delay(site, chance):
 
 
 def kill_server(site, _):
-    site.traffic.kill(site.holder)
-    site.traffic.serve(site.holder)
+    site.kill_programs(site.holder)
+    site.serve(site.holder)
 
 
 def reload_module(site, _):
-    site.traffic.kill(site.holder)
+    site.kill_programs(site.holder)
     reload(site.holder)
-    site.traffic.serve(site.holder)
+    site.serve(site.holder)
+
+
+def for_each_peer(order):
+    return " && ".join(f"rdmasock peer {order} {name}" for name in PEERS)
 
 
 def order_failover(site, _):
-    site.client.run(f"rdmasock peer failover {PEER}")
+    site.client.run(for_each_peer("failover"))
 
 
 def abort_and_resume(site, chance):
     pause = chance.uniform(0, 0.5)
-    site.client.run(f"rdmasock peer abort {PEER} && sleep {pause:.2f}")
-    site.client.run(f"rdmasock peer resume {PEER}")
+    site.client.run(f"{for_each_peer('abort')} && sleep {pause:.2f}")
+    site.client.run(for_each_peer("resume"))
 
 
 def freeze_client(site, chance):
@@ -206,10 +230,12 @@ class Kind(NamedTuple):
     """It must cost no link, and the server must not be blamed."""
     moves: bool = False
     cuts_power: bool = False
+    fails_over: bool = False
 
 
 FAILBACK = Kind("live move, announced", live_move(True), 2, moves=True)
 POWER = {"breaks_all": True, "cuts_power": True}
+FAILOVER = {"breaks_all": True, "fails_over": True}
 KINDS = [
     Kind("power loss, announced move", power_loss(True), 2, moves=True, **POWER),
     Kind("power loss, silent move", power_loss(False), 1, moves=True, **POWER),
@@ -224,7 +250,7 @@ KINDS = [
     Kind("server's module reloaded", reload_module, 2, breaks_all=True, closes=True),
     Kind("server's device deleted", lambda site, _: renew_device(site.holder), 2, breaks_all=True),
     Kind("client's device deleted", lambda site, _: renew_device(site.client), 2, breaks_all=True),
-    Kind("peer failover", order_failover, 3, breaks_all=True),
+    Kind("peer failover", order_failover, 3, **FAILOVER),
     Kind("peer abort and resume", abort_and_resume, 3, breaks_all=True),
     Kind("client frozen", freeze_client, 2),
     Kind("client closes abruptly", lambda site, _: site.traffic.close_some(site.client), 3),
@@ -233,7 +259,7 @@ KINDS = [
     Kind("load on the server", lambda site, chance: spin(site.holder, chance), 1, harmless=True),
     Kind("low-priority caller", starve_caller, 2, harmless=True),
     Kind("memory pressure", press_memory(lambda *_: None), 1, harmless=True),
-    Kind("failover, short of memory", press_memory(order_failover), 1, breaks_all=True),
+    Kind("failover, short of memory", press_memory(order_failover), 1, **FAILOVER),
     Kind("second user", second_user, 2, harmless=True),
 ]
 

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Random faults under checked traffic give no wrong byte, no hang and no leak. `make soak` runs it.
+"""Random faults under checked traffic give no wrong byte, no hang, no false status and no leak.
 
-SOAK_FAULTS is their number. SOAK_SEED repeats the faults of an earlier run, though not its timing.
+`make soak` runs it. SOAK_FAULTS is the number of faults. SOAK_SEED repeats those of an earlier run,
+though not its timing.
 """
 
 import itertools
@@ -14,12 +15,14 @@ from collections import Counter
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent.parent / "lab"))
+import fallback
 import faults
 import holdings
+import status
 
-from helpers.administration import peer
+from helpers.administration import await_peer, peer
 from helpers.checked_traffic import Traffic
-from helpers.common import query
+from helpers.common import PORT, query
 
 FAULTS = int(os.environ.get("SOAK_FAULTS") or 500)
 SEED = int(os.environ.get("SOAK_SEED") or random.randrange(1 << 32))
@@ -46,8 +49,10 @@ class Soak:
     def __init__(self, lab):
         self.lab = lab
         self.traffic = Traffic(lab, SEED)
-        self.site = faults.Site(lab, self.traffic)
-        self.totals = None
+        self.fallback_traffic = fallback.FallbackTraffic(lab, SEED + 1)
+        self.site = faults.Site(lab, self.traffic, self.fallback_traffic)
+        self.status = status.StatusCheck(lab.client)
+        self.totals = self.fallback_totals = None
         self.struck = Counter()
         self.early = self.losses = 0
         self.recoveries = []
@@ -59,12 +64,15 @@ class Soak:
         self.losses = peer(self.lab.client, faults.PEER)["losses"]
         spoken = Counter(it.get("dialect") for it in query(self.lab.client, "sockets"))
         assert spoken >= Counter(DIALECTS), spoken
+        self.fallback_traffic.call()
+        self.compare_status()
 
     def stop_client(self, idle):
         self.site.await_boot()
-        self.traffic.kill(self.lab.client)
+        self.site.kill_programs(self.lab.client)
         holdings.on_each(self.lab.nodes, lambda node: holdings.await_objects(node, idle[node]))
         self.traffic.check()
+        self.fallback_traffic.check()
 
     def await_all(self):
         try:
@@ -73,6 +81,49 @@ class Soak:
             for node in self.lab.client, self.site.holder:
                 print(f"{node}:\n{node.run(POST_MORTEM, check=False)}")
             raise
+
+    def callers(self):
+        lab = self.lab
+        self.fallback_totals = self.fallback_traffic.await_any_servers(HANG)
+        pair = {server.address: server for server in (lab.oss2, lab.oss1)}
+        return {
+            faults.PEER: status.Callers(PORT, {lab.vip: self.site.holder}, self.totals.answered_by),
+            fallback.PEER: status.Callers(fallback.PORT, pair, self.fallback_totals.answered_by),
+        }
+
+    def compare_status(self, lost=()):
+        self.site.repair_deposed()
+        self.status.compare(self.callers, self.site.running_servers(), lost)
+
+    def lost_addresses(self, burst):
+        """Those that must be reported lost. Of several faults, one can hide another."""
+        if len(burst) > 1:
+            return set()
+        (kind,) = burst
+        lost = {self.lab.vip} if kind.moves or kind.cuts_power or kind.fails_over else set()
+        first, current = self.lab.oss2.address, self.status.views[fallback.PEER].shown["current"]
+        # If the fallback was current, a failback may have come before the order to fail over.
+        if kind.cuts_power or (kind.fails_over and current == first):
+            lost.add(first)
+        return lost
+
+    def reconnect_some(self):
+        """That tests where new connects go. After a failback it also spreads the links."""
+        before = self.status.views[fallback.PEER]
+        self.fallback_traffic.close_some(self.lab.client)
+        self.compare_status()
+        self.status.check_new_links(fallback.PEER, before)
+
+    def spread_links(self):
+        """Has even a short run begin with links at both addresses of the second peer."""
+        client, first = self.lab.client, self.lab.oss2.address
+        await_peer(client, fallback.PEER, current=first)
+        client.run(f"rdmasock peer failover {fallback.PEER}")
+        self.compare_status({first})
+        await_peer(client, fallback.PEER, current=first)
+        self.reconnect_some()
+        links = self.status.views[fallback.PEER].links
+        assert all(links.values()), f"the links are not at both addresses: {links}"
 
     def warm_up(self):
         """Makes both lasting nodes load and allocate what they will keep once they have used it."""
@@ -99,6 +150,8 @@ class Soak:
                 print("not recovered when the next one strikes", flush=True)
                 continue
             self.judge(burst, self.await_all(), ended)
+            self.compare_status(self.lost_addresses(burst))
+            self.reconnect_some()
             burst.clear()
 
     def judge(self, burst, totals, ended):
@@ -132,10 +185,20 @@ class Soak:
         print(f"Endings on the servers: {', '.join(sorted(self.traffic.servers_endings()))}")
         print(f"Until all sockets had a reply, from a fault's end: median {median:.2f} s", end=", ")
         print(f"longest {longest:.2f} s ({after})")
+        print(f"Status: {listed(self.status.seen)}", end="; ")
+        print(f"the longest wait for agreement was {self.status.longest_wait:.2f} s")
+        for name, view in self.status.views.items():
+            replay = view.replay
+            print(f"  {name}: {replay.switches} switches, {replay.downs} outages", end=", ")
+            print(f"losses: {listed(replay.losses)}")
 
     def unexpected_errors(self):
-        endings = self.totals.link_errors.keys() | self.traffic.servers_endings()
-        return (endings - LINK_ENDINGS) | (self.totals.connect_errors.keys() - CONNECT_ERRORS)
+        endings = self.traffic.servers_endings() | self.fallback_traffic.servers_endings()
+        connect_errors = set()
+        for totals in self.totals, self.fallback_totals:
+            endings.update(totals.link_errors)
+            connect_errors.update(totals.connect_errors)
+        return (endings - LINK_ENDINGS) | (connect_errors - CONNECT_ERRORS)
 
 
 def listed(counts):
@@ -158,6 +221,7 @@ def scenario(lab):
     soak = Soak(lab)
     holdings.on_each(lab.nodes, soak.site.set_up)
     lab.client.run(f"rdmasock peer add {faults.PEER} {lab.vip}")
+    soak.fallback_traffic.add_peer()
     idle = holdings.on_each(lab.nodes, holdings.objects)
     soak.warm_up()
     soak.stop_client(idle)
@@ -167,6 +231,7 @@ def scenario(lab):
 
     soak.site.give_vip(lab.oss2)
     soak.start_client()
+    soak.spread_links()
     began = time.monotonic()
     soak.strike_all()
     soak.summarize(time.monotonic() - began)

@@ -30,7 +30,6 @@ pub(crate) struct Answer {
     pub(crate) round_trip: Duration,
     pub(crate) source: IpAddr,
     pub(crate) device: ([u8; 64], u32),
-    pub(crate) is_iwarp: bool,
     pub(crate) gid: [u8; 16],
 }
 
@@ -209,7 +208,6 @@ fn answer(endpoint: &Endpoint<()>, event: &rdma::CmEvent, asked: Time) -> Result
         round_trip: Time(event.time) - asked,
         source: source.ip(),
         device: (device.name(), device.port()),
-        is_iwarp: device.is_iwarp(),
         gid,
     })
 }

@@ -201,6 +201,17 @@ def ping_reports_the_path(ynl):
     assert "listening" not in ynl.do("ping", {"address": SERVER6, "timeout-ms": 5000})
 
 
+def a_checkup_reports_a_drain(ynl):
+    ynl.do("drain-add", {"address": SELF})
+    assert ynl.dump("drain-get", {}) == [{"address": SELF}]
+    assert ynl.do("ping", {"address": SELF, "port": ynl.consts["knock-port"]["value"]})["listening"]
+    report = ynl.do("checkup", {"address": SELF})
+    assert report == {"address": SELF, "draining": True, "listeners": 0}, report
+    ynl.do("drain-del", {"address": SELF})
+    assert refusal(ynl.do, "drain-add", {"address": SERVER}) == (errno.EADDRNOTAVAIL, None)
+    assert ynl.dump("drain-get", {}) == []
+
+
 def connect_to_server(ynl):
     sock = socket.socket(socket.AF_INET, socket.SOCK_STREAM, ynl.do("info-get", {})["protocol"])
     sock.connect((SERVER, PORT))

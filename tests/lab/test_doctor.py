@@ -136,6 +136,7 @@ def a_failed_management_queue_pair(lab):
         refused(client, f"rdmasock ping {lab.vip} --timeout 500ms")
     assert "does not answer over RDMA" in problems(client, lab.vip)["route"]
     assert server.device in problems(server)["management"]
+    assert "management queue pair" in refused(server, f"rdmasock ping {client.address}")
     server.delete_device()
     server.add_device()
     assert problems(server) == {}

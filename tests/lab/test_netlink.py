@@ -19,6 +19,7 @@ def every_command_works_as_specified(lab):
         "the_policies_agree_with_the_spec",
         "peers_are_added_changed_and_deleted",
         "ping_reports_the_path",
+        "a_checkup_reports_a_drain",
         "a_refusal_names_the_attribute",
         "orders_show_in_sockets_and_events",
         "a_beegfs_socket_reports_its_buffers",

@@ -884,10 +884,6 @@ attribute-sets:
         name: listening
         type: flag
         doc: An rdmasock socket or a BeeGFS server listens on the port.
-      -
-        name: iwarp
-        type: flag
-        doc: The device speaks iWARP, which has no checkups.
   -
     name: info
     doc: Facts about the loaded module.
@@ -1296,7 +1292,6 @@ operations:
             - gid
             - round-trip-us
             - listening
-            - iwarp
     -
       name: event
       doc: A peer's state has changed.

@@ -296,7 +296,6 @@ enum {
 	RDMASOCK_A_PING_GID,		/* 16 bytes, this end's */
 	RDMASOCK_A_PING_ROUND_TRIP_US,	/* u32 */
 	RDMASOCK_A_PING_LISTENING,	/* flag: rdmasock listens on the port */
-	RDMASOCK_A_PING_IWARP,		/* flag: the device speaks iWARP */
 
 	__RDMASOCK_A_PING_MAX,
 	RDMASOCK_A_PING_MAX = (__RDMASOCK_A_PING_MAX - 1)

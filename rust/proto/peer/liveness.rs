@@ -294,7 +294,12 @@ impl<R: MemberList> PeerMachine<R> {
         }
         self.forget(cx, ip);
         if ip == self.current {
-            self.next_probe = cx.now + self.settings.pause(&mut self.backoff, &mut self.jitter);
+            let due = cx.now + self.settings.pause(&mut self.backoff, &mut self.jitter);
+            // A pause that has begun is not made longer.
+            self.next_probe = match self.next_probe > cx.now {
+                true => self.next_probe.min(due),
+                false => due,
+            };
             self.pass_over_current(cx);
         }
     }

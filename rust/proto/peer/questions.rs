@@ -116,6 +116,8 @@ impl<R: MemberList> PeerMachine<R> {
         let same = |suspicion: &mut Suspicion| (suspicion.ip, Some(suspicion.node)) == (ip, node);
         if self.suspicion.take_if(same).is_some() {
             (self.health, self.tearing_down, self.moved_within_node) = (Health::Up, None, true);
+            // The search may have turned to another address meanwhile.
+            self.current = self.in_use;
         }
         self.confirm_loss(cx);
     }

@@ -85,7 +85,6 @@ pub(super) fn run(request: &Request<'_>) -> Result<(), Failure> {
             sys::RDMASOCK_A_PING_ROUND_TRIP_US,
             (answer.round_trip.0 / 1000) as u32,
         )?;
-        message.flag(sys::RDMASOCK_A_PING_IWARP, answer.is_iwarp)?;
         message.flag(sys::RDMASOCK_A_PING_LISTENING, answer.listening)
     })?)
 }

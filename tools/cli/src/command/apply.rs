@@ -32,7 +32,7 @@ pub fn execute(
     out: &mut dyn Write,
 ) -> Result<(), Error> {
     if let Some(action) = service {
-        let apply = |file: &_, names| Ok(apply(file, names, false)?.0);
+        let apply = |file: &_, names: Names<'_>| Ok(apply(file, names, false)?.0);
         return Ok(Service::system().execute(action, &file, apply)?);
     }
     let (_, plan) = apply(&file, Names::Resolve, dry_run)?;

@@ -177,7 +177,7 @@ pub fn arp_rivals([answering, holder]: [String; 2]) -> Finding {
 pub fn failed_management_pair(device: String) -> Finding {
     let message =
         format!("{device} can make no new connection: its management queue pair (GSI) has failed");
-    let advice = "Soft-RoCE does that when an address goes just as it answers. Make it again, which ends its links: `rdma link delete DEVICE`, \
+    let advice = "Soft-RoCE does that when its interface goes down, or an address goes just as it answers. Make it again, which ends its links: `rdma link delete DEVICE`, \
                   `rdma link add DEVICE type rxe netdev INTERFACE`. Run `rdmasock drain ADDRESS` before a planned move.";
     Finding::problem("management", Status::Failed, message, advice)
 }

@@ -83,7 +83,7 @@ pub fn ports(sysfs: &Path) -> io::Result<Vec<Port>> {
     let mut ports = Vec::new();
     for (device_name, device) in entries(&sysfs.join("class/infiniband"))? {
         for (number, port) in entries(&device.join("ports"))? {
-            let fabric = if text(device.join("node_type")).ends_with("RNIC") {
+            let fabric = if is_iwarp(&device) {
                 Fabric::Iwarp
             } else if text(port.join("link_layer")) == "Ethernet" {
                 Fabric::Roce(gids(&port)?)
@@ -142,10 +142,17 @@ pub fn failed_management_pairs(sysfs: &Path) -> Vec<String> {
     let pairs: Option<Vec<QueuePair>> =
         (listing.ok()).and_then(|output| serde_json::from_slice(&output.stdout).ok());
     let has_failed = |pair: &QueuePair| {
-        pair.state == "ERR" && is_software(&sysfs.join("class/infiniband").join(&pair.ifname))
+        let device = sysfs.join("class/infiniband").join(&pair.ifname);
+        // A port that is down is a finding of its own, and must be cured first.
+        let is_active = text(device.join("ports/1/state")).ends_with("ACTIVE");
+        pair.state == "ERR" && is_active && is_software(&device)
     };
     let failed = pairs.into_iter().flatten().filter(has_failed);
     failed.map(|pair| pair.ifname).collect()
+}
+
+pub fn is_iwarp(device: &Path) -> bool {
+    text(device.join("node_type")).ends_with("RNIC")
 }
 
 /// A device can have any name. rxe has the file `parent`, and siw describes itself.

@@ -195,7 +195,10 @@ fn detour(host: &Host, sysfs: &Path, ping: &Ping) -> Option<Finding> {
 
 /// The error of a ping of `address` that has failed, with its cure.
 pub fn diagnose_silence(address: IpAddr, error: NetlinkError) -> Error {
-    let diagnosis = checks::route(address, &error).into_error();
+    let is_silence = error.errno() == Some(libc::ETIMEDOUT);
+    let failed = is_silence.then(|| host::failed_management_pairs(Path::new("/sys")).pop());
+    let finding = failed.flatten().map(checks::failed_management_pair);
+    let diagnosis = (finding.unwrap_or_else(|| checks::route(address, &error))).into_error();
     diagnosis.unwrap_or(Error::Address(address, error))
 }
 

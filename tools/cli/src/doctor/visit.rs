@@ -4,9 +4,11 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use super::host;
 use crate::client::{unless_too_old, Client};
 use crate::model::{service_ports, Checkup, Peer, Ping, Ports, Rule, Socket};
 use crate::netlink::NetlinkError;
@@ -81,7 +83,7 @@ pub enum Visit {
 /// `ping` is the server's answer to a first question.
 pub fn visit(client: &mut Client, ping: &Ping, needs: &Needs) -> Visit {
     let address = ping.address;
-    if ping.iwarp {
+    if host::is_iwarp(&Path::new("/sys/class/infiniband").join(&ping.device)) {
         return Visit::Impossible;
     }
     let deadline = Instant::now() + PATIENCE;

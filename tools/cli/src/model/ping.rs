@@ -19,8 +19,6 @@ pub struct Ping {
     pub round_trip_us: u32,
     /// Absent if no port was asked about.
     pub listening: Option<bool>,
-    #[serde(skip)]
-    pub iwarp: bool,
 }
 
 impl Ping {
@@ -38,7 +36,6 @@ impl Ping {
             gid: attributes.get(ping::GID)?,
             round_trip_us: attributes.require(ping::ROUND_TRIP_US)?,
             listening: port.map(|_| attributes.flag(ping::LISTENING)),
-            iwarp: attributes.flag(ping::IWARP),
         })
     }
 }

@@ -158,6 +158,25 @@ fn a_move_between_two_adapters_of_one_node_is_no_loss() {
 }
 
 #[test]
+fn news_of_a_fallback_does_not_move_a_peer_whose_server_was_never_lost() {
+    let mut world = World::new(&[server(1), server(2)], PeerSettings::default());
+    world.announce(1);
+    connect_and_run(&mut world, PORT, 5000);
+    world.servers[0] = server(1).map(|server| Server {
+        adapter: Some(7),
+        ..server
+    });
+    world.announce(0);
+    world.servers[1] = server(3);
+    world.announce(1);
+    world.run(100);
+    assert_eq!(
+        (world.peer.health(), world.peer.current()),
+        (Health::Up, address(0))
+    );
+}
+
+#[test]
 fn a_move_to_another_node_is_reported_with_no_connect() {
     for standby in [server(2), refusing(2)] {
         let mut world = simple(2);

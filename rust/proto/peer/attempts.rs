@@ -35,7 +35,7 @@ impl<R: MemberList> PeerMachine<R> {
         };
         let forgot = (trying.path).is_some_and(|path| self.forget_old_holder(cx, &path, cause));
         let call = self.member_list.all()[index].call;
-        if call.waits_for_moves() && self.awaits_new_holder(cx, trying.ip, cause) {
+        if self.awaits_new_holder(cx, (call, trying.ip), cause) {
             let member = &mut self.member_list.all_mut()[index];
             member.awaits_listener = true;
             member.new_round();
@@ -125,7 +125,7 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     fn pause(&mut self, now: Time, index: usize) {
-        let drain_pause = self.drain_pause();
+        let drain_pause = self.drain_pause(self.member_list.all()[index].call);
         let member = &mut self.member_list.all_mut()[index];
         if held(self.health, member) {
             let backoff = || self.settings.pause(&mut self.backoff, &mut self.jitter);
@@ -152,14 +152,12 @@ impl<R: MemberList> PeerMachine<R> {
         self.note_failure(trying.ip, cause);
     }
 
-    /// The current address is lost. The next is tried first, unless this one is being moved.
+    /// The current address is lost, so the next is tried first.
     pub(super) fn pass_over_current(&mut self, cx: &mut Cx<'_, R>) {
         let lost = self.current;
+        self.current = self.addresses.after(lost);
         self.abandon(cx, |trying| trying.ip == lost);
-        if !self.drains(lost) {
-            self.current = self.addresses.after(lost);
-            self.fall_back_on_links(cx, lost);
-        }
+        self.fall_back_on_links(cx, lost);
     }
 
     /// A caller gave up in mid-attempt. Callers whose timeouts are all shorter than

@@ -3,14 +3,15 @@
 //! A planned move: the server has said that the current address is about to leave it.
 //!
 //! Links stay until they end by themselves. Connects wait for the address's next holder, and neither
-//! a refusal nor silence sends them to a fallback.
+//! a refusal nor silence sends them to a fallback. Any program can listen and say that it drains,
+//! so only the connects to its own port wait.
 
-use super::member::{Member, MemberState};
+use super::member::{JoinRequest, Member, MemberState};
 use super::{Change, Cx, MemberId, MemberList, PeerAction, PeerMachine};
 use crate::cause::{Cause, Outcome};
 use crate::settings::Setting;
 use crate::time::{earliest, Duration, Time};
-use core::net::IpAddr;
+use core::net::{IpAddr, SocketAddr};
 
 /// How often the old holder is asked whether it still drains. That is seldom, because soft-RoCE
 /// fails for good if it answers just as its address is removed.
@@ -23,9 +24,14 @@ const GID_LAG: Duration = Duration::from_millis(40);
 /// How often the network is asked who has the address, while no link hears from it.
 const SEARCH_INTERVAL: Duration = Duration::from_millis(200);
 
+/// How many ports are remembered. One that is pushed out is told again when it next asks.
+const PORTS: usize = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Drain {
     ip: IpAddr,
+    /// Those that have said so, the latest first.
+    ports: [Option<u16>; PORTS],
     /// What the old holder calls itself, if a link has told us.
     node: Option<u64>,
     began: Time,
@@ -42,20 +48,30 @@ impl<R: MemberList> PeerMachine<R> {
         self.drains(self.current)
     }
 
+    /// Whether `call` is one of them.
+    pub(super) fn is_drained_for(&self, call: JoinRequest) -> bool {
+        call.waits_for_moves()
+            && (self.drain).is_some_and(|drain| drain.ports.contains(&Some(call.port)))
+    }
+
     pub(super) fn drains(&self, ip: IpAddr) -> bool {
         self.drain.is_some_and(|drain| drain.ip == ip)
     }
 
     /// The server has begun to say on a member's link that it drains, or has ceased to.
     pub fn handle_drain_notice(&mut self, cx: &mut Cx<'_, R>, id: MemberId, draining: bool) {
-        let Some(MemberState::Linked(link)) = self.member(id).map(|member| &mut member.state)
+        let Some(Member {
+            state: MemberState::Linked(link),
+            call,
+            ..
+        }) = self.member(id)
         else {
             return;
         };
         link.draining = draining;
-        let (ip, node) = (link.path.ip, link.node);
+        let (ip, port, node) = (link.path.ip, call.port, link.node);
         if draining {
-            self.begin_drain(cx, ip, node);
+            self.begin_drain(cx, (ip, port).into(), node);
         } else if self.drains(ip) {
             self.end_drain(cx);
             for member in self.member_list.all_mut() {
@@ -64,29 +80,37 @@ impl<R: MemberList> PeerMachine<R> {
         }
     }
 
-    fn begin_drain(&mut self, cx: &mut Cx<'_, R>, ip: IpAddr, node: Option<u64>) {
+    /// The listener at `server`, which may have named its `node`, has said that it drains.
+    fn begin_drain(&mut self, cx: &mut Cx<'_, R>, server: SocketAddr, node: Option<u64>) {
+        let (ip, port) = (server.ip(), server.port());
         if ip != self.current {
             return;
+        } else if !self.drains(ip) {
+            self.end_drain(cx);
+            self.next_probe = cx.now + OLD_HOLDER_INTERVAL;
+            (cx.out)(PeerAction::Report(Change::Draining, ip, cx.now));
         }
-        if let Some(drain) = self.drain.as_mut().filter(|drain| drain.ip == ip) {
-            (drain.node, drain.renewed, drain.moved) = (node.or(drain.node), cx.now, false);
-            return;
-        }
-        self.end_drain(cx);
-        self.drain = Some(Drain {
+        let drain = self.drain.get_or_insert(Drain {
             ip,
+            ports: [None; PORTS],
             node,
             began: cx.now,
             renewed: cx.now,
             searched: cx.now,
             moved: false,
         });
-        self.next_probe = cx.now + OLD_HOLDER_INTERVAL;
-        for member in self.member_list.all_mut() {
-            member.awaits_listener |= member.connecting() && member.call.waits_for_moves();
-            member.new_round();
+        (drain.node, drain.renewed, drain.moved) = (node.or(drain.node), cx.now, false);
+        if drain.ports.contains(&Some(port)) {
+            return;
         }
-        (cx.out)(PeerAction::Report(Change::Draining, ip, cx.now));
+        drain.ports.rotate_right(1);
+        drain.ports[0] = Some(port);
+        for member in self.member_list.all_mut() {
+            if member.connecting() && member.call.port == port && member.call.waits_for_moves() {
+                member.awaits_listener = true;
+                member.new_round();
+            }
+        }
     }
 
     pub(super) fn end_drain(&mut self, cx: &mut Cx<'_, R>) {
@@ -96,18 +120,18 @@ impl<R: MemberList> PeerMachine<R> {
         }
     }
 
-    /// An attempt to `ip` has failed for `cause`. Returns whether that is to be waited out.
+    /// An attempt of `call` to `ip` has failed for `cause`. Returns whether that is to be waited out.
     pub(super) fn awaits_new_holder(
         &mut self,
         cx: &mut Cx<'_, R>,
-        ip: IpAddr,
+        (call, ip): (JoinRequest, IpAddr),
         cause: Cause,
     ) -> bool {
         if cause == Cause::Draining {
-            self.begin_drain(cx, ip, None);
+            self.begin_drain(cx, (ip, call.port).into(), None);
         }
-        let is_told = self.is_told();
-        let Some(drain) = self.drain.as_mut().filter(|drain| drain.ip == ip) else {
+        let (is_told, waits) = (self.is_told(), self.is_drained_for(call));
+        let Some(drain) = self.drain.as_mut().filter(|drain| waits && drain.ip == ip) else {
             return false;
         };
         // The old holder would have said that it drains.
@@ -116,9 +140,10 @@ impl<R: MemberList> PeerMachine<R> {
         refused || cause == Cause::Draining || cause.outcome() == Outcome::Silence
     }
 
-    /// The pause between attempts, if a drain sets it.
-    pub(super) fn drain_pause(&self) -> Option<Duration> {
-        self.drain.map(|drain| match drain.moved {
+    /// The pause between the attempts of `call`, if a drain sets it.
+    pub(super) fn drain_pause(&self, call: JoinRequest) -> Option<Duration> {
+        let drain = self.drain.filter(|_| self.is_drained_for(call))?;
+        Some(match drain.moved {
             true => NEW_HOLDER_INTERVAL,
             false => OLD_HOLDER_INTERVAL,
         })

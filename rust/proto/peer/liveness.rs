@@ -293,7 +293,8 @@ impl<R: MemberList> PeerMachine<R> {
             return;
         }
         self.forget(cx, ip);
-        if ip == self.current {
+        // A drained address falls silent on its way to the next holder.
+        if ip == self.current && !self.drains(ip) {
             let due = cx.now + self.settings.pause(&mut self.backoff, &mut self.jitter);
             // A pause that has begun is not made longer.
             self.next_probe = match self.next_probe > cx.now {

@@ -251,8 +251,7 @@ impl<R: MemberList> PeerMachine<R> {
             call,
             state: MemberState::Waiting(now),
             command: None,
-            awaits_listener: self.awaited.contains(call.port)
-                || (self.is_draining() && call.waits_for_moves()),
+            awaits_listener: self.awaited.contains(call.port) || self.is_drained_for(call),
             round: Round::default(),
             reprieved: false,
             backoff: Backoff::default(),

@@ -118,3 +118,19 @@ fn an_undo_brings_refusals_back() {
     world.run(100);
     assert_eq!(world.sockets[waiter].status, Status::Failed(Cause::Refused));
 }
+
+#[test]
+fn a_listener_that_only_says_so_holds_up_no_other_port() {
+    let mut world = drained(1);
+    world.draining = None;
+    assert_eq!(
+        connect_and_run(&mut world, PORT + 1, 20),
+        Status::Linked(0, 1)
+    );
+
+    let mut world = drained(1);
+    world.servers[0] = None;
+    world.run(3000);
+    let status = connect_and_run(&mut world, PORT + 1, 2100);
+    assert_eq!(status, Status::Linked(1, FALLBACK));
+}

@@ -134,7 +134,7 @@ pub struct World {
     /// How long the servers need for each request, whether or not it has been given up.
     pub service: Duration,
     /// The number of the server that drains its address.
-    draining: Option<u8>,
+    pub draining: Option<u8>,
     busy_until: Time,
     wake: Option<Time>,
     questions: Vec<Question>,

@@ -22,8 +22,8 @@ pub trait Observer {
     /// An interface has gone down, or lost its carrier.
     fn went_down(net: &Net);
 
-    /// A local address has been added or removed.
-    fn address_changed(net: &Net, ip: IpAddr);
+    /// A local address has been removed, or is `present`. It may have been so before.
+    fn address_changed(net: &Net, ip: IpAddr, present: bool);
 }
 
 type NotifierFn = unsafe extern "C" fn(*mut sys::notifier_block, c_ulong, *mut c_void) -> c_int;
@@ -274,7 +274,7 @@ unsafe fn report<T: Observer>(
     let _rcu = rcu::read_lock();
     // SAFETY: RCU keeps the memory of a valid device's namespace.
     if let Some(net) = unsafe { Net::try_get(sys::rsk_dev_net(device)) } {
-        address.inspect(|ip| T::address_changed(&net, *ip));
+        address.inspect(|ip| T::address_changed(&net, *ip, up));
         up.then(|| T::came_up(&net));
     }
     sys::NOTIFY_DONE as c_int

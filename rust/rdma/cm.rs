@@ -270,7 +270,12 @@ impl CmId {
 
     /// Rejects the request that made this id. This may sleep.
     pub fn reject(&mut self, data: &[u8]) {
-        self.spare_management_qp();
+        // A port has a link-local GID whether or not its interface has that address. Anyone could
+        // ask for it, and the wait would be in vain.
+        if !matches!(self.local(), Some(SocketAddr::V6(local)) if local.ip().is_unicast_link_local())
+        {
+            self.spare_management_qp();
+        }
         // SAFETY: The id is alive.
         unsafe { reject(self.as_ptr(), data) };
     }

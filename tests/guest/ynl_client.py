@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -205,6 +206,8 @@ def a_checkup_reports_a_drain(ynl):
     ynl.do("drain-add", {"address": SELF})
     assert ynl.dump("drain-get", {}) == [{"address": SELF}]
     assert ynl.do("ping", {"address": SELF, "port": ynl.consts["knock-port"]["value"]})["listening"]
+    while "LISTEN" not in subprocess.getoutput("rdma resource show cm_id src-port 258"):
+        pass
     report = ynl.do("checkup", {"address": SELF})
     assert report == {"address": SELF, "draining": True, "listeners": 0}, report
     ynl.do("drain-del", {"address": SELF})
@@ -248,7 +251,16 @@ def orders_show_in_sockets_and_events(ynl):
     assert sock.recv(8, socket.MSG_PEEK | socket.MSG_WAITALL) == b"oss1\nabc"
     (found,) = ynl.dump("socket-get", {})
     reported = set(ynl.ops["socket-get"]["dump"]["reply"]["attributes"])
-    absent = {"kernel", "cause", "buffers", "buffer-size", "rule", "reason", "reason-text"}
+    absent = {
+        "kernel",
+        "cause",
+        "buffers",
+        "buffer-size",
+        "rule",
+        "reason",
+        "reason-text",
+        "shortage",
+    }
     assert found.keys() == reported - absent, found
     wanted = {
         "transport": "rdma",

@@ -49,6 +49,20 @@ def mistakes_are_explained(cluster):
     assert query(holder, "drain") == []
 
 
+def a_drain_outlives_the_removal_of_another_address(cluster):
+    """The kernel announces a secondary address anew when it takes the primary's place."""
+    holder, port = cluster.holder, cluster.holder.interface
+    holder.run(f"""set -e
+        sysctl -q net.ipv4.conf.{port}.promote_secondaries=1
+        for host in 1 2; do
+            ip address add 198.51.100.$host/24 dev {port}
+            rdmasock drain 198.51.100.$host
+        done
+        ip address del 198.51.100.1/24 dev {port}""")
+    assert query(holder, "drain") == [{"address": "198.51.100.2"}]
+    holder.run(f"ip address del 198.51.100.2/24 dev {port}")
+
+
 def links_stay_and_connects_wait_until_an_undo(cluster):
     client, caller, holder, vip = cluster.client, cluster.caller, cluster.holder, cluster.vip
     caller.reach(holder, "kept", vip)
@@ -125,6 +139,7 @@ def a_client_with_no_link_is_not_refused_by_a_stopped_service(cluster):
     cluster.drain()
     cluster.stop_service(holder)
     caller.expect("ECONNREFUSED", "connect", "other", holder.address, PORT)
+    refused(cluster.client, f"rdmasock ping {holder.address} --port {PORT}")
     connecting = caller.begin("connect", "call", cluster.vip, PORT)
     cluster.check_waits("call", 1)
     # The port is free for the service all the same.
@@ -192,6 +207,7 @@ def drained_moves_under_short_connections_break_no_device(cluster):
 def scenario(lab):
     checks = [
         mistakes_are_explained,
+        a_drain_outlives_the_removal_of_another_address,
         links_stay_and_connects_wait_until_an_undo,
         an_end_that_knows_only_the_manual_hears_a_drain_and_tells_of_one,
         a_connect_waits_out_each_step_of_a_move,

@@ -72,7 +72,7 @@ impl<R: MemberList> PeerMachine<R> {
         let (ip, port, node) = (link.path.ip, call.port, link.node);
         if draining {
             self.begin_drain(cx, (ip, port).into(), node);
-        } else if self.drains(ip) {
+        } else if self.drains(ip) && !self.is_told() {
             self.end_drain(cx);
             for member in self.member_list.all_mut() {
                 member.awaits_listener = self.awaited.contains(member.call.port);
@@ -137,7 +137,7 @@ impl<R: MemberList> PeerMachine<R> {
         // The old holder would have said that it drains.
         let refused = matches!(cause, Cause::Refused | Cause::Declined);
         drain.moved |= refused && !is_told;
-        refused || cause == Cause::Draining || cause.outcome() == Outcome::Silence
+        refused || matches!(cause.outcome(), Outcome::Silence | Outcome::Unasked)
     }
 
     /// The pause between the attempts of `call`, if a drain sets it.

@@ -181,7 +181,7 @@ impl<R: MemberList> PeerMachine<R> {
         // The next connect waits for the way to this port to open again, at whichever end it closed.
         if cause.suspects_server()
             || matches!(cause, Cause::PortDown | Cause::AddressRemoved)
-            || self.drains(path.ip)
+            || self.is_drained_for(call)
         {
             self.awaited.insert(call.port, call.caller);
             self.mark_awaiting();

@@ -79,7 +79,7 @@ impl<R: MemberList> PeerMachine<R> {
         }
         let Some(hop) = found else { return };
         self.reset_backoff(cx.now);
-        if matches!(self.health, Health::Down { .. }) && !hop.is_gateway() {
+        if matches!(self.health, Health::Down { .. }) && !hop.is_gateway() && !self.is_draining() {
             self.current = ip;
             self.abandon(cx, |trying: &Trying| trying.ip != ip);
         }

@@ -46,8 +46,8 @@ impl<R: MemberList> PeerMachine<R> {
         let Some((_, (port, _))) = self.unsought() else {
             return;
         };
-        // An operator's order to leave an address is not to be undone.
-        let ip = if self.stats.cause == Some(Cause::Failover) {
+        // An operator's order to leave an address is not to be undone, nor is the wait for a move.
+        let ip = if self.stats.cause == Some(Cause::Failover) || self.is_draining() {
             self.current
         } else {
             ip

@@ -25,7 +25,10 @@ use rdma::{CmId, Completion, ConnectRequest, Knock};
 /// How long after a knock requests are taken.
 const LISTEN_FOR: Duration = Duration::from_secs(2);
 /// How long a checkup may last.
-const PATIENCE: Duration = Duration::from_secs(15);
+const PATIENCE: Duration = Duration::from_secs(6);
+/// Each id keeps its namespace from being freed. So between two spells of listening there is none for
+/// this long, however often another node knocks.
+const REST: Duration = Duration::from_millis(50);
 /// How many there may be at once: in all, and of one client.
 const MAX_VISITS: usize = 32;
 const MAX_OWN_VISITS: usize = 4;
@@ -44,7 +47,6 @@ impl Visit {
             let Completion::Received(message) = completion else {
                 continue;
             };
-            self.link.endpoint.message_arrived();
             if message.filled().len() == CHECKUP_LEN && self.link.send(CHECKUP_LEN).is_err() {
                 return false;
             }
@@ -56,7 +58,11 @@ impl Visit {
 #[derive(Default)]
 struct CheckupState {
     binding: Option<Binding>,
+    /// When it is to stop listening, or has.
+    until: Time,
     visits: KVec<Visit>,
+    /// No knock is heeded before this.
+    rested: Time,
     exited: bool,
 }
 
@@ -64,8 +70,7 @@ struct CheckupState {
 pub(crate) struct CheckupService {
     net: WeakNet,
     work: Arc<DelayedWork>,
-    /// Until when it is to listen.
-    until: Atomic<u64>,
+    knocked: Atomic<u32>,
     #[pin]
     state: Mutex<CheckupState>,
 }
@@ -82,7 +87,7 @@ impl PerNet for CheckupService {
         let init = pin_init!(Self {
             net,
             work,
-            until: Atomic::new(0),
+            knocked: Atomic::new(0),
             state <- new_mutex!(CheckupState::default()),
         });
         let service = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
@@ -104,7 +109,7 @@ impl Knock for CheckupService {
 
     fn heard(net: &Net) -> [u8; 12] {
         if let Ok(service) = Self::of(net) {
-            service.until.store((clock::now() + LISTEN_FOR).0, Relaxed);
+            service.knocked.store(1, Relaxed);
             service.work.wake();
         }
         Rejection::Listening(0).encode()
@@ -188,25 +193,30 @@ impl Runnable for CheckupService {
             let (false, Some(net)) = (state.exited, self.net.get()) else {
                 return;
             };
-            let until = Some(Time(self.until.load(Relaxed))).filter(|until| now < *until);
+            if state.binding.is_some() || !state.visits.is_empty() {
+                state.rested = now + REST;
+            }
             state.binding.take_if(|binding| {
                 binding.check_device();
-                until.is_none() || binding.id().is_none()
+                state.until <= now || binding.id().is_none()
             });
-            if until.is_some() && state.binding.is_none() {
-                // If another program has the port, the client's checkup fails.
+            // A client whose knock is not heeded knocks again.
+            if self.knocked.xchg(0, Relaxed) != 0 && state.rested <= now {
+                // If another program has the port, its checkup fails.
                 state.binding = Binding::listen_everywhere(&self.work, &net, CHECKUP_PORT).ok();
+                state.until = now + LISTEN_FOR;
             }
             state
                 .visits
                 .retain(|visit| visit.advance() && now < visit.deadline);
-            let mut ids = state.binding.iter_mut().flat_map(Binding::ids_mut);
-            if let Some(request) = ids.find_map(CmId::request) {
+            let next = |binding: &mut Binding| binding.ids_mut().find_map(CmId::request);
+            if let Some(request) = state.binding.as_mut().and_then(next) {
                 // On failure the request is rejected.
                 let _ = self.admit(&net, &mut state.visits, request);
                 self.work.wake();
             }
             let oldest = state.visits.first().map(|visit| visit.deadline);
+            let until = state.binding.as_ref().map(|_| state.until);
             clock::wake_by(&self.work, now, earliest([until, oldest]));
         });
     }

@@ -74,7 +74,6 @@ impl Binding {
         if self.id().is_some() {
             return Ok(());
         }
-        Drains::of(net)?.vacate(self.address.port());
         let first = self.bind(net, self.address)?;
         let port = first.local().ok_or(EINVAL)?.port();
         let second = (self.address.ip() == Ipv6Addr::UNSPECIFIED && !self.v6_only)
@@ -142,12 +141,12 @@ impl Binding {
         self.ids = [None, None];
     }
 
-    /// The same for a listener that is closing, which gave this `welcome`. During a drain its port
-    /// goes on telling clients to wait.
-    pub(crate) fn release_to_drains(&mut self, net: &Net, welcome: Welcome) {
+    /// The same for a closing listener of the user `uid`, which gave this `welcome`. During a drain its
+    /// port goes on telling clients to wait.
+    pub(crate) fn release_to_drains(&mut self, net: &Net, welcome: Welcome, uid: u32) {
         if let Ok(drains) = Drains::of(net) {
             let ids = self.ids.iter_mut().filter_map(Option::take);
-            ids.for_each(|id| drains.stand_in(id, welcome));
+            ids.for_each(|id| drains.stand_in(id, welcome, uid));
         }
     }
 
@@ -164,6 +163,7 @@ impl Binding {
         if !ip.is_unspecified() && knet::route::interface_with(net, ip).is_none() {
             return Err(EADDRNOTAVAIL);
         }
+        Drains::of(net)?.vacate(address);
         let mut id = CmId::new(net, self.work.clone())?;
         let mut bind = || id.bind(address, true, true).map_err(port_conflict);
         // The caller has been judged as TCP would. The connection manager's own check knows nothing

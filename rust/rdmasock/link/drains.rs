@@ -7,7 +7,7 @@
 use super::{AddressWatchers, Welcome};
 use crate::log::Shown;
 use crate::{clock, queues};
-use core::net::IpAddr;
+use core::net::{IpAddr, SocketAddr};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq};
@@ -17,7 +17,8 @@ use proto::time::{Duration, Time};
 use rdma::CmId;
 
 const MAX_ADDRESSES: usize = 256;
-const MAX_STAND_INS: usize = 256;
+/// For each user, so that none can take the place of another.
+const MAX_STAND_INS: usize = 64;
 /// An id keeps its namespace from being freed, so it cannot stay for as long as a drain may.
 const STAND_IN_LIFE: Duration = Duration::from_secs(600);
 
@@ -26,6 +27,7 @@ const STAND_IN_LIFE: Duration = Duration::from_secs(600);
 struct StandIn {
     id: CmId,
     welcome: Welcome,
+    uid: u32,
     until: Time,
 }
 
@@ -128,21 +130,35 @@ impl Drains {
 
 /// These sleep.
 impl Drains {
-    /// Takes the `id` of a listener that is closing, and keeps it for as long as that is of use.
-    pub(super) fn stand_in(&self, mut id: CmId, welcome: Welcome) {
+    /// Takes the `id` of a listener that the user `uid` is closing, and keeps it while that is of use.
+    pub(super) fn stand_in(&self, mut id: CmId, welcome: Welcome, uid: u32) {
         let mut stand_ins = self.stand_ins.lock();
-        if stand_ins.len() < MAX_STAND_INS && self.is_needed(&id) {
+        let own = stand_ins.iter().filter(|held| held.uid == uid).count();
+        if own < MAX_STAND_INS && self.is_needed(&id) {
             id.hand_to(self.work.clone());
             let until = clock::now() + STAND_IN_LIFE;
             // With no memory for it, the port refuses.
-            let _ = stand_ins.push(StandIn { id, welcome, until }, GFP_KERNEL);
+            let _ = stand_ins.push(
+                StandIn {
+                    id,
+                    welcome,
+                    uid,
+                    until,
+                },
+                GFP_KERNEL,
+            );
             self.work.wake();
         }
     }
 
-    /// Lets a socket have `port`.
-    pub(super) fn vacate(&self, port: u16) {
-        (self.stand_ins.lock()).retain(|held| held.id.local().map(|at| at.port()) != Some(port));
+    /// Lets a socket be bound to `address`.
+    pub(super) fn vacate(&self, address: SocketAddr) {
+        let is_in_the_way = |held: SocketAddr| {
+            let ips = [held.ip(), address.ip()];
+            held.port() == address.port()
+                && (ips[0] == ips[1] || ips.iter().any(IpAddr::is_unspecified))
+        };
+        (self.stand_ins.lock()).retain(|held| !held.id.local().is_some_and(is_in_the_way));
     }
 
     fn is_needed(&self, id: &CmId) -> bool {
@@ -165,7 +181,9 @@ impl Runnable for Drains {
             for held in stand_ins.iter_mut() {
                 if let Some(request) = held.id.request() {
                     // One for another address is refused by being dropped.
-                    held.welcome.vet(&net, request);
+                    if (request.id.local()).is_some_and(|local| self.contains(local.ip())) {
+                        held.welcome.vet(&net, request);
+                    }
                     self.work.wake();
                 }
             }

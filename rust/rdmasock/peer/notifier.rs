@@ -89,8 +89,8 @@ impl Observer for NetNotifier {
         AddressWatchers::notify(net, None);
     }
 
-    fn address_changed(net: &Net, ip: IpAddr) {
-        if let Ok(drains) = Drains::of(net) {
+    fn address_changed(net: &Net, ip: IpAddr, present: bool) {
+        if let (false, Ok(drains)) = (present, Drains::of(net)) {
             drains.end(net, ip);
         }
         AddressWatchers::notify(net, Some(ip));

@@ -221,7 +221,8 @@ impl Socket {
     /// role further.
     fn stop_listening(&self, mut role: MutexGuard<'_, Role>, then: impl FnOnce(&mut Role)) {
         if let (Some(listener), Ok(net)) = (role.listener(), self.peers.net()) {
-            (listener.address.binding).release_to_drains(&net, self.welcome());
+            let uid = self.owner.memory.owner.uid;
+            (listener.address.binding).release_to_drains(&net, self.welcome(), uid);
         }
         let children = role.stop_listening();
         then(&mut role);

@@ -16,7 +16,7 @@ use crate::uapi::{Dialect, KNOCK_PORT};
 
 /// A server starts to take checkups a moment after the knock, and takes only so many at once.
 const PAUSE: Duration = Duration::from_millis(20);
-const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(10);
 /// How many ports are asked of a server that does not answer the knock.
 const MOST_PORTS: usize = 16;
 
@@ -86,7 +86,7 @@ pub fn visit(client: &mut Client, ping: &Ping, needs: &Needs) -> Visit {
     if host::is_iwarp(&Path::new("/sys/class/infiniband").join(&ping.device)) {
         return Visit::Impossible;
     }
-    let deadline = Instant::now() + PATIENCE;
+    let (deadline, mut reprieved) = (Instant::now() + PATIENCE, false);
     loop {
         match listens(client, address, KNOCK_PORT as u16) {
             Ok(true) => {}
@@ -106,6 +106,8 @@ pub fn visit(client: &mut Client, ping: &Ping, needs: &Needs) -> Visit {
             {
                 sleep(PAUSE);
             }
+            // A listener that is just closing rejects a request in the same way.
+            Err(error) if error.errno() == Some(libc::ECONNRESET) && !reprieved => reprieved = true,
             Err(error) => return Visit::Failed(error),
         }
     }

@@ -5,7 +5,7 @@
 use super::world::{address, server, Status, World, PORT};
 use super::{connect_and_run, established, linked, refusing};
 use crate::for_all;
-use proto::cause::Cause;
+use proto::cause::{cm, Cause};
 use proto::peer::Change;
 use proto::settings::PeerSettings;
 
@@ -133,4 +133,23 @@ fn a_listener_that_only_says_so_holds_up_no_other_port() {
     world.run(3000);
     let status = connect_and_run(&mut world, PORT + 1, 2100);
     assert_eq!(status, Status::Linked(1, FALLBACK));
+}
+
+#[test]
+fn nothing_leads_to_a_fallback_while_the_address_is_between_holders() {
+    let mut world = drained(1);
+    world.announce(1);
+    world.servers[0] = None;
+    world.run(14_000);
+    world.servers[1] = server(FALLBACK + 1);
+    world.announce(1);
+    let waiter = world.connect(PORT).unwrap();
+    world.sockets[waiter].handicap = Some(Cause::Cm {
+        event: cm::ROUTE_ERROR,
+        status: -110,
+    });
+    let before = world.peer.stats().attempts;
+    world.run(500);
+    assert!(world.peer.stats().attempts - before <= 1);
+    assert_eq!(world.peer.current(), address(0));
 }

@@ -81,7 +81,7 @@ def _run_many(paths: list[Path], cpus: int, variant: Variant) -> int:
 def _shell(cpus: int, variant: Variant) -> int:
     with (
         scenario.logs_kept_on_failure("shell") as logs,
-        lab.running(cpus, variant, logs) as nodes,
+        lab.running(cpus, 1, variant, logs) as nodes,
     ):
         for node in nodes.nodes:
             print(f"{node.name:7}{node.address}")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The guests' only network: an Ethernet hub, in a QEMU of its own so any node may die."""
+"""One of the guests' networks: an Ethernet hub, in a QEMU of its own so any node may die."""
 
 import socket
 import uuid
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from .monitor import Monitor
 from .qemu import Qemu
 
 
@@ -14,9 +15,10 @@ class Hub:
     def __init__(self, ports: Sequence[str], log: Path) -> None:
         # Abstract sockets leave no file behind, however the lab ends.
         self._prefix = f"rdmasock-lab-{uuid.uuid4().hex}"
-        options = ["-machine", "none"]
-        fds = []
-        with ExitStack() as listeners:
+        self._monitor = Monitor()
+        options = ["-machine", "none", *self._monitor.options]
+        fds = [self._monitor.far_end.fileno()]
+        with self._monitor.far_end, ExitStack() as listeners:
             for port in ports:
                 listener = listeners.enter_context(socket.socket(socket.AF_UNIX))
                 listener.bind(f"\0{self._prefix}-{port}")
@@ -34,5 +36,10 @@ class Hub:
         """The -netdev backend that plugs into a port."""
         return f"stream,addr.type=unix,addr.abstract=on,addr.path={self._prefix}-{port}"
 
+    def set_port(self, port: str, up: bool) -> None:
+        """A port that is not up drops every packet, and its node cannot tell."""
+        self._monitor.set_link(f"{port}-port", up)
+
     def close(self) -> None:
         self._qemu.kill()
+        self._monitor.close()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A client and two servers on one network, with a VIP and a shared disk."""
+"""A client and two servers on one network or two, with a VIP and a shared disk."""
 
 import sys
 import time
@@ -11,10 +11,10 @@ from pathlib import Path
 
 from . import payload, snapshot
 from .console import Console, checked
-from .errors import KernelReport, NodeDown, Timeout
+from .errors import KernelReport, LabError, NodeDown, Timeout
 from .hub import Hub
 from .machine import Machine, blank_disk, hardware
-from .node import Node
+from .node import SUBNETS, Node
 from .variant import Variant
 
 HOST_NUMBERS = {"client": 10, "oss1": 11, "oss2": 12}
@@ -66,12 +66,17 @@ class Lab:
 
 
 @contextmanager
-def running(cpus: int, variant: Variant, logs: Path) -> Iterator[Lab]:
+def running(cpus: int, rails: int, variant: Variant, logs: Path) -> Iterator[Lab]:
     """A lab in its starting state. On the way out, a kernel's report is an error."""
-    options = snapshot.restore_options(cpus, variant, payload.pack(variant))
+    if not 1 <= rails <= len(SUBNETS):
+        raise LabError(f"RAILS must be 1 to {len(SUBNETS)}")
+    options = snapshot.restore_options(cpus, rails, variant, payload.pack(variant))
     consoles = {name: Console(logs / f"{name}.log") for name in HOST_NUMBERS}
     with checked(list(consoles.values())), ExitStack() as stack:
-        hub = stack.enter_context(closing(Hub(list(HOST_NUMBERS), logs / "hub.txt")))
+        hubs = [
+            stack.enter_context(closing(Hub(list(HOST_NUMBERS), logs / "hub.txt")))
+            for _ in range(rails)
+        ]
         shared, private = (stack.enter_context(blank_disk()) for _ in range(2))
         nodes = []
         for name, number in HOST_NUMBERS.items():
@@ -79,13 +84,13 @@ def running(cpus: int, variant: Variant, logs: Path) -> Iterator[Lab]:
             restore = partial(
                 Machine,
                 name,
-                board=hardware(cpus, variant),
-                cable=hub.cable(name),
+                board=hardware(cpus, rails, variant),
+                cables=[hub.cable(name) for hub in hubs],
                 disk=private if name == "client" else shared,
                 console=console.path,
                 options=options,
             )
-            nodes.append(Node(name, number, variant, console, restore))
+            nodes.append(Node(name, number, variant, console, restore, hubs))
         for node in nodes:
             stack.callback(node.power_off)
         with ThreadPoolExecutor() as pool:

@@ -8,6 +8,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from .channel import Channel
+from .monitor import Monitor
 from .paths import BUILD
 from .qemu import Qemu
 from .variant import Variant
@@ -40,8 +41,9 @@ def command_line(variant: Variant) -> str:
     return KERNEL_OPTIONS + " kunit.enable=1" * variant.debug
 
 
-def hardware(cpus: int, variant: Variant) -> list[str]:
+def hardware(cpus: int, rails: int, variant: Variant) -> list[str]:
     """All that a saved machine and its restored copies must agree on."""
+    card = "virtio-net-pci,id=card{0},netdev=cable{0},romfile=" + NO_PAGE_POOL * variant.debug
     return [
         *("-machine", "q35,sata=off,smbus=off,vmport=off,i8042=off", "-accel", "tcg"),
         *("-cpu", "qemu64", "-smp", str(cpus), "-m", "1536", "-no-reboot"),
@@ -51,7 +53,7 @@ def hardware(cpus: int, variant: Variant) -> list[str]:
         *("-drive", f"id=root,if=none,format=raw,snapshot=on,file={variant.image}"),
         *("-device", "virtio-blk-pci,drive=root"),
         *("-device", "virtio-blk-pci,drive=disk"),
-        *("-device", "virtio-net-pci,netdev=cable,romfile=" + NO_PAGE_POOL * variant.debug),
+        *(word for rail in range(rails) for word in ("-device", card.format(rail))),
         *("-device", "virtio-serial-pci,max_ports=2"),
         *("-device", "virtconsole,nr=0,chardev=terminal"),
         *("-device", "virtserialport,nr=1,chardev=control"),
@@ -65,7 +67,7 @@ class Machine:
         name: str,
         *,
         board: Sequence[str],
-        cable: str,
+        cables: Sequence[str],
         disk: IO[bytes],
         console: Path,
         options: Sequence[str],
@@ -73,20 +75,24 @@ class Machine:
     ) -> None:
         control, far_control = socket.socketpair()
         self.terminal, far_terminal = socket.socketpair()
-        with far_control, far_terminal:
+        self._monitor = Monitor()
+        netdevs = [f"{cable},id=cable{rail}" for rail, cable in enumerate(cables)]
+        with far_control, far_terminal, self._monitor.far_end as far_monitor:
+            inherited = far_control, far_terminal, far_monitor, disk
             self._qemu = Qemu(
                 [
                     *board,
                     "-drive",
                     "id=disk,if=none,format=raw,cache=unsafe,file.locking=off,"
                     f"file=/proc/self/fd/{disk.fileno()}",
-                    *("-netdev", f"{cable},id=cable"),
+                    *(word for netdev in netdevs for word in ("-netdev", netdev)),
+                    *self._monitor.options,
                     *("-chardev", f"socket,id=control,fd={far_control.fileno()}"),
                     *("-chardev", f"socket,id=terminal,fd={far_terminal.fileno()}"),
                     *("-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"),
                     *options,
                 ],
-                [far_control.fileno(), far_terminal.fileno(), disk.fileno(), *fds],
+                [*(file.fileno() for file in inherited), *fds],
                 console,
             )
         self.channel = Channel(name, control)
@@ -94,7 +100,11 @@ class Machine:
     def signal(self, number: int) -> None:
         self._qemu.signal(number)
 
+    def set_carrier(self, rail: int, up: bool) -> None:
+        self._monitor.set_link(f"card{rail}", up)
+
     def kill(self) -> None:
         self._qemu.kill()
         self.channel.close()
         self.terminal.close()
+        self._monitor.close()

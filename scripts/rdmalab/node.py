@@ -13,9 +13,13 @@ from . import clock, payload
 from .channel import Channel
 from .console import Console
 from .errors import LabError, NodeDown
+from .hub import Hub
 from .job import Job
 from .machine import Machine, command_line
 from .variant import Variant
+
+# That of each rail.
+SUBNETS = "192.0.2", "203.0.113"
 
 # The connection manager loads here, not before the snapshot, because it draws the
 # random number that tells a rebooted node's connections from its old ones.
@@ -34,6 +38,14 @@ modprobe rdma_ucm
 insmod /opt/rdmasock/rdmasock.ko
 """
 
+# A device that is added after its address has the GID at once.
+FURTHER_RAIL = """
+set -e
+ip link set eth{rail} address {mac} mtu 4200 up
+ip address add {address}/24 dev eth{rail}
+rdma link add {driver}{rail} type {driver} netdev eth{rail}
+"""
+
 # An interrupt of the debug kernel takes about as long as a default time slice. And khugepaged,
 # which has the lowest priority, can wait so long for its next one that it stalls RCU.
 DEBUG_SCHEDULING = """
@@ -50,9 +62,11 @@ class Node:
         variant: Variant,
         console: Console,
         restore: Callable[..., Machine],
+        hubs: Sequence[Hub],
     ) -> None:
         self.name = name
-        self.address = f"192.0.2.{number}"
+        self.addresses = [f"{subnet}.{number}" for subnet in SUBNETS[: len(hubs)]]
+        self.address = self.addresses[0]
         self.address6 = f"2001:db8::{number}"
         self.mac = f"52:54:00:00:00:{number:02}"
         self.interface = "eth0"
@@ -61,6 +75,7 @@ class Node:
         self.console = console
         self._variant = variant
         self._restore = restore
+        self._hubs = hubs
         self._machine: Machine | None = None
 
     def __repr__(self) -> str:
@@ -108,6 +123,17 @@ class Node:
     def delete_device(self) -> None:
         self.run(f"rdma link delete {self.device}")
 
+    def cut(self, rail: int, carrier: bool = False) -> None:
+        """Stops that rail's cable in both directions. With `carrier` the node notices."""
+        self._hubs[rail].set_port(self.name, False)
+        if carrier:
+            self._live_machine().set_carrier(rail, False)
+
+    def mend(self, rail: int) -> None:
+        self._hubs[rail].set_port(self.name, True)
+        if self._machine and self.powered:
+            self._machine.set_carrier(rail, True)
+
     def freeze(self) -> None:
         """Stops the processors, but not the clocks."""
         self._live_machine().signal(signal.SIGSTOP)
@@ -137,6 +163,9 @@ class Node:
         self.run(self._first_steps)
         self.channel.call("awaken", time.time(), data=os.urandom(64))
         self.run(START_UP.format_map(vars(self)), timeout=300)
+        for rail, address in list(enumerate(self.addresses))[1:]:
+            mac = self.mac.replace(":00:00:00:", f":00:00:{rail:02}:")
+            self.run(FURTHER_RAIL.format(rail=rail, mac=mac, address=address, driver=self.driver))
         self.channel.call("wait_for_gid", self.address)
 
     def boot(self, disk: IO[bytes], options: Sequence[str]) -> None:

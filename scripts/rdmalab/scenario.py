@@ -43,7 +43,9 @@ def run(path: Path, cpus: int, variant: Variant) -> bool:
         scenario = module.scenario
         with (
             logs_kept_on_failure(path.stem) as logs,
-            lab.running(getattr(module, "CPUS", cpus), variant, logs) as nodes,
+            lab.running(
+                getattr(module, "CPUS", cpus), getattr(module, "RAILS", 1), variant, logs
+            ) as nodes,
             _time_limit(getattr(module, "TIMEOUT", DEFAULT_TIMEOUT)),
         ):
             scenario(nodes)

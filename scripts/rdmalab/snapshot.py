@@ -32,9 +32,10 @@ find /lib/modules/*/kernel/drivers/infiniband/core -type f | xargs -r cksum
 """
 
 
-def restore_options(cpus: int, variant: Variant, payload: bytes) -> list[str]:
+def restore_options(cpus: int, rails: int, variant: Variant, payload: bytes) -> list[str]:
     """QEMU's options to start from a machine that has the payload."""
-    board, kind = hardware(cpus, variant), f"{variant.kernel}-{cpus}"
+    board, kind = hardware(cpus, rails, variant), f"{variant.kernel}-{cpus}x{rails}"
+    machine = partial(Machine, board=board, cables=[f"hubport,hubid={n}" for n in range(rails)])
     inputs = [
         *board,
         *(stamp.read_text() for stamp in variant.stamps),
@@ -45,8 +46,8 @@ def restore_options(cpus: int, variant: Variant, payload: bytes) -> list[str]:
     FOLDER.mkdir(parents=True, exist_ok=True)
     with (FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        booted = _saved(kind, key, board, [], _warm_up)
-        return _saved(f"loaded-{kind}", key + payload, board, booted, partial(unpack, payload))
+        booted = _saved(kind, key, machine, [], _warm_up)
+        return _saved(f"loaded-{kind}", key + payload, machine, booted, partial(unpack, payload))
 
 
 def _warm_up(channel: Channel) -> None:
@@ -55,7 +56,11 @@ def _warm_up(channel: Channel) -> None:
 
 
 def _saved(
-    kind: str, key: bytes, board: list[str], origin: list[str], prepare: Callable[[Channel], None]
+    kind: str,
+    key: bytes,
+    start: Callable[..., Machine],
+    origin: list[str],
+    prepare: Callable[[Channel], None],
 ) -> list[str]:
     """The options to restore a machine that was started with `origin` and then prepared."""
     path = FOLDER / f"{kind}-{hashlib.sha256(key).hexdigest()[:16]}"
@@ -63,23 +68,21 @@ def _saved(
         older = sorted(FOLDER.glob(f"{kind}-*"), key=lambda it: -it.stat().st_mtime)
         for stale in older[KEPT - 1 :]:
             stale.unlink()
-        _prepare_and_save(board, origin, prepare, FOLDER / "partial")
+        _prepare_and_save(start, origin, prepare, FOLDER / "partial")
         (FOLDER / "partial").rename(path)
     path.touch()
     return ["-incoming", f"file:{path.relative_to(TOP)}"]
 
 
 def _prepare_and_save(
-    board: list[str], origin: list[str], prepare: Callable[[Channel], None], path: Path
+    start: Callable[..., Machine], origin: list[str], prepare: Callable[[Channel], None], path: Path
 ) -> None:
     console = Console(FOLDER / "boot.log")
     monitor, far = socket.socketpair()
     with checked([console]), monitor, blank_disk() as disk:
         with far:
-            machine = Machine(
+            machine = start(
                 "the machine to be copied",
-                board=board,
-                cable="hubport,hubid=0",
                 disk=disk,
                 console=console.path,
                 options=[

@@ -25,6 +25,7 @@ tools:
 	cargo build --release --locked --target-dir "$(CARGO_TARGET_DIR)"
 
 # mount(8) looks only in /sbin, and drops only the last part of a type such as rdmasock.fuse.ceph.
+# Pacemaker looks only in /usr/lib/ocf.
 install-tools:
 	install -Dt "$(prefix)/bin" "$(built)/rdmasock"
 	install -Dt "$(DESTDIR)/usr/sbin" system/mount.rdmasock
@@ -36,6 +37,10 @@ install-tools:
 	install -m 644 -Dt "$(prefix)/include/rdmasock/linux" include/linux/rdmasock.h
 	install -m 644 -Dt "$(prefix)/share/rdmasock" Documentation/netlink/specs/rdmasock.yaml
 	install -m 644 -Dt "$(prefix)/share/rdmasock" system/monitoring/alerts.yml system/monitoring/dashboard.json
+	install -Dt "$(DESTDIR)/usr/lib/ocf/resource.d/rdmasock" system/cluster/pacemaker/drain
+	install -m 644 -Dt "$(prefix)/share/rdmasock/pacemaker" system/cluster/pacemaker/nfs-group.xml
+	install -m 644 -Dt "$(prefix)/share/rdmasock/keepalived" system/cluster/keepalived/*.conf
+	install -Dt "$(prefix)/share/rdmasock/keepalived" system/cluster/keepalived/nfs-vip
 	install -m 644 -Dt "$(prefix)/share/man/man8" system/mount.rdmasock.8
 	ln -sf mount.rdmasock.8 "$(prefix)/share/man/man8/mount.rdmasock.fuse.8"
 	install -d "$(prefix)/share/man/man1" "$(prefix)/share/bash-completion/completions" \

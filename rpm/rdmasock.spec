@@ -29,7 +29,8 @@ Recommends:     rdmasock-dkms = %{version}-%{release}
 
 This package has the rdmasock command, which also has TCP connections carried
 on RDMA, a mount helper, the headers, and a service that defines the peers and
-rules before remote filesystems mount.
+rules before remote filesystems mount. For servers it has a resource agent for
+Pacemaker, and an example for keepalived.
 
 %package dkms
 Summary:        Stream sockets over RDMA that fail over - DKMS source
@@ -96,6 +97,9 @@ dkms remove %{name}/%{version} --all || :
 %{_bindir}/rdmasock
 /usr/sbin/mount.rdmasock
 /usr/sbin/mount.rdmasock.fuse
+%dir /usr/lib/ocf
+%dir /usr/lib/ocf/resource.d
+/usr/lib/ocf/resource.d/rdmasock/
 %{_prefix}/lib/systemd/system/%{unit}
 %{_includedir}/linux/rdmasock.h
 %{_includedir}/rdmasock/

@@ -1,15 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Traffic follows a VIP that Pacemaker moves off a crashed server, and back when it returns."""
+"""Traffic follows a VIP that Pacemaker moves off a crashed server, and back after a drain."""
 
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from helpers.checked_traffic import Traffic
+from helpers.cluster import CONFIGURATION, configure_corosync, install_agent, told_of_drain
 from helpers.common import events, monitor, wait_until
 from rdmalab import NodeDown
 
-CONFIGURATION = Path(__file__).parent / "pacemaker"
 SOCKETS = 8
 PATIENCE = 600
 # Corosync's default, and one that a slow kernel's pauses do not outlast.
@@ -21,9 +20,8 @@ class Member:
 
     def __init__(self, lab, node):
         self.node = node
-        template = (CONFIGURATION / "corosync.conf").read_text()
-        token = DEBUG_TOKEN_MS if lab.debug else TOKEN_MS
-        node.write("/etc/corosync/corosync.conf", template.replace("@TOKEN@", str(token)))
+        install_agent(node)
+        configure_corosync(node, DEBUG_TOKEN_MS if lab.debug else TOKEN_MS)
         self.addresses = node.start("ip -oneline -4 monitor address")
         self.corosync = node.start("mkdir -p /run/resource-agents && exec corosync -f")
         self.corosync.wait_for("ready to provide service", PATIENCE)
@@ -117,9 +115,16 @@ def a_crash_moves_the_traffic_to_the_standby(lab, client, standby):
 def the_traffic_returns_with_the_server(lab, client, standby, returned):
     print("Failback")
     removed = standby.addresses.wait_for("Deleted", PATIENCE).time
-    client.follow(
-        returned, removed, lambda: {"cluster    IPaddr2 takes the VIP from oss1": removed}
-    )
+
+    def moments():
+        told = told_of_drain(client.monitor, client.clock, since=0)
+        assert told < removed, "the drain came too late"
+        return {
+            "transport  the client is told of the drain": told,
+            "cluster    IPaddr2 takes the VIP from oss1": removed,
+        }
+
+    client.follow(returned, removed, moments)
     assert lab.vip not in lab.oss1.run(f"ip address show dev {lab.oss1.interface}")
 
 

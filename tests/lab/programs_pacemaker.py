@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A carried NFS mount writes on while Pacemaker moves its server and back, and after a crash."""
+
+from helpers import manual
+from helpers.cluster import configure_corosync
+from helpers.clustered_nfs import PAGE, PATIENCE, Client, servers
+from helpers.common import wait_until
+
+ADD_GROUP, MOVE = manual.commands(PAGE, "Pacemaker")
+# With no fencing, a server that only paused for longer would have the disk mounted twice.
+TOKEN_MS = 10000
+FOR_THE_LAB = f"""set -e
+crm_attribute --name stonith-enabled --update false
+crm_attribute --type op_defaults --name timeout --update {PATIENCE}s
+echo configured
+"""
+
+
+def form_cluster(*members):
+    for member in members:
+        configure_corosync(member.node, TOKEN_MS)
+    for job in [member.start("systemctl start pacemaker") for member in members]:
+        job.wait(PATIENCE)
+    first = members[0]
+    wait_until(lambda: "configured" in first.run(FOR_THE_LAB, check=False), "a CIB", PATIENCE)
+    online = "Online: [ oss1 oss2 ]"
+    wait_until(lambda: online in first.run("crm_mon --one-shot"), "both members", PATIENCE)
+
+
+def settle(member):
+    member.run(f"crm_resource --wait --timeout {PATIENCE}s")
+    assert "Failed" not in (status := member.run("crm_mon --one-shot")), status
+
+
+def scenario(lab):
+    with servers(lab) as (first, second):
+        form_cluster(first, second)
+        first.run(ADD_GROUP)
+        settle(first)
+        wait_until(lambda: first.addresses.lines or second.addresses.lines, "the VIP")
+        if second.addresses.lines:
+            first, second = second, first
+        client = Client(lab, first)
+
+        for old, new in (first, second), (second, first):
+            client.through_a_move(old, new, lambda old=old: old.run(MOVE))
+            settle(old)
+        client.through_a_crash(first, second)
+        settle(second)
+        client.verify()

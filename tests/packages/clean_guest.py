@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A clean Debian client under systemd gets the packages, and mounts MooseFS from fstab."""
+"""A clean Debian client under systemd gets the packages, and mounts MooseFS from fstab.
+
+It goes through planned moves, a server's crash, an upgrade, a mistake in the file and a purge.
+"""
 
 import shutil
+import signal
 import sys
 import time
 from pathlib import Path
@@ -9,8 +13,10 @@ from tempfile import TemporaryFile
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "lab"))
 
-from helpers.common import RoceMeter, query, wait_until
-from helpers.moosefs import MOUNT, MooseFS
+from helpers import manual
+from helpers.cluster import AGENT, told_of_drain
+from helpers.common import RoceMeter, monitor, query, wait_until
+from helpers.moosefs import METADATA, MOUNT, MooseFS
 from rdmalab.machine import KERNEL_OPTIONS
 from rdmalab.paths import BUILD
 
@@ -66,6 +72,27 @@ class Client(MooseFS):
         assert self.node.run(f"findmnt -no FSTYPE {MOUNT}").startswith("fuse")
 
 
+class HalfWritten:
+    """A file of which half is written now, and half after `resume()`, through one descriptor."""
+
+    def __init__(self, node, name):
+        self.node, self.path, self.meter = node, f"{MOUNT}/{name}", RoceMeter(node)
+        self.checksum = node.run(f"head -c {SIZE} /dev/urandom | tee /run/data | cksum")
+        half = f"dd bs={SIZE // 2} count=1 conv=fsync status=none"
+        self.writer = node.start(
+            f"set -e; exec </run/data 3>{self.path}; {half} >&3; echo half;"
+            f" until test -e /run/resume; do sleep 0.2; done; rm /run/resume; {half} >&3"
+        )
+        self.writer.wait_for("half")
+
+    def resume(self):
+        self.node.write("/run/resume", "")
+
+    def finish(self):
+        self.writer.wait(300)
+        assert self.meter.bytes()[0] >= SIZE
+
+
 def scenario(lab):
     with TemporaryFile(dir=BUILD) as disk:
         with (BUILD / "clean/root.img").open("rb") as image:
@@ -85,13 +112,21 @@ def scenario(lab):
         client.write("/etc/rdmasock.toml", config)
         client.run("systemctl reload-or-restart rdmasock && rdmasock doctor")
         assert master(client)["connect_timeout_ms"] == 120_000
+        client.run(f"OCF_RESKEY_ip={lab.vip} {AGENT} validate-all")
 
         filesystem.start()
         check_order(client)
         assert master(client)["links"] > 0
 
+        step("a planned move, and back")
+        files = [
+            write_through_a_move(filesystem, lab.oss2, lab.oss1),
+            write_through_a_move(filesystem, lab.oss1, lab.oss2),
+        ]
+
         step("failover")
-        checksum = write_through_failover(lab, filesystem)
+        losses = master(client)["losses"]
+        files.append(write_through_failover(lab, filesystem))
 
         step("upgrade")
         mounted = unit(client, "mnt-mfs.mount", "ActiveEnterTimestampMonotonic")
@@ -99,11 +134,12 @@ def scenario(lab):
         assert client.run("dpkg-query -W 'rdmasock-tools' 'rdmasock-modules-*'").count("+next") == 2
         assert client.read("/etc/rdmasock.toml") == config
         assert unit(client, "mnt-mfs.mount", "ActiveEnterTimestampMonotonic") == mounted
-        assert master(client)["losses"] > 0
+        assert master(client)["losses"] > losses
 
         step("verify, through a new mount that has nothing cached")
         client.run(f"umount {MOUNT} && mount {MOUNT}")
-        assert client.run(f"cksum <{MOUNT}/data", timeout=120) == checksum
+        for file in files:
+            assert client.run(f"cksum <{file.path}", timeout=120) == file.checksum
 
         step("reboot with a mistake in the file")
         survive_a_mistake(filesystem, config)
@@ -172,22 +208,33 @@ def check_order(client):
     assert times[0] > 0 and times == sorted(times), times
 
 
+def write_through_a_move(filesystem, old, new):
+    drain, release, take = manual.commands("clusters.md", "Planned moves")
+    client = filesystem.node
+    file = HalfWritten(client, f"from-{old}")
+    events, clock, begun = monitor(client), client.clock(), time.monotonic()
+    old.run(drain)
+    daemon = filesystem.daemons[f"{old} mfsmaster"]
+    daemon.kill(signal.SIGTERM)
+    daemon.wait()
+    old.run(f"umount {METADATA}")
+    file.resume()
+    old.run(release)
+    filesystem.take_over(new)
+    new.run(take)
+    file.finish()
+    told_of_drain(events, clock, begun)
+    events.kill()
+    assert query(old, "drain") == []
+    return file
+
+
 def write_through_failover(lab, filesystem):
-    """Half of the file is written before the cut, and half after it, through one descriptor."""
-    client = lab.client
-    meter = RoceMeter(client)
-    checksum = client.run(f"head -c {SIZE} /dev/urandom | tee /run/data | cksum")
-    half = f"dd bs={SIZE // 2} count=1 conv=fsync status=none"
-    writer = client.start(
-        f"set -e; exec </run/data 3>{MOUNT}/data; {half} >&3; echo half;"
-        f" until test -e /run/cut; do sleep 0.2; done; {half} >&3"
-    )
-    writer.wait_for("half")
+    file = HalfWritten(lab.client, "data")
     lab.oss2.power_off()
-    client.write("/run/cut", "")
+    file.resume()
     filesystem.take_over(lab.oss1)
-    assert writer.running
+    assert file.writer.running
     lab.move_vip(lab.oss1)
-    writer.wait(300)
-    assert meter.bytes()[0] >= SIZE
-    return checksum
+    file.finish()
+    return file

@@ -38,7 +38,7 @@ install-tools:
 	install -m 644 -Dt "$(prefix)/share/rdmasock" Documentation/netlink/specs/rdmasock.yaml
 	install -m 644 -Dt "$(prefix)/share/rdmasock" system/monitoring/alerts.yml system/monitoring/dashboard.json
 	install -Dt "$(DESTDIR)/usr/lib/ocf/resource.d/rdmasock" system/cluster/pacemaker/drain
-	install -m 644 -Dt "$(prefix)/share/rdmasock/pacemaker" system/cluster/pacemaker/nfs-group.xml
+	install -m 644 -Dt "$(prefix)/share/rdmasock/pacemaker" system/cluster/pacemaker/*.*
 	install -m 644 -Dt "$(prefix)/share/rdmasock/keepalived" system/cluster/keepalived/*.conf
 	install -Dt "$(prefix)/share/rdmasock/keepalived" system/cluster/keepalived/nfs-vip
 	install -m 644 -Dt "$(prefix)/share/man/man8" system/mount.rdmasock.8

@@ -3,7 +3,7 @@
 
 from helpers import manual
 from helpers.clustered_nfs import PAGE, PATIENCE, Client, servers
-from helpers.common import wait_until
+from helpers.common import events, query, wait_until
 from helpers.shared_disk import SHARE
 
 PROTECT, INSTALL, MOVE = manual.commands(PAGE, "keepalived")
@@ -16,14 +16,16 @@ def await_nfs(server):
     wait_until(active, f"the NFS server on {server.node}", PATIENCE)
 
 
-def a_move_that_cannot_unmount_is_called_off(client, holder, standby):
+def a_move_that_cannot_unmount_is_called_off(client, holder):
     print("A planned move with the disk in use")
     user = holder.start(f"cd {SHARE} && echo ready && exec sleep infinity")
     user.wait_for("ready")
     assert "the move failed" in holder.run(f"! ({MOVE}) 2>&1")
     user.kill()
     client.await_carried_writes(holder)
-    standby.assert_standing_by()
+    assert query(holder.node, "drain") == []
+    kinds = [event["event"] for event in events(client.monitor) if "drain" in event["event"]]
+    assert kinds == ["draining", "drain-ended"] * 3, f"the client's drains were {kinds}"
 
 
 def scenario(lab):
@@ -34,9 +36,9 @@ def scenario(lab):
         oss1.run(INSTALL)
         client = Client(lab, oss2)
 
-        a_move_that_cannot_unmount_is_called_off(client, oss2, oss1)
         client.through_a_move(oss2, oss1, lambda: oss2.run(MOVE))
         client.through_a_move(oss1, oss2, lambda: oss1.run("systemctl stop keepalived"))
         oss1.run("systemctl start keepalived")
         client.through_a_crash(oss2, oss1)
+        a_move_that_cannot_unmount_is_called_off(client, oss1)
         client.verify()

@@ -6,7 +6,7 @@ from helpers.cluster import configure_corosync
 from helpers.clustered_nfs import PAGE, PATIENCE, Client, servers
 from helpers.common import wait_until
 
-ADD_GROUP, MOVE = manual.commands(PAGE, "Pacemaker")
+PREPARE, ADD_GROUP, MOVE = manual.commands(PAGE, "Pacemaker")
 # With no fencing, a server that only paused for longer would have the disk mounted twice.
 TOKEN_MS = 10000
 FOR_THE_LAB = f"""set -e
@@ -19,7 +19,7 @@ echo configured
 def form_cluster(*members):
     for member in members:
         configure_corosync(member.node, TOKEN_MS)
-    for job in [member.start("systemctl start pacemaker") for member in members]:
+    for job in [member.start(f"{PREPARE}systemctl start pacemaker") for member in members]:
         job.wait(PATIENCE)
     first = members[0]
     wait_until(lambda: "configured" in first.run(FOR_THE_LAB, check=False), "a CIB", PATIENCE)

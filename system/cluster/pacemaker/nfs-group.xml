@@ -8,18 +8,20 @@
       <nvpair id="nfs-disk-fstype" name="fstype" value="ext4"/>
     </instance_attributes>
     <operations>
-      <op id="nfs-disk-monitor" name="monitor" interval="60s"/>
+      <op id="nfs-disk-start" name="start" interval="0" timeout="120s"/>
+      <op id="nfs-disk-stop" name="stop" interval="0" timeout="120s"/>
+      <op id="nfs-disk-monitor" name="monitor" interval="60s" timeout="60s"/>
     </operations>
   </primitive>
-  <!-- nfs-server would start this too, but leave it running with its files open on the disk. -->
-  <primitive id="nfs-clients" class="systemd" type="nfsdcld">
+  <!-- Not systemd:nfs-server, whose start Pacemaker 3.0.0 fails if the units before it are slow. -->
+  <primitive id="nfs-server" class="ocf" provider="heartbeat" type="nfsserver">
+    <instance_attributes id="nfs-server-parameters">
+      <nvpair id="nfs-server-version" name="nfsv4_only" value="true"/>
+    </instance_attributes>
     <operations>
-      <op id="nfs-clients-monitor" name="monitor" interval="60s"/>
-    </operations>
-  </primitive>
-  <primitive id="nfs-server" class="systemd" type="nfs-server">
-    <operations>
-      <op id="nfs-server-monitor" name="monitor" interval="60s"/>
+      <op id="nfs-server-start" name="start" interval="0" timeout="120s"/>
+      <op id="nfs-server-stop" name="stop" interval="0" timeout="120s"/>
+      <op id="nfs-server-monitor" name="monitor" interval="60s" timeout="60s"/>
     </operations>
   </primitive>
   <primitive id="nfs-vip" class="ocf" provider="heartbeat" type="IPaddr2">
@@ -36,6 +38,8 @@
       <nvpair id="nfs-drain-ip" name="ip" value="192.0.2.100"/>
     </instance_attributes>
     <operations>
+      <op id="nfs-drain-start" name="start" interval="0" timeout="30s"/>
+      <op id="nfs-drain-stop" name="stop" interval="0" timeout="30s"/>
       <op id="nfs-drain-monitor" name="monitor" interval="30s" timeout="30s"/>
     </operations>
   </primitive>

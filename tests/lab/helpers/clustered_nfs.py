@@ -11,7 +11,7 @@ from itertools import pairwise
 from helpers import manual, nfs
 from helpers.carrying import add_rule, await_carried
 from helpers.cluster import install_agent, install_examples, told_of_drain
-from helpers.common import RoceMeter, monitor, program, reload, wait_until
+from helpers.common import RoceMeter, monitor, program, query, reload, wait_until
 from helpers.power_cut import print_timeline
 from helpers.shared_disk import SHARE
 from helpers.systemd import PATIENCE, Systemd
@@ -75,7 +75,7 @@ class Server(Systemd):
         assert not self.run(f"ip -oneline address show to {self.vip}")
         assert not self.run(f"findmnt {SHARE}", check=False)
         assert not self.run("ss --no-header --listening --tcp sport = 2049")
-        assert not self.run("rdmasock drain --json").strip("[]\n"), "the drain outlived the VIP"
+        assert query(self.node, "drain") == [], "the drain outlived the VIP"
 
 
 @contextlib.contextmanager

@@ -30,7 +30,7 @@ install-tools:
 	install -Dt "$(prefix)/bin" "$(built)/rdmasock"
 	install -Dt "$(DESTDIR)/usr/sbin" system/mount.rdmasock
 	ln -sf mount.rdmasock "$(DESTDIR)/usr/sbin/mount.rdmasock.fuse"
-	install -m 644 -Dt "$(prefix)/lib/systemd/system" system/rdmasock.service
+	install -m 644 -Dt "$(prefix)/lib/systemd/system" system/rdmasock.service system/rdmasock-early.service
 	test -e "$(DESTDIR)/etc/rdmasock.toml" || install -m 644 -Dt "$(DESTDIR)/etc" system/rdmasock.toml
 	install -m 644 -Dt "$(prefix)/include/linux" include/uapi/linux/rdmasock.h
 	install -m 644 -Dt "$(prefix)/include/rdmasock/uapi/linux" include/uapi/linux/rdmasock.h

@@ -101,6 +101,7 @@ dkms remove %{name}/%{version} --all || :
 %dir /usr/lib/ocf/resource.d
 /usr/lib/ocf/resource.d/rdmasock/
 %{_prefix}/lib/systemd/system/%{unit}
+%{_prefix}/lib/systemd/system/rdmasock-early.service
 %{_includedir}/linux/rdmasock.h
 %{_includedir}/rdmasock/
 %{_datadir}/rdmasock/

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a drained move costs a client, beyond the time that the cluster itself takes.
 
-The holder drains the VIP and loses it. After a pause the other server, which already serves, takes it.
+The holder drains the VIP and loses it. After a pause the standby, which serves, takes it.
 """
 
 import random

@@ -190,7 +190,7 @@ def a_carried_connect_waits_too(cluster):
 
 
 def drained_moves_under_short_connections_break_no_device(cluster):
-    """Soft-RoCE's management queue pair fails for good if it sends from an address that has gone."""
+    """rxe's management queue pair fails for good if it sends from an address that has gone."""
     calling = cluster.client.start(program("short_calls", cluster.vip, PORT))
     for _ in range(MOVES):
         calling.wait_for(cluster.holder.name)

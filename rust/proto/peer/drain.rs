@@ -167,7 +167,9 @@ impl<R: MemberList> PeerMachine<R> {
         node: Option<u64>,
         waited: bool,
     ) {
-        if (self.drain).is_some_and(|drain| drain.ip == ip && (waited || drain.node != node)) {
+        // With no link that says so, an undo was not heard. This link will say if the drain goes on.
+        let is_over = waited || !self.is_told();
+        if (self.drain).is_some_and(|drain| drain.ip == ip && (is_over || drain.node != node)) {
             self.end_drain(cx);
         }
     }

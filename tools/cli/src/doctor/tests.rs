@@ -153,7 +153,9 @@ fn a_missing_rule_fails_unless_the_server_is_of_other_use() {
         Rule::new(name.to_owned(), selection, RuleOptions::default()).unwrap()
     };
     let (nfs, smb, strict_smb) = (rule("nfs", false), rule("smb", false), rule("smb", true));
-    let cases: [(&[&Rule], &[u16], u32, &[Status]); 8] = [
+    // This node's rules; the server's ports and listeners; the verdicts.
+    type Case<'a> = (&'a [&'a Rule], &'a [u16], u32, &'a [Status]);
+    let cases: [Case; 8] = [
         (&[&nfs], &[2049], 0, &[Ok]),
         (&[&nfs], &[445], 1, &[Failed]),
         (&[&nfs, &smb], &[2049], 0, &[Ok, Warning]),

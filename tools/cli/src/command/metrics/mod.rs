@@ -320,6 +320,7 @@ mod tests {
     fn lines(name: &str, state: PeerState) -> Vec<String> {
         let addresses = vec![[192, 0, 2, 1].into(), [192, 0, 2, 2].into()];
         let peer = Peer {
+            draining: false,
             current: Some(addresses[1]),
             definition: Definition {
                 name: name.to_owned(),

@@ -165,6 +165,8 @@ def survive_a_mistake(filesystem, config):
     client.run("! systemctl reload rdmasock")
     filesystem.reboot(expected="degraded")
     assert unit(client, "rdmasock.service", "ActiveState") == "failed"
+    assert unit(client, "rdmasock-early.service", "ExecMainStatus") == "0"
+    assert unit(client, "rdmasock-early.service", "ActiveState") == "active"
     assert "/etc/rdmasock.toml:5: heartbeat" in client.run("journalctl -b -u rdmasock")
     assert unit(client, "mnt-mfs.mount", "ActiveState") == "active"
     assert master(client)["connect_timeout_ms"] == 120_000

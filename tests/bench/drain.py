@@ -10,7 +10,7 @@ import time
 from helpers.common import PORT
 from rdmalab import Lab
 from results import REPEATS, Results
-from stopwatches import OSS1_MARK, OSS2_MARK, Stopwatch, await_links, warm_up
+from stopwatches import OSS1_MARK, OSS2_MARK, await_links, client_of_both_servers
 
 ALLOWED_MS = 300
 # The pause is within this, so that the move finds the client at any point of its timers.
@@ -18,13 +18,7 @@ LONGEST_PAUSE = 4
 
 
 def measure(lab: Lab, results: Results) -> None:
-    with (
-        Stopwatch(lab.client) as client,
-        Stopwatch(lab.oss1, OSS1_MARK) as first,
-        Stopwatch(lab.oss2, OSS2_MARK) as second,
-    ):
-        warm_up(client, first, lab.oss1.address)
-        warm_up(client, second, lab.vip)
+    with client_of_both_servers(lab) as client:
         turns = [(lab.oss2, lab.oss1, OSS1_MARK), (lab.oss1, lab.oss2, OSS2_MARK)] * REPEATS
         for how, announce in ("announced", True), ("unannounced", False):
             stalls = []

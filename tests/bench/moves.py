@@ -13,7 +13,7 @@ from helpers.administration import peer
 from helpers.common import PORT
 from rdmalab import Lab
 from results import REPEATS, Results, divide
-from stopwatches import OSS1_MARK, OSS2_MARK, Stopwatch, await_links, warm_up
+from stopwatches import OSS1_MARK, OSS2_MARK, await_links, client_of_both_servers
 
 # Each repeat is a block of this many moves, so five make a hundred.
 BLOCK = 20
@@ -31,13 +31,7 @@ def by_block(values: list[float]) -> list[float]:
 
 def measure(lab: Lab, results: Results) -> None:
     connects, reconnects = [], []
-    with (
-        Stopwatch(lab.client) as client,
-        Stopwatch(lab.oss1, OSS1_MARK) as first,
-        Stopwatch(lab.oss2, OSS2_MARK) as second,
-    ):
-        warm_up(client, first, lab.oss1.address)
-        warm_up(client, second, lab.vip)
+    with client_of_both_servers(lab) as client:
         losses = peer(lab.client, lab.vip)["losses"]
         for node, mark in [(lab.oss1, OSS1_MARK), (lab.oss2, OSS2_MARK)] * (REPEATS * BLOCK // 2):
             time.sleep(PAUSE)

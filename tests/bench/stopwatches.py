@@ -2,14 +2,15 @@
 """The host's end of tests/guest/stopwatch.py."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import Any, Self
 
 from helpers.common import PORT, query, wait_until
 from helpers.puppets import Puppet
 from hosts import Host
-from rdmalab import Node
+from rdmalab import Lab, Node
 from rdmalab.paths import TOP
 
 OSS1_MARK, OSS2_MARK = 1, 2
@@ -71,3 +72,16 @@ def warm_up(client: Stopwatch, server: Stopwatch, address: str) -> None:
     client.exchange(256 << 10)
     client.close(4)
     await_links(0, client, server)
+
+
+@contextmanager
+def client_of_both_servers(lab: Lab) -> Iterator[Stopwatch]:
+    """A client that is warmed up with each server, for moves of the VIP between them."""
+    with (
+        Stopwatch(lab.client) as client,
+        Stopwatch(lab.oss1, OSS1_MARK) as first,
+        Stopwatch(lab.oss2, OSS2_MARK) as second,
+    ):
+        warm_up(client, first, lab.oss1.address)
+        warm_up(client, second, lab.vip)
+        yield client

@@ -4,7 +4,7 @@
 import json
 import re
 
-from helpers.administration import await_path, firewall, has, peer, refused, run_checks
+from helpers.administration import await_path, firewall, has, peer, problems, refused, run_checks
 from helpers.common import PORT, query, wait_until
 from helpers.puppets import Puppet, serve
 
@@ -167,19 +167,11 @@ def a_cold_neighbour_is_always_resolved(lab, _):
         done""")
 
 
-def diagnosis(node, address=""):
-    """The checks that fail. Each must come with advice."""
-    job = node.start(f"rdmasock doctor {address} --json")
-    failed = [it for it in json.loads(job.wait(check=False)) if it["status"] == "failed"]
-    assert job.status == bool(failed) and all(it["advice"] for it in failed), job.stdout
-    return {it["check"]: it["message"] for it in failed}
-
-
 def doctor_finds_each_fault(lab, caller):
     client, server = lab.client, lab.oss1
     shows(client, "doctor", f"ok port {client.device}/1 is active", f"ok {lab.vip} answered .*")
     with firewall(server, "drop"):
-        found = diagnosis(client, server.address)
+        found = problems(client, server.address)
     assert found.keys() == {"route"} and "does not answer over RDMA" in found["route"], found
 
     caller.exit()
@@ -187,7 +179,7 @@ def doctor_finds_each_fault(lab, caller):
     watch.wait_for("listening for events")
     wait_until(lambda: client.run("rmmod rdmasock && echo gone", check=False), "the unload")
     watch.wait_for("the rdmasock module was unloaded")
-    assert diagnosis(client).keys() == {"module"}
+    assert problems(client).keys() == {"module"}
     assert "modprobe rdmasock" in refused(client, "rdmasock")
     client.run("modprobe rdmasock")
     await_path(client, server.address)
@@ -198,12 +190,12 @@ def doctor_finds_each_fault(lab, caller):
         (f"rdma link delete {client.device}", "device"),
     ]:
         client.run(fault)
-        found = diagnosis(client)
+        found = problems(client)
         assert found.keys() == {check}, found
         print(found[check])
     client.run(f"ip link set {client.interface} up")
     client.run(f"ip address add {client.address}/24 dev {client.interface}")
-    assert "no RDMA device serves" in diagnosis(client, server.address)["route"]
+    assert "no RDMA device serves" in problems(client, server.address)["route"]
 
 
 def scenario(lab):

@@ -1,25 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """`doctor` and `ping` fail, each time in words of their own, when a mount would not work."""
 
-import json
-
-from helpers.administration import NOBODY, await_path, firewall, refused, run_checks
+from helpers.administration import NOBODY, await_path, firewall, problems, refused, run_checks
 from helpers.carrying import add_rule, delete_rule
 from helpers.common import PORT, wait_until
 from helpers.links import resources
 from helpers.puppets import Puppet, serve
 
 VMAC_VIP = "192.0.2.101"
-
-
-def problems(node, target="", status="failed"):
-    """The messages of the checks that have this status. Each must come with a cure."""
-    job = node.start(f"rdmasock doctor {target} --json")
-    findings = json.loads(job.wait(check=False))
-    assert job.status == any(it["status"] == "failed" for it in findings), job.stdout
-    found = [it for it in findings if it["status"] == status]
-    assert all(it["advice"] for it in found), found
-    return {it["check"]: it["message"] for it in found}
 
 
 def both_fail(node, target, check, words):

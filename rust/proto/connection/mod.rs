@@ -373,7 +373,7 @@ impl Connection {
         link.reposting = !keep;
         let over = link.flow.outcome().is_some() && link.is_quiet();
         self.ended |= link.flow.ended();
-        self.other_drains = link.flow.other_drains();
+        self.other_drains = received.draining;
         self.received += received.payload as u64;
         self.unread += if keep { received.payload } else { 0 };
         if received.reset {

@@ -151,6 +151,7 @@ impl Flow for BeegfsFlow {
         Ok(Received {
             payload: if is_data { message.len() } else { 0 },
             reset: false,
+            draining: false,
         })
     }
 

@@ -23,6 +23,8 @@ pub struct Received {
     pub payload: usize,
     /// The other end has given the connection up.
     pub reset: bool,
+    /// Its address is about to move to another server.
+    pub draining: bool,
 }
 
 /// A work request that is due.
@@ -103,11 +105,6 @@ pub trait Flow {
 
     /// Tells the other end whether our address is about to move to another server.
     fn set_draining(&mut self, _draining: bool) {}
-
-    /// Whether the other end has last said that of its address.
-    fn other_drains(&self) -> bool {
-        false
-    }
 
     /// Whether [`Self::request_receipt`] does anything.
     fn gives_receipts(&self) -> bool {

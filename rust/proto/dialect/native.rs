@@ -125,9 +125,8 @@ pub struct NativeFlow {
     /// The end of our direction is to be followed by a receipt.
     receipt_at_end: bool,
     ended: bool,
-    /// What our headers say of our address, and what the other end's last said of its own.
+    /// What our headers say of our address.
     draining: bool,
-    other_drains: bool,
 }
 
 impl NativeFlow {
@@ -158,7 +157,6 @@ impl NativeFlow {
             receipt_at_end: false,
             ended: false,
             draining: false,
-            other_drains: false,
         }
     }
 
@@ -185,7 +183,6 @@ impl NativeFlow {
         }
         self.next_in = self.next_in.wrapping_add(1);
         self.their_order = header.order;
-        self.other_drains = header.draining;
         self.may_speak = true;
         self.answer |= header.flags.ping;
         self.ended |= header.flags.fin;
@@ -274,6 +271,7 @@ impl Flow for NativeFlow {
         self.receive(message).map(|header| Received {
             payload: message.len() - Header::LEN,
             reset: header.flags.reset,
+            draining: header.draining,
         })
     }
 
@@ -332,10 +330,6 @@ impl Flow for NativeFlow {
 
     fn set_draining(&mut self, draining: bool) {
         self.answer |= core::mem::replace(&mut self.draining, draining) != draining;
-    }
-
-    fn other_drains(&self) -> bool {
-        self.other_drains
     }
 
     fn gives_receipts(&self) -> bool {

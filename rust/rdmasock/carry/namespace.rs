@@ -83,10 +83,7 @@ impl Carry {
         if let Some(carry) = Self::get(net) {
             return Ok(carry);
         }
-        let (slot, state) = (
-            Registry::<CarrySlot>::get(net).ok_or(ENETDOWN)?,
-            CarryState::new(Peers::of(net)?)?,
-        );
+        let (slot, state) = (CarrySlot::of(net)?, CarryState::new(Peers::of(net)?)?);
         let init = pin_init!(Self {
             state,
             hooked <- new_mutex!(None),

@@ -15,7 +15,7 @@ use proto::cause::Cause;
 use proto::checkup::CHECKUP_LEN;
 use proto::time::Duration;
 use proto::wire::{Hello, Proposal, Rejection};
-use rdma::{Buffer, CmEvent, Completion, Device};
+use rdma::{Buffer, Completion, Device};
 
 /// Why a checkup brought no report.
 pub(crate) enum CheckupError {
@@ -89,13 +89,13 @@ impl Waiter {
         }
     }
 
-    /// The next event of `link`, which must be a step towards a connection.
-    fn progress(&self, link: &mut CheckupLink) -> Result<CmEvent, CheckupError> {
+    /// Waits for the next event of `link`, which must be a step towards a connection.
+    fn progress(&self, link: &mut CheckupLink) -> Result<(), CheckupError> {
         let event = self
             .until(|| link.endpoint.event())?
             .ok_or(Cause::Timeout)?;
         match Rejection::decode(event.data()) {
-            _ if event.is_progress() => Ok(event),
+            _ if event.is_progress() => Ok(()),
             Some(Rejection::Forbidden) => Err(CheckupError::Forbidden),
             _ => Err(Cause::from_cm(event.kind, event.status, event.data()).into()),
         }
@@ -154,5 +154,5 @@ fn connect(
     link.prepare(|_| Ok(()))?;
     let ours = Proposal::request(node, 0, &route.settings);
     (link.endpoint).connect(&link::parameters(&ours, &mut [0; Hello::LEN]))?;
-    waiter.progress(&mut link).map(|_| link)
+    waiter.progress(&mut link).map(|()| link)
 }

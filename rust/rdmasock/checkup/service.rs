@@ -17,7 +17,7 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::namespace::{Net, PerNet, Registry, WeakNet};
 use knet::work::{DelayedWork, Runnable};
 use proto::carry::SERVICE_PORT;
-use proto::checkup::{Report, ReportEntry, Shortage, CHECKUP_LEN, CHECKUP_PORT};
+use proto::checkup::{Report, ReportEntry, CHECKUP_LEN, CHECKUP_PORT};
 use proto::time::{earliest, Duration, Time};
 use proto::wire::{Dialect, Hello, Proposal, Rejection};
 use rdma::{CmId, Completion, ConnectRequest, Knock};
@@ -164,9 +164,10 @@ fn report(
     // Past its capacity, enough is known to be wrong.
     let mut note =
         |port, shortage| drop(full.push_within_capacity(ReportEntry::Full(port, shortage)));
-    let memory = SocketMemory::accepted(Owner::current(true, GFP_KERNEL)?, node, client)?;
-    if !carried.is_empty() && !memory.has_room_for(Handshake::LEAST_MEMORY) {
-        note(SERVICE_PORT, Shortage::ListenerMemory);
+    if !carried.is_empty() {
+        let memory = SocketMemory::accepted(Owner::current(true, GFP_KERNEL)?, node, client)?;
+        (memory.shortage(Handshake::LEAST_MEMORY))
+            .inspect(|shortage| note(SERVICE_PORT, *shortage));
     }
     let mut listeners = 0u16;
     for socket in SocketList::of(net)?.starting_at(0) {

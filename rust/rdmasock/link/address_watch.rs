@@ -69,10 +69,7 @@ pub(super) struct AddressWatch {
 impl AddressWatch {
     /// It starts as notified, since the address may have changed just before.
     pub(super) fn new(net: &Net, ip: IpAddr, work: Arc<DelayedWork>) -> Result<Self> {
-        let (watchers, key) = (
-            Registry::<AddressWatchers>::get(net).ok_or(ENETDOWN)?,
-            (ip, new_socket_id()),
-        );
+        let (watchers, key) = (AddressWatchers::of(net)?, (ip, new_socket_id()));
         let watcher = Arc::new(
             Watcher {
                 work,

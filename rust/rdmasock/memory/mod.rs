@@ -164,14 +164,12 @@ impl SocketMemory {
         Err(ENOBUFS)
     }
 
-    /// Whether `bytes` could be had now.
-    pub(crate) fn has_room_for(&self, bytes: usize) -> bool {
-        self.fits(bytes, 1, false)
-    }
-
-    /// What a listener lacks whose connection would have this memory, and has no room.
-    pub(crate) fn shortage(&self) -> Shortage {
-        (self.user.as_ref()).map_or(Shortage::ListenerMemory, |_| Shortage::UserMemory)
+    /// Why an accepted connection could not have `bytes` now, if it could not.
+    pub(crate) fn shortage(&self, bytes: usize) -> Option<Shortage> {
+        (!self.fits(bytes, 1, false)).then_some(match self.user {
+            Some(_) => Shortage::UserMemory,
+            None => Shortage::ListenerMemory,
+        })
     }
 
     pub(crate) fn used(&self) -> usize {

@@ -372,7 +372,7 @@ impl Socket {
         }
         let owner = self.owner.memory.owner.clone();
         let memory = SocketMemory::accepted(owner, self.peers.node, client).ok()?;
-        (!memory.has_room_for(Handshake::LEAST_MEMORY)).then(|| memory.shortage())
+        memory.shortage(Handshake::LEAST_MEMORY)
     }
 
     /// Aborts its connection, or stops its listening, at an operator's order.

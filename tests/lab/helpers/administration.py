@@ -2,6 +2,7 @@
 """What an administrator does to a node, and sees of it."""
 
 import contextlib
+import json
 import time
 import traceback
 
@@ -35,6 +36,16 @@ def refused(node, command):
     job.wait(check=False)
     assert job.status == 1, f"{command} ended with {job.status}: {job.stdout}{job.stderr}"
     return job.stdout + job.stderr
+
+
+def problems(node, target="", status="failed"):
+    """The messages of the checks that have this status. Each must come with a cure."""
+    job = node.start(f"rdmasock doctor {target} --json")
+    findings = json.loads(job.wait(check=False))
+    assert job.status == any(it["status"] == "failed" for it in findings), job.stdout
+    found = [it for it in findings if it["status"] == status]
+    assert all(it["advice"] for it in found), found
+    return {it["check"]: it["message"] for it in found}
 
 
 def peer(node, name):

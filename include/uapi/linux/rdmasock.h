@@ -26,6 +26,7 @@
 
 #define RDMASOCK_MAX_NAME_LEN		63
 #define RDMASOCK_MAX_ADDRESSES		8
+#define RDMASOCK_MAX_RAILS		8	/* interfaces in a peer's list */
 
 /* The named rules of a namespace; the ranges of ports, and the networks, of each kind of rule. */
 #define RDMASOCK_MAX_RULES		256
@@ -51,12 +52,20 @@ enum rdmasock_socket_state {
 	RDMASOCK_SOCKET_STATE_CLOSING,
 	RDMASOCK_SOCKET_STATE_TEARING_DOWN,
 	RDMASOCK_SOCKET_STATE_CLOSED,
+	RDMASOCK_SOCKET_STATE_RESUMING,	/* its link has failed; it waits for another */
 };
 
 enum rdmasock_dialect {
 	RDMASOCK_DIALECT_NATIVE,
 	RDMASOCK_DIALECT_BEEGFS,
 	RDMASOCK_DIALECT_AUTO,		/* as a setting: whichever both ends speak */
+};
+
+/* Which local ports a peer's links use. */
+enum rdmasock_rails {
+	RDMASOCK_RAILS_AUTO,		/* all that have a path which answers */
+	RDMASOCK_RAILS_OFF,		/* only that of the route; no stream resumes */
+	RDMASOCK_RAILS_LISTED,		/* those of RDMASOCK_A_PEER_RAIL */
 };
 
 enum rdmasock_cause_kind {
@@ -91,6 +100,8 @@ enum rdmasock_event_kind {
 	RDMASOCK_EVENT_KIND_CLIENT_LOST, /* a node that was connected to this one */
 	RDMASOCK_EVENT_KIND_DRAINING,	/* connects wait for the address's next holder */
 	RDMASOCK_EVENT_KIND_DRAIN_ENDED,
+	RDMASOCK_EVENT_KIND_PATH_DOWN,	/* one path to the server has failed */
+	RDMASOCK_EVENT_KIND_PATH_UP,	/* it answers again */
 };
 
 /* Why a listener turned a request away. */
@@ -184,6 +195,22 @@ enum {
 	RDMASOCK_A_STATUS_MAX = (__RDMASOCK_A_STATUS_MAX - 1)
 };
 
+/* A path leads from one local port to one port of a server. */
+enum {
+	RDMASOCK_A_PATH_ADDRESS = 1,	/* address, the peer's, whose server it leads to */
+	RDMASOCK_A_PATH_INTERFACE,	/* string, the local one */
+	RDMASOCK_A_PATH_LOCAL,		/* address */
+	RDMASOCK_A_PATH_REMOTE,		/* address */
+	RDMASOCK_A_PATH_STATE,		/* u32, enum rdmasock_peer_state; unknown until it answers */
+	RDMASOCK_A_PATH_LINKS,		/* u32 */
+	RDMASOCK_A_PATH_SPEED_MBPS,	/* u32, of its slower end; absent if not known */
+	RDMASOCK_A_PATH_LOSSES,		/* uint */
+	RDMASOCK_A_PATH_CAUSE,		/* nest, of the last failure */
+
+	__RDMASOCK_A_PATH_MAX,
+	RDMASOCK_A_PATH_MAX = (__RDMASOCK_A_PATH_MAX - 1)
+};
+
 enum {
 	RDMASOCK_A_CLIENT_STATUS = 1,		/* nest */
 	RDMASOCK_A_CLIENT_ACCEPTED,		/* uint, links */
@@ -228,6 +255,13 @@ enum {
 	RDMASOCK_A_PEER_BUCKET,		/* nest, repeated: the histogram of outages */
 	RDMASOCK_A_PEER_OUTAGES_MS,	/* uint, the time of all that have ended */
 	RDMASOCK_A_PEER_DRAINING,	/* flag: the current address is about to move */
+	/* These are settings again. The second goes with RDMASOCK_RAILS_LISTED, and only with that. */
+	RDMASOCK_A_PEER_RAILS,		/* u32, enum rdmasock_rails */
+	RDMASOCK_A_PEER_RAIL,		/* string, an interface's name; repeated */
+	/* These are reported only. */
+	RDMASOCK_A_PEER_PATH,		/* nest, repeated; none with a single rail */
+	RDMASOCK_A_PEER_RESUMPTIONS,	/* uint, streams that went on after a path failed */
+	RDMASOCK_A_PEER_PATH_LOSSES,	/* uint, of all the paths that it has had */
 
 	__RDMASOCK_A_PEER_MAX,
 	RDMASOCK_A_PEER_MAX = (__RDMASOCK_A_PEER_MAX - 1)
@@ -266,6 +300,9 @@ enum {
 	RDMASOCK_A_SOCKET_REASON_TEXT,		/* string */
 	RDMASOCK_A_SOCKET_TARGET,		/* an id in 8 bytes, repeated; only in a kill */
 	RDMASOCK_A_SOCKET_SHORTAGE,		/* u32, enum rdmasock_shortage; a full listener */
+	/* These two are the link's, and only there if the stream can change its path. */
+	RDMASOCK_A_SOCKET_PATH_LOCAL,		/* address */
+	RDMASOCK_A_SOCKET_PATH_REMOTE,		/* address */
 
 	__RDMASOCK_A_SOCKET_MAX,
 	RDMASOCK_A_SOCKET_MAX = (__RDMASOCK_A_SOCKET_MAX - 1)
@@ -280,6 +317,8 @@ enum {
 	RDMASOCK_A_EVENT_OUTAGE_MS,	/* uint; up, after an outage */
 	RDMASOCK_A_EVENT_REASON,	/* u32, enum rdmasock_reason; on-tcp */
 	RDMASOCK_A_EVENT_REASON_TEXT,	/* string */
+	RDMASOCK_A_EVENT_PATH_LOCAL,	/* address; path-down and path-up */
+	RDMASOCK_A_EVENT_PATH_REMOTE,	/* address; the same */
 
 	__RDMASOCK_A_EVENT_MAX,
 	RDMASOCK_A_EVENT_MAX = (__RDMASOCK_A_EVENT_MAX - 1)

@@ -201,6 +201,7 @@ impl<R: MemberList> PeerMachine<R> {
             pinged: None,
             doubted: None,
             draining: false,
+            alarm: None,
         });
         self.judge_holder(cx, path.ip, node, waited);
         if let Some(node) = node {

@@ -72,6 +72,34 @@ impl<R: MemberList> PeerMachine<R> {
         Some((cx.now + interval).min(deadline))
     }
 
+    /// Since when a heartbeat had gone unanswered, the last time that one did for a quarter of the
+    /// death timeout. Only a carried connection's member is told, which can then ask over TCP.
+    pub fn alarm(&self, id: MemberId) -> Option<Time> {
+        self.member_list.all().get(self.index(id)?)?.linked()?.alarm
+    }
+
+    pub(super) fn poll_alarms(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
+        let (mut next, mut last, patience) = (None, None, self.death() / 4);
+        while let Some(server) = self.server_after(last) {
+            last = Some(server);
+            let pings = self.members().filter_map(|member| member.linked_to(server)?.pinged);
+            let Some(first) = pings.min() else { continue };
+            for member in self.member_list.all_mut() {
+                let MemberState::Linked(link) = &mut member.state else {
+                    continue;
+                };
+                if member.call.only.is_none() || link.path.server() != server {
+                    continue;
+                } else if cx.now < first + patience {
+                    next = earliest([next, Some(first + patience)]);
+                } else if link.alarm.replace(first) != Some(first) {
+                    (cx.out)(PeerAction::Wake(&member.handle));
+                }
+            }
+        }
+        next
+    }
+
     /// Fails the links to `server`, and leaves it to the next connect to judge it.
     fn drop_links(&mut self, cx: &mut Cx<'_, R>, server: Server) {
         for member in self.member_list.all_mut() {

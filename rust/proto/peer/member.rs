@@ -128,6 +128,8 @@ pub(super) struct Linked {
     pub(super) doubted: Option<(Time, Cause)>,
     /// Its server has last said on it that the address is about to move.
     pub(super) draining: bool,
+    /// See [`super::PeerMachine::alarm`].
+    pub(super) alarm: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -225,6 +225,7 @@ impl<R: MemberList> PeerMachine<R> {
             self.poll_suspicion(cx),
             self.poll_doubts(cx),
             self.poll_heartbeats(cx),
+            self.poll_alarms(cx),
             self.poll_drain(cx),
             self.poll_attempts(cx),
             self.poll_neighbours(cx),

@@ -209,6 +209,11 @@ impl Membership {
         })
     }
 
+    /// See `PeerMachine::alarm`.
+    pub(crate) fn alarm(&self) -> Option<Time> {
+        self.with_peer(|peer, id| peer.rules.alarm(id))
+    }
+
     pub(crate) fn settings(&self) -> PeerSettings {
         self.with_peer(|peer, _| *peer.rules.settings())
     }

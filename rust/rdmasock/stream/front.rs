@@ -5,6 +5,7 @@
 use crate::explain;
 use kernel::prelude::*;
 use proto::connection::{Phase, StreamOptions};
+use proto::time::Time;
 
 /// The socket above a stream. Both methods are called under the stream's spinlock, so they must
 /// neither sleep nor call the stream.
@@ -35,6 +36,8 @@ pub(crate) struct Status {
     pub(crate) received: u64,
     /// It is open, and its data or its end has yet to be acknowledged.
     pub(crate) delivering: bool,
+    /// See `PeerMachine::alarm`.
+    pub(crate) alarm: Option<Time>,
     /// Its last link has been destroyed, and it has no more work to do.
     pub(crate) stopped: bool,
 }

@@ -17,6 +17,7 @@ use kernel::sync::{new_spinlock, Arc, SpinLock};
 use knet::wait_queue::WaitQueue;
 use knet::work::DelayedWork;
 use proto::connection::{Connection, Phase, State};
+use proto::time::Time;
 use rdma::{Ring, SendBuffer};
 
 /// The most links that a socket may have at once. All but one are waiting to be destroyed.
@@ -104,6 +105,8 @@ pub(super) struct StreamState {
     pub(super) messages_received: u64,
     /// Set from the close until all that was written has been acknowledged, or has failed.
     pub(super) orphan: Option<Orphan>,
+    /// See `PeerMachine::alarm`.
+    pub(super) alarm: Option<Time>,
     /// What the front and the sleepers were last told.
     pub(super) published: Option<Status>,
     /// The `enum rdmasock_socket_state` that was last traced.
@@ -132,6 +135,7 @@ impl StreamState {
             drained: connection.unread() == 0,
             received: connection.received(),
             delivering: connection.is_delivering(),
+            alarm: self.alarm,
             stopped: connection.state() == State::Closed && self.links == 0,
         }
     }
@@ -220,6 +224,7 @@ impl SharedStream {
             messages_sent: 0,
             messages_received: 0,
             orphan: None,
+            alarm: None,
             published: None,
             traced,
         };

@@ -194,6 +194,7 @@ fn handle_command(mut locked: Locked<'_>) -> Locked<'_> {
     let Some((settings, command)) = connector.membership.take_command() else {
         return locked;
     };
+    locked.alarm = connector.membership.alarm().or(locked.alarm);
     let action = locked
         .connection
         .handle_command(clock::now(), &settings, command);

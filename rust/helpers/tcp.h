@@ -4,6 +4,8 @@
 /* TCP sockets */
 RSK_NET(bool rsk_sock_owned_by_user(const struct sock *sk), return sock_owned_by_user(sk))
 RSK_NET(bool rsk_sk_validates_xmit(const struct sock *sk), return rsk_sk_validator(sk))
+RSK_NET(bool rsk_sk_locks_address(const struct sock *sk),
+	return data_race(sk->sk_userlocks) & SOCK_BINDADDR_LOCK)
 RSK_NET(u8 rsk_inet6_tclass(const struct sock *sk), return inet6_sk(sk)->tclass)
 RSK_NET(uid_t rsk_sk_uid(const struct sock *sk), return __kuid_val(READ_ONCE(sk->sk_uid)))
 RSK_NET(int rsk_sk_rmem_alloc_get(const struct sock *sk), return sk_rmem_alloc_get(sk))

@@ -245,6 +245,12 @@ impl TcpSock {
             || read_once!(self, inet_conn.icsk_inet.mc_index) != 0
     }
 
+    /// Whether its program has bound it to a device, or to one local address.
+    pub fn has_chosen_path(&self) -> bool {
+        // SAFETY: It only reads a field of the socket.
+        self.core().bound_interface() != 0 || unsafe { sys::rsk_sk_locks_address(self.as_ptr()) }
+    }
+
     /// Whether the kernel made it for its own use. Those that MPTCP and SMC make for a user have that
     /// user's id.
     pub fn is_kernel(&self) -> bool {

@@ -63,6 +63,12 @@ void rsk_complete_proto_ops(struct rsk_proto_ops *ops)
 #define NO_ATTRIBUTES_MAX 1
 static const struct nla_policy no_attributes[NO_ATTRIBUTES_MAX + 1];
 
+static int size_pages(struct netlink_callback *cb)
+{
+	cb->min_dump_alloc = RSK_GENL_REPLY_LEN;
+	return 0;
+}
+
 #ifdef HAVE_GENL_SPLIT_OPS
 static const void *genl_operations(const struct genl_family *family)
 {
@@ -93,6 +99,7 @@ static int genl_add_commands(struct genl_family *family, const struct rsk_genl_c
 				.flags = command->flags | GENL_CMD_CAP_DUMP,
 				.policy = no_attributes,
 				.maxattr = NO_ATTRIBUTES_MAX,
+				.start = size_pages,
 				.dumpit = command->dumpit,
 			};
 	}
@@ -107,7 +114,7 @@ static const void *genl_operations(const struct genl_family *family)
 /* A command has one policy here, so its dump would take the other's attributes. */
 static int refuse_attributes(struct netlink_callback *cb)
 {
-	return nlmsg_attrlen(cb->nlh, GENL_HDRLEN) > 0 ? -EINVAL : 0;
+	return nlmsg_attrlen(cb->nlh, GENL_HDRLEN) > 0 ? -EINVAL : size_pages(cb);
 }
 
 static int genl_add_commands(struct genl_family *family, const struct rsk_genl_command *commands,

@@ -120,6 +120,9 @@ struct rsk_proto_ops {
 void rsk_complete_proto(struct rsk_proto *proto);
 void rsk_complete_proto_ops(struct rsk_proto_ops *ops);
 
+/* The longest reply, or page of a dump, for a reader with the 8 KiB that netlink asks for. */
+#define RSK_GENL_REPLY_LEN 7680
+
 /* One command of a generic netlink family. Its dump takes no attribute. */
 struct rsk_genl_command {
 	u8 cmd;

@@ -7,6 +7,7 @@
 #define RDMASOCK_HELPERS_H
 
 #include <linux/cred.h>
+#include <linux/inetdevice.h>
 #include <linux/kthread.h>
 #include <linux/memcontrol.h>
 #include <linux/netfilter.h>
@@ -15,6 +16,7 @@
 #include <linux/siphash.h>
 #include <linux/tracepoint.h>
 #include <linux/user_namespace.h>
+#include <net/addrconf.h>
 #include <net/arp.h>
 #include <net/genetlink.h>
 #include <net/ipv6.h>

@@ -71,6 +71,7 @@ RSK_NET(struct pid *rsk_current_tgid(void), return task_tgid(current))
 RSK_NET(void rsk_get_pid(struct pid *pid), get_pid(pid))
 RSK_NET(bool rsk_pid_has_process(struct pid *pid), return pid_has_task(pid, PIDTYPE_TGID))
 RSK_NET(bool rsk_in_task(void), return in_task())
+RSK_NET(int rsk_numa_node_id(void), return cpu_to_node(raw_smp_processor_id()))
 RSK_NET(void rsk_cond_resched(void), cond_resched())
 RSK_NET(bool rsk_irqs_disabled(void), return irqs_disabled())
 RSK_NET(void rsk_local_bh_disable(void), local_bh_disable())
@@ -88,8 +89,8 @@ RSK_NET(bool rsk_module_has_users(struct module *module),
 RSK_NET(void rsk_security_sk_clone(const struct sock *sk, struct sock *newsk),
 	security_sk_clone(sk, newsk))
 
-RSK_NET(u64 rsk_siphash_1u64(u64 value, u64 key0, u64 key1),
-	return siphash_1u64(value, &(siphash_key_t){ { key0, key1 } }))
+RSK_NET(u64 rsk_siphash(const void *data, size_t len, u64 key0, u64 key1),
+	return siphash(data, len, &(siphash_key_t){ { key0, key1 } }))
 
 /* Tracepoints */
 RSK_NET(const char *rsk_tracepoint_name(const struct tracepoint *point), return point->name)
@@ -135,6 +136,23 @@ RSK_NET(void rsk_get_net(struct net *net), get_net(net))
 RSK_NET(void rsk_put_net(struct net *net), put_net(net))
 RSK_NET(void *rsk_net_generic(const struct net *net, unsigned int id), return net_generic(net, id))
 RSK_NET(struct net *rsk_dev_net(const struct net_device *dev), return dev_net(dev))
+/* One step each of for_each_netdev_rcu() and its like for addresses. NULL gives the first. */
+RSK_NET(struct net_device *rsk_next_netdev_rcu(struct net *net, struct net_device *dev),
+	return list_next_or_null_rcu(&net->dev_base_head, dev ? &dev->dev_list : &net->dev_base_head,
+				     struct net_device, dev_list))
+RSK_NET(struct in_ifaddr *rsk_next_in_ifaddr_rcu(struct net_device *dev, struct in_ifaddr *ifa),
+	struct in_device *in_dev = __in_dev_get_rcu(dev);
+
+	if (ifa)
+		return rcu_dereference(ifa->ifa_next);
+	return in_dev ? rcu_dereference(in_dev->ifa_list) : NULL)
+RSK_NET(struct inet6_ifaddr *rsk_next_inet6_ifaddr_rcu(struct net_device *dev, struct inet6_ifaddr *ifa),
+	struct inet6_dev *idev = ifa ? ifa->idev : __in6_dev_get(dev);
+
+	if (!idev)
+		return NULL;
+	return list_next_or_null_rcu(&idev->addr_list, ifa ? &ifa->if_list : &idev->addr_list,
+				     struct inet6_ifaddr, if_list))
 RSK_NET(bool rsk_ipv6_mod_enabled(void), return ipv6_mod_enabled())
 RSK_NET(int rsk_l3mdev_master_ifindex_by_index(struct net *net, int ifindex),
 	return l3mdev_master_ifindex_by_index(net, ifindex))

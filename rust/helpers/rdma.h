@@ -8,6 +8,7 @@ RSK_RDMA(void *rsk_kmalloc_node(size_t size, gfp_t gfp, int node),
 RSK_RDMA(bool rsk_node_online(unsigned int node), return node < MAX_NUMNODES && node_online(node))
 RSK_RDMA(void *rsk_zero_page_address(void), return page_address(ZERO_PAGE(0)))
 RSK_RDMA(int rsk_ibdev_to_node(struct ib_device *device), return ibdev_to_node(device))
+RSK_RDMA(int rsk_ib_width_enum_to_int(u8 width), return ib_width_enum_to_int(width))
 RSK_RDMA(enum rdma_driver_id rsk_ibdev_driver(const struct ib_device *device),
 	 return device->ops.driver_id)
 RSK_RDMA(bool rsk_rdma_protocol_roce(const struct ib_device *device, u32 port),

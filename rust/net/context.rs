@@ -22,10 +22,16 @@ pub fn random() -> u64 {
     unsafe { sys::get_random_u64() }
 }
 
-/// SipHash-2-4 of `value`, as eight little-endian bytes.
-pub fn siphash(value: u64, key: [u64; 2]) -> u64 {
+/// SipHash-2-4 of `bytes`.
+pub fn siphash(bytes: &[u8], key: [u64; 2]) -> u64 {
+    // SAFETY: The bytes are readable, it takes them at any alignment, and any context may call it.
+    unsafe { sys::rsk_siphash(bytes.as_ptr().cast(), bytes.len(), key[0], key[1]) }
+}
+
+/// The NUMA node that the caller is running on.
+pub fn numa_node() -> i32 {
     // SAFETY: It takes no pointer, and any context may call it.
-    unsafe { sys::rsk_siphash_1u64(value, key[0], key[1]) }
+    unsafe { sys::rsk_numa_node_id() }
 }
 
 /// Whether this is the current task's own doing, and not that of an interrupt.

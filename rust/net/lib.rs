@@ -11,6 +11,7 @@ pub mod count;
 pub mod credentials;
 pub mod genetlink;
 pub mod interface;
+pub mod interface_address;
 pub mod module_ref;
 pub mod namespace;
 pub mod neighbour;

@@ -68,6 +68,7 @@ const EAGAIN: i32 = 11;
 const ENOMEM: i32 = 12;
 pub(crate) const ENODEV: i32 = 19;
 const ENFILE: i32 = 23;
+const ENETDOWN: i32 = 100;
 const ECONNRESET: i32 = 104;
 const ETIMEDOUT: i32 = 110;
 const ECONNREFUSED: i32 = 111;
@@ -104,6 +105,8 @@ pub enum Cause {
     /// The request was rejected with no reason: as by a listener that is closing, a
     /// connection manager that is out of memory, or a BeeGFS server.
     Declined,
+    /// The server has no such stream, or no such listener, for a request by another path.
+    Gone,
     /// The listener has no room at present.
     Busy,
     /// The server's address is about to move to another.
@@ -135,6 +138,8 @@ pub enum Ending {
     Abandoned,
     /// The connect has failed.
     GaveUp(Cause),
+    /// The link of an open stream has failed, and the stream waits for another.
+    Suspended(Cause),
     /// The link of an open stream has failed.
     Failed(Cause),
     /// Both ends have said all that they had to.
@@ -173,6 +178,8 @@ impl Cause {
                     Some(Rejection::Absent) => Self::Absent,
                     Some(Rejection::Mtu(mtu)) => Self::Mtu(mtu),
                     None if status != -ECONNREFUSED => Self::Declined,
+                    Some(Rejection::Stranger) => Self::Replaced,
+                    Some(Rejection::Gone) => Self::Gone,
                     Some(Rejection::Listening(_) | Rejection::Forbidden) | None => Self::Refused,
                 }
             }
@@ -214,7 +221,7 @@ impl Cause {
             // The last is what a driver gets that has no memory for a socket of its own.
             Self::Local(errno) if [-EAGAIN, -ENOMEM, -ENFILE].contains(&errno) => Outcome::Again,
             Self::Local(_) => Outcome::Obstacle,
-            Self::Refused | Self::Declined | Self::Protocol(_) => Outcome::Refusal,
+            Self::Refused | Self::Declined | Self::Gone | Self::Protocol(_) => Outcome::Refusal,
             _ => Outcome::Again,
         }
     }
@@ -230,6 +237,29 @@ impl Cause {
         match self {
             Self::Cm { event, .. } => event == cm::DISCONNECTED,
             _ => [Self::Completion(wc::FLUSHED), Self::Refused, Self::Declined].contains(&self),
+        }
+    }
+
+    /// Whether the other end has broken the wire format, which another link would not mend.
+    pub fn is_breach(self) -> bool {
+        matches!(
+            self,
+            Self::Protocol(_)
+                | Self::Completion(
+                    wc::LOCAL_LENGTH
+                        | wc::LOCAL_QP_OPERATION
+                        | wc::RNR_RETRY_EXCEEDED
+                        | wc::REMOTE_INVALID_REQUEST
+                )
+        )
+    }
+
+    /// Whether the local port is of no use for now, to any link.
+    pub(crate) fn is_port_fault(self) -> bool {
+        match self {
+            Self::Cm { event, .. } => event == cm::DEVICE_REMOVAL,
+            Self::Local(errno) => [-ENETDOWN, -ENODEV, -EIO].contains(&errno),
+            _ => matches!(self, Self::PortDown | Self::AddressRemoved),
         }
     }
 

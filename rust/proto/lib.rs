@@ -16,6 +16,7 @@ pub mod cause;
 pub mod checkup;
 pub mod connection;
 pub mod dialect;
+pub mod local_port;
 pub mod message_limit;
 pub mod peer;
 pub mod ports;

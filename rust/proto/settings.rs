@@ -3,6 +3,7 @@
 //! A peer's settings, their ranges, and the timeouts that follow from them.
 
 use crate::backoff::{Backoff, Jitter};
+use crate::local_port::RailChoice;
 use crate::time::Duration;
 use crate::watchdog::Limits;
 use crate::wire::{Dialect, Sizes};
@@ -74,6 +75,8 @@ pub struct PeerSettings {
     pub dialect: Option<Dialect>,
     /// The sizes to propose for the BeeGFS dialect.
     pub sizes: Sizes,
+    /// The local ports to use.
+    pub rails: RailChoice,
 }
 
 impl Default for PeerSettings {
@@ -84,6 +87,7 @@ impl Default for PeerSettings {
             tos: 0,
             dialect: Some(Dialect::Native),
             sizes: Sizes::default(),
+            rails: RailChoice::Auto,
         }
     }
 }
@@ -122,6 +126,15 @@ impl PeerSettings {
             Err(Setting::BackoffMax)
         } else {
             Err(Setting::BackoffMin)
+        }
+    }
+
+    /// Whether links may take other paths than that of the route.
+    pub fn uses_rails(&self) -> bool {
+        match self.rails {
+            RailChoice::Auto => self.source.is_none(),
+            RailChoice::Off => false,
+            RailChoice::Listed(_) => true,
         }
     }
 

@@ -109,6 +109,14 @@ impl<T> Segment<T> {
         }
     }
 
+    /// What tells its chunk from the others, if it is in one.
+    pub(crate) fn chunk(&self) -> Option<*const Buffer<T>> {
+        match self {
+            Self::Copied(memory, _) => Some(Arc::as_ptr(memory)),
+            Self::Spliced(_) => None,
+        }
+    }
+
     /// Grows by the bytes of `next`, if they follow its own in the same chunk.
     pub(crate) fn extend(&mut self, next: &Self) -> bool {
         match (self, next) {

@@ -4,8 +4,8 @@
 
 use kernel::prelude::*;
 
-/// The private data that is kept: all that a connect request can carry.
-const DATA_LEN: usize = 56;
+/// The private data that is kept: all that a rejection can carry, which is more than a request can.
+const DATA_LEN: usize = 148;
 
 /// An event of the connection manager.
 ///

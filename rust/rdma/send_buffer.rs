@@ -68,8 +68,6 @@ pub struct SendBuffer<T> {
     open: Option<Chunk<T>>,
     /// Empty chunks, the largest last.
     spare: KVec<Chunk<T>>,
-    /// How many more chunks it can take.
-    places: usize,
     spliced_bytes: usize,
     fragments: usize,
     allowance: Option<SpliceAllowance<T>>,
@@ -82,7 +80,6 @@ impl<T> SendBuffer<T> {
         start: 0,
         open: None,
         spare: KVec::new(),
-        places: 0,
         spliced_bytes: 0,
         fragments: 0,
         allowance: None,
@@ -93,7 +90,6 @@ impl<T> SendBuffer<T> {
         Ok(Self {
             segments: Ring::new(COPIED_SEGMENTS)?,
             spare: KVec::with_capacity(MAX_CHUNKS, GFP_KERNEL_ACCOUNT)?,
-            places: MAX_CHUNKS,
             ..Self::NONE
         })
     }
@@ -105,21 +101,32 @@ impl<T> SendBuffer<T> {
             .spare
             .last()
             .is_none_or(|spare| spare.room() < 1 << order);
-        self.places > 0 && self.open.is_none() && lacks
+        self.open.is_none() && lacks && !self.is_none() && self.chunks() < MAX_CHUNKS
+    }
+
+    /// How many chunks it has, the open one apart. They are counted afresh, since one that a send
+    /// still has when its bytes are released goes with that send.
+    fn chunks(&self) -> usize {
+        let mut last = None;
+        let in_use = (self.segments.iter().filter_map(Segment::chunk))
+            .filter(|chunk| last.replace(*chunk) != Some(*chunk));
+        self.spare.len() + in_use.count()
+    }
+
+    /// Whether it is [`Self::NONE`].
+    pub fn is_none(&self) -> bool {
+        self.spare.capacity() == 0
     }
 
     /// Takes a new chunk, or frees it if there is no place.
     pub fn supply(&mut self, chunk: Chunk<T>) {
-        if let Some(places) = self.places.checked_sub(1) {
-            self.places = places;
-            self.keep_spare(chunk.recycle());
-        }
+        self.keep_spare(chunk.recycle());
     }
 
     fn keep_spare(&mut self, chunk: Option<Chunk<T>>) {
         if let Some(chunk) = chunk {
             let at = (self.spare).partition_point(|spare| spare.room() <= chunk.room());
-            // Only `NONE` has no room, and then the chunk is freed.
+            // With no room, the chunk is freed.
             let _ = self.spare.insert_within_capacity(at, chunk);
         }
     }
@@ -127,7 +134,6 @@ impl<T> SendBuffer<T> {
     /// Frees the spare chunks but the smallest. It never loses its last chunk, so it can always
     /// make progress without an allocation. If it is empty, its allowance ends and is returned.
     pub fn trim(&mut self) -> Option<SpliceAllowance<T>> {
-        self.places += self.spare.len().saturating_sub(1);
         self.spare.truncate(1);
         let mut allowance = self.allowance.take_if(|_| self.segments.is_empty())?;
         swap(&mut self.segments, &mut allowance.ring);
@@ -171,7 +177,7 @@ impl<T> SendBuffer<T> {
 
     /// Raises the allowance, until a trim ends it. Returns the one that is not in use.
     pub fn allow_splicing(&mut self, mut new: SpliceAllowance<T>) -> Option<SpliceAllowance<T>> {
-        if new.bytes <= self.allowance() || self.spare.capacity() == 0 {
+        if new.bytes <= self.allowance() || self.is_none() {
             return Some(new);
         }
         while let Some(segment) = self.segments.pop() {

@@ -42,13 +42,17 @@ impl PeerEvent {
             Change::AddressLost(_) => sys::RDMASOCK_EVENT_KIND_ADDRESS_LOST,
             Change::Draining => sys::RDMASOCK_EVENT_KIND_DRAINING,
             Change::DrainEnded => sys::RDMASOCK_EVENT_KIND_DRAIN_ENDED,
+            Change::PathDown(..) => sys::RDMASOCK_EVENT_KIND_PATH_DOWN,
+            Change::PathUp(_) => sys::RDMASOCK_EVENT_KIND_PATH_UP,
         }
     }
 
     /// Why links failed, if they did.
     pub fn cause(&self) -> Option<Cause> {
         match self.change {
-            Change::Down(cause) | Change::AddressLost(cause) => Some(cause),
+            Change::Down(cause) | Change::AddressLost(cause) | Change::PathDown(_, cause) => {
+                Some(cause)
+            }
             Change::Switched(cause) => cause,
             Change::Aborted => Some(Cause::Abort),
             _ => None,
@@ -104,6 +108,21 @@ impl PeerEvent {
                     Shown(address)
                 );
             }
+            Change::PathDown(way, cause) if may_log() => {
+                pr_warn!(
+                    "peer {name} has lost its path from {} to {}: {}\n",
+                    Shown(way.local),
+                    Shown(way.remote),
+                    Shown(CauseText(cause))
+                );
+            }
+            Change::PathUp(way) if may_log() => {
+                pr_info!(
+                    "peer {name} has its path from {} to {} back\n",
+                    Shown(way.local),
+                    Shown(way.remote)
+                );
+            }
             _ => {}
         }
     }
@@ -117,6 +136,10 @@ impl PeerEvent {
             message.uint(sys::RDMASOCK_A_EVENT_TIME_NS, self.time.0)?;
             if let Some(outage) = self.outage() {
                 message.uint(sys::RDMASOCK_A_EVENT_OUTAGE_MS, outage.as_millis())?;
+            }
+            if let Change::PathDown(way, _) | Change::PathUp(way) = self.change {
+                message.address(sys::RDMASOCK_A_EVENT_PATH_LOCAL, way.local)?;
+                message.address(sys::RDMASOCK_A_EVENT_PATH_REMOTE, way.remote)?;
             }
             put_cause(message, sys::RDMASOCK_A_EVENT_CAUSE, self.cause())
         });

@@ -36,7 +36,9 @@ pub(crate) fn errno(cause: Cause) -> Error {
         Cause::Absent => EHOSTUNREACH,
         Cause::PortDown => ENETDOWN,
         Cause::AddressRemoved | Cause::Gateway => ENETRESET,
-        Cause::Neighbour | Cause::Replaced | Cause::Reset | Cause::Failover => ECONNRESET,
+        Cause::Neighbour | Cause::Replaced | Cause::Reset | Cause::Gone | Cause::Failover => {
+            ECONNRESET
+        }
         Cause::Refused | Cause::Declined | Cause::Busy | Cause::Draining | Cause::Mtu(_) => {
             ECONNREFUSED
         }
@@ -61,7 +63,7 @@ pub(crate) fn kind(cause: Cause) -> u32 {
         Cause::Timeout => sys::RDMASOCK_CAUSE_KIND_TIMEOUT,
         Cause::Refused | Cause::Declined | Cause::Mtu(_) => sys::RDMASOCK_CAUSE_KIND_REFUSED,
         Cause::Busy | Cause::Draining => sys::RDMASOCK_CAUSE_KIND_BUSY,
-        Cause::Reset => sys::RDMASOCK_CAUSE_KIND_RESET,
+        Cause::Reset | Cause::Gone => sys::RDMASOCK_CAUSE_KIND_RESET,
         Cause::Protocol(_) => sys::RDMASOCK_CAUSE_KIND_PROTOCOL,
         Cause::Local(_) | Cause::PortDown | Cause::AddressRemoved => sys::RDMASOCK_CAUSE_KIND_LOCAL,
         Cause::Failover => sys::RDMASOCK_CAUSE_KIND_FAILOVER,
@@ -139,6 +141,7 @@ impl fmt::Display for CauseText {
             Cause::Timeout => "no answer to a connect",
             Cause::Refused => "nothing listens on the port",
             Cause::Declined => "the request was rejected with no reason",
+            Cause::Gone => "the server no longer has the stream",
             Cause::Busy => "the listener has no room",
             Cause::Draining => "the server is draining the address",
             Cause::Reset => "connection reset",

@@ -14,14 +14,14 @@
 //!
 //! In this order. The mutexes are for callers, and for work that has no deadline:
 //!
-//! 1. one socket's `role` (never two);
-//! 2. a namespace's list of sockets, its ports, its drains' stand-ins, or its table of peers;
+//! 1. one socket's `role` (never two), or a namespace's listener at the rail port;
+//! 2. a namespace's list of sockets, its ports, its doors, its drains' stand-ins, or its table of peers;
 //!    then its table of clients.
 //!
 //! The spinlocks are all that a heartbeat needs, whether it is sent, answered or judged:
 //!
-//! 3. one stream's `state`;
-//! 4. one socket's `front`, or one member's `seat`;
+//! 3. one stream's `state`, or a namespace's list of RDMA ports;
+//! 4. one socket's `front`, one member's `seat`, or a namespace's register of streams;
 //! 5. one peer's `state`, or one client's;
 //! 6. a namespace's subscribers.
 //!
@@ -79,10 +79,13 @@ struct Rdmasock {
     _carry: carry::CarryRegistration,
     _notifier: notifier::NotifierRegistration,
     _sockets: PerNetRegistration,
+    _rails: PerNetRegistration,
     _peers: PerNetRegistration,
     _access: PerNetRegistration,
     _clients: PerNetRegistration,
     _drains: PerNetRegistration,
+    _doors: PerNetRegistration,
+    _ports: PerNetRegistration,
     _addresses: PerNetRegistration,
     _completion_queues: rdma::CqPoolRegistration,
     _canary: starvation::CanaryRegistration,
@@ -106,10 +109,13 @@ impl kernel::Module for Rdmasock {
         let _canary = starvation::CanaryRegistration::new()?;
         let _completion_queues = rdma::CqPoolRegistration::new(&queues::PROMPT)?;
         let _addresses = Registry::<link::AddressWatchers>::register()?;
+        let _ports = Registry::<link::LocalPorts>::register()?;
+        let _doors = Registry::<link::Doors>::register()?;
         let _drains = Registry::<link::Drains>::register()?;
         let _clients = Registry::<clients::Clients>::register()?;
         let _access = Registry::<access::AccessControl>::register()?;
         let _peers = Registry::<peer::Peers>::register()?;
+        let _rails = Registry::<stream::RailService>::register()?;
         let _sockets = Registry::<socket::SocketList>::register()?;
         let _notifier = notifier::NotifierRegistration::new::<peer::NetNotifier>()?;
         let _carry = carry::CarryRegistration::new()?;
@@ -131,10 +137,13 @@ impl kernel::Module for Rdmasock {
             _carry,
             _notifier,
             _sockets,
+            _rails,
             _peers,
             _access,
             _clients,
             _drains,
+            _doors,
+            _ports,
             _addresses,
             _completion_queues,
             _canary,

@@ -161,6 +161,15 @@ pub(crate) fn no_service(error: Error) {
     }
 }
 
+/// A server cannot listen for the links that would resume its streams.
+pub(crate) fn no_rail_service(error: Error) {
+    static LIMIT: RateLimit = RateLimit::new();
+    if LIMIT.allows() {
+        let port = proto::wire::RAIL_PORT;
+        pr_warn!("no stream to this node can change its path: listening at RDMA port {port} gives {error:?}\n");
+    }
+}
+
 /// A relayed connection's program has done what the BeeGFS dialect cannot carry.
 pub(crate) fn not_relayed(server: SocketAddr, what: &str) {
     static LIMIT: RateLimit = RateLimit::new();

@@ -16,7 +16,7 @@ use knet::namespace::WeakNet;
 use knet::work::{DelayedWork, Runnable};
 use proto::cause::{cm, Cause};
 use proto::time::{Duration, Time};
-use proto::wire::{Hello, Proposal, Rejection, MIN_ORDER};
+use proto::wire::{Hello, Proposal, RailRequest, Rejection, Survey, MIN_ORDER};
 use rdma::{Buffer, Depths, Endpoint, Urgency};
 
 /// What a probe has found out.
@@ -27,6 +27,8 @@ pub(crate) struct Answer {
     pub(crate) draining: bool,
     /// What a listener of ours has called its node.
     pub(crate) node: Option<u64>,
+    /// What it has told a [`Asker::Surveyor`].
+    pub(crate) survey: Option<Survey>,
     pub(crate) round_trip: Duration,
     pub(crate) source: IpAddr,
     pub(crate) device: ([u8; 64], u32),
@@ -41,6 +43,8 @@ pub(crate) enum Asker {
     /// A peer that asks again and again. Where a request cannot be withdrawn it waits for the
     /// answer, however long that takes, so that they do not pile up.
     Failback,
+    /// The same, with a survey about this home.
+    Surveyor(IpAddr),
     /// Any user can bring the question about.
     Anyone,
 }
@@ -151,7 +155,11 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
         while let Some(event) = endpoint.event() {
             match (event.kind, state.asked) {
                 (cm::REJECTED | sys::RDMA_CM_EVENT_ESTABLISHED, Some(asked)) => {
-                    return answer(endpoint, &event, asked).map(Some);
+                    let is_survey = matches!(self.asker, Asker::Surveyor(_));
+                    return match is_survey && Survey::decode(event.data()).is_none() {
+                        true => Err(Cause::from_cm(event.kind, event.status, event.data())),
+                        false => answer(endpoint, &event, asked, is_survey).map(Some),
+                    };
                 }
                 (sys::RDMA_CM_EVENT_ADDR_RESOLVED, _) => {
                     endpoint
@@ -173,7 +181,7 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
 
     /// Whether it waits for an event, whatever its deadline.
     fn is_patient(&self, state: &ProbeState<F>) -> bool {
-        self.asker == Asker::Failback
+        matches!(self.asker, Asker::Failback | Asker::Surveyor(_))
             && (state.endpoint.as_ref()).is_some_and(|endpoint| endpoint.id().awaits_reply())
     }
 
@@ -188,12 +196,23 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
         )?;
         let ours = Proposal::probe(self.node);
         let asked = clock::now();
-        endpoint.connect(&link::parameters(&ours, &mut [0; Hello::LEN]))?;
+        match self.asker {
+            Asker::Surveyor(home) => endpoint.connect(&link::parameters_with(
+                &ours,
+                &RailRequest::survey(home).encode(),
+            )),
+            _ => endpoint.connect(&link::parameters(&ours, &mut [0; Hello::LEN])),
+        }?;
         Ok(asked)
     }
 }
 
-fn answer(endpoint: &Endpoint<()>, event: &rdma::CmEvent, asked: Time) -> Result<Answer, Cause> {
+fn answer(
+    endpoint: &Endpoint<()>,
+    event: &rdma::CmEvent,
+    asked: Time,
+    is_survey: bool,
+) -> Result<Answer, Cause> {
     let (id, rejection) = (endpoint.id(), Rejection::decode(event.data()));
     let node = match rejection {
         Some(Rejection::Absent) => return Err(Cause::Absent),
@@ -205,6 +224,7 @@ fn answer(endpoint: &Endpoint<()>, event: &rdma::CmEvent, asked: Time) -> Result
         listening: event.is_progress() || rejection.is_some(),
         draining: rejection == Some(Rejection::Draining),
         node,
+        survey: Survey::decode(event.data()).filter(|_| is_survey),
         round_trip: Time(event.time) - asked,
         source: source.ip(),
         device: (device.name(), device.port()),

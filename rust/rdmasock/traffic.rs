@@ -39,7 +39,7 @@ impl Traffic {
             Ending::Failed(Cause::Reset) | Ending::GaveUp(Cause::Reset) => {}
             Ending::Failed(_) => self.link_errors.add(1, Relaxed),
             Ending::GaveUp(_) => self.connect_errors.add(1, Relaxed),
-            Ending::Retry(_) | Ending::Abandoned | Ending::Clean => {}
+            Ending::Retry(_) | Ending::Suspended(_) | Ending::Abandoned | Ending::Clean => {}
         }
     }
 

@@ -146,7 +146,7 @@ impl<'a> Request<'a> {
 
     /// Sends a reply with the attributes that `fill` adds.
     pub fn reply(&self, fill: impl FnOnce(&mut Message<'_>) -> Result) -> Result {
-        let packet = Packet::new(sys::RSK_NLMSG_SIZE, sys::RSK_GFP_KERNEL)?;
+        let packet = Packet::new(sys::RSK_GENL_REPLY_LEN as usize, sys::RSK_GFP_KERNEL)?;
         // SAFETY: `info` is valid, and the reply takes over the new buffer.
         unsafe {
             Message::append(packet.as_ptr(), &self.to, fill)?;

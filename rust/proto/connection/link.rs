@@ -2,6 +2,7 @@
 
 //! What a connection keeps about a link whose dialect is agreed.
 
+use super::resumption::Resumption;
 use super::SendOffsets;
 use crate::dialect::{AnyFlow, Backlog, Received, Side, Transmit};
 use crate::message_limit::MessageLimit;
@@ -41,10 +42,8 @@ pub struct LinkProtocol {
     pub(super) heard: Time,
     /// When data last moved, unless the buffers have shrunk since.
     pub(super) busy: Option<Time>,
-    /// When the bytes to send last made progress, or began to wait.
-    pub(super) advanced: Time,
     /// How many work requests have not completed.
-    in_flight: usize,
+    pub(super) in_flight: usize,
     /// How many of those the last heartbeat still has to wait behind.
     ahead_of_ping: usize,
     /// A credit is owed for a receive that has yet to be posted, so nothing may be sent.
@@ -64,24 +63,29 @@ impl LinkProtocol {
         completes_early: bool,
     ) -> Option<Self> {
         let mut flow = AnyFlow::new(side, ours, theirs)?;
-        if completes_early {
+        if completes_early || flow.is_resumable() {
             flow.want_receipt();
         }
         Some(Self {
             window: flow.is_resizable().then(Window::default),
             message_limit: (flow.is_resizable() && !completes_early).then(MessageLimit::default),
-            receipts: (completes_early && flow.gives_receipts()).then(Receipts::default),
+            receipts: (completes_early && flow.gives_receipts() && !flow.is_resumable())
+                .then(Receipts::default),
             flow,
             watchdog: Watchdog::default(),
             link_timeout,
             heard: now,
             busy: None,
-            advanced: now,
             in_flight: 0,
             ahead_of_ping: 0,
             reposting: false,
             shrinking: false,
         })
+    }
+
+    /// What the stream of this link's `side` needs in order to outlive it, if it may.
+    pub(super) fn resumption(&self, side: Side) -> Option<Resumption> {
+        (self.flow.is_resumable()).then(|| Resumption::new(side, self.link_timeout))
     }
 
     /// Asks for a sign of life. Until the question has got through, the progress of the sends
@@ -125,8 +129,8 @@ impl LinkProtocol {
             if let Some(limit) = &mut self.message_limit {
                 limit.completed(now, payload, sent.posted > sent.completed);
             }
-            if self.receipts.is_none() {
-                (sent.delivered, self.advanced) = (sent.completed, now);
+            if self.receipts.is_none() && !self.flow.is_resumable() {
+                sent.delivered = sent.completed;
             }
         }
     }
@@ -151,7 +155,7 @@ impl LinkProtocol {
         }
         let covered = (self.receipts.as_ref()).map_or(0, |receipts| receipts.covered);
         if covered > sent.delivered && self.flow.has_receipt() {
-            (sent.delivered, self.advanced) = (covered, now);
+            sent.delivered = covered;
         }
         Ok(received)
     }

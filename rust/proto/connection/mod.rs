@@ -5,12 +5,13 @@
 //! ```text
 //! Backoff → ResolvingAddr → ResolvingRoute → Connecting → Established → Closing → Closed
 //!    ↑            any error or deadline of these three ↓      ↑
-//!    └─────────────────────────────────────────────────┘  Accepting
+//!    └─────────────────────────────────────────────────┘  Accepting, Resuming
 //! ```
 //!
 //! A link is never repaired. A failed attempt returns to `Backoff`, and the next makes a new
-//! link. Any other failure leads to `Closed`, from which there is no way on: a stream is never
-//! continued on another server, so the caller's next connect makes a new [`Connection`].
+//! link. A resumable stream whose link fails is `Resuming` until it is given another, which leads to
+//! the same socket. Any other failure leads to `Closed`, from which there is no way on: a stream is
+//! never continued on another server, so the caller's next connect makes a new [`Connection`].
 //!
 //! Whoever drives a connection holds the bytes and the device. It passes events to the
 //! `handle_*` methods, and after each it asks the `poll_*` methods what to post, whether to
@@ -18,6 +19,7 @@
 
 mod attempt;
 mod link;
+mod resumption;
 mod types;
 
 pub use link::LinkProtocol;
@@ -26,15 +28,16 @@ pub use types::{
 };
 
 use crate::cause::{Cause, Ending};
-use crate::dialect::{Backlog, Transmit};
+use crate::dialect::{Backlog, Side, Transmit};
 use crate::peer::PeerCommand;
 use crate::settings::{PeerSettings, Setting};
 use crate::time::{earliest, Duration, Time};
 use crate::watchdog::Limits;
-use crate::window::Window;
-use crate::wire::Violation;
+use crate::window::{Window, DATA_CREDITS};
+use crate::wire::{Header, Violation};
 use attempt::{Attempt, AttemptStep};
 use core::ops::RangeInclusive;
+use resumption::{Resumption, Suspension};
 
 /// How long an accepted request may take to become a connection. It covers two
 /// retransmissions of the reply.
@@ -56,6 +59,7 @@ enum LinkState {
     Attempt(Attempt),
     /// With a deadline while it is being accepted or closed.
     Up(LinkProtocol, Option<Time>),
+    Suspended(Suspension),
     Closed,
 }
 
@@ -72,7 +76,11 @@ pub struct Connection {
     unwatched: bool,
     /// The largest `enum ib_mtu` that a listener has said it takes.
     mtu: Option<u8>,
+    /// There is one if both ends have agreed that the stream may change its link.
+    resumption: Option<Resumption>,
     sent: SendOffsets,
+    /// When the bytes to send last made progress, or began to wait.
+    advanced: Time,
     received: u64,
     unread: usize,
     /// The other end has sent all that it will.
@@ -97,7 +105,10 @@ impl Connection {
 
     /// A stream whose request a listener has taken.
     pub fn accept(now: Time, options: StreamOptions, link: LinkProtocol) -> Self {
-        Self::new(options, LinkState::Up(link, Some(now + ACCEPT_TIMEOUT)))
+        Self {
+            resumption: link.resumption(Side::Acceptor),
+            ..Self::new(options, LinkState::Up(link, Some(now + ACCEPT_TIMEOUT)))
+        }
     }
 
     fn new(options: StreamOptions, link: LinkState) -> Self {
@@ -108,7 +119,9 @@ impl Connection {
             ending: None,
             unwatched: false,
             mtu: None,
+            resumption: None,
             sent: SendOffsets::default(),
+            advanced: Time::default(),
             received: 0,
             unread: 0,
             ended: false,
@@ -150,7 +163,7 @@ impl Connection {
     /// been handled, or a disconnect would overtake the end of the data.
     pub fn handle_link_event(&mut self, now: Time, event: LinkEvent) -> Option<Action> {
         match (event, &mut self.link) {
-            (LinkEvent::Fault(cause), _) => self.handle_fault(cause),
+            (LinkEvent::Fault(cause), _) => self.handle_fault(now, cause),
             (LinkEvent::Established, LinkState::Up(..)) => self.open(),
             (_, LinkState::Attempt(attempt)) => {
                 let (step, action) = match (attempt.step, event) {
@@ -177,6 +190,7 @@ impl Connection {
     /// [`crate::peer::PeerMachine::linked`] says, the attempt is abandoned.
     pub fn handle_reply(&mut self, link: LinkProtocol, wanted: bool) {
         if wanted && self.state() == State::Connecting {
+            self.resumption = link.resumption(Side::Connector);
             self.link = LinkState::Up(link, None);
             self.open();
         } else {
@@ -185,7 +199,7 @@ impl Connection {
     }
 
     /// The link has failed, whatever the source of the error.
-    pub fn handle_fault(&mut self, cause: Cause) {
+    pub fn handle_fault(&mut self, now: Time, cause: Cause) {
         match (&self.link, self.outcome()) {
             (LinkState::Attempt(_), _) => {
                 if let Cause::Mtu(mtu) = cause {
@@ -195,17 +209,34 @@ impl Connection {
             }
             // An end that has all of the stream need not wait for us to see its last ack.
             (_, Some(outcome)) if cause.is_disconnect() => self.end(outcome),
-            // A listener that has not heard from us in time takes its reply back.
-            (LinkState::Up(..), _) if cause.is_rejection() => self.abort(Cause::Reset),
-            (LinkState::Up(..), _) => self.abort(cause),
+            (LinkState::Up(_, linger), _) => {
+                let (patience, linger) = (self.patience(cause), *linger);
+                // A listener that has not heard from us in time takes its reply back.
+                let cause = if cause.is_rejection() {
+                    Cause::Reset
+                } else {
+                    cause
+                };
+                match patience {
+                    Some(patience) => self.suspend(Suspension {
+                        cause,
+                        until: now + patience,
+                        linger,
+                    }),
+                    None => self.abort(cause),
+                }
+            }
             _ => {}
         }
     }
 
-    /// Fails the stream at once, with no further attempt and no word to the other end.
+    /// Fails the stream at once, with no further attempt and no word to the other end. One that is
+    /// settled has lost nothing, and only ends.
     pub fn abort(&mut self, cause: Cause) {
         if self.state() == State::Closed {
             return;
+        } else if self.is_settled() {
+            return self.end(Ok(()));
         }
         self.ending = Some(match self.phase {
             Phase::Connecting => Ending::GaveUp(cause),
@@ -236,13 +267,21 @@ impl Connection {
             LinkState::Attempt(attempt) if expired && now < attempt.connect_deadline => {
                 self.retry(Ending::Retry(Cause::Timeout));
             }
+            LinkState::Suspended(Suspension { cause, .. })
+                if expired || unacknowledged_too_long =>
+            {
+                let cause = *cause;
+                self.abort(cause);
+            }
             _ if expired => self.abort(Cause::Timeout),
             LinkState::Up(link, _) if self.phase == Phase::Open => {
                 let idle = link.handle_timeout(now, &self.sent);
-                if unacknowledged_too_long
-                    || limits.is_some_and(|limits| link.is_stalled(now, limits))
-                {
+                if unacknowledged_too_long {
                     self.abort(Cause::Stalled);
+                } else if limits.is_some_and(|limits| link.is_stalled(now, limits)) {
+                    self.handle_fault(now, Cause::Stalled);
+                } else if due(self.resumption.as_ref().and_then(Resumption::poll_timeout)) {
+                    self.ask_for_count();
                 }
                 return idle;
             }
@@ -254,13 +293,17 @@ impl Connection {
     /// When [`Self::handle_timeout`] is next due.
     pub fn poll_timeout(&self) -> Option<Time> {
         let Some(link) = self.link().filter(|_| self.is_open()) else {
-            return self.state_deadline();
+            return earliest([
+                self.state_deadline(),
+                self.send_deadline().filter(|_| self.is_open()),
+            ]);
         };
         earliest([
             self.state_deadline(),
             self.send_deadline(),
             self.corked.filter(|_| self.sent.unsent() > 0),
             link.poll_timeout(&self.sent, self.limits()),
+            self.resumption.as_ref().and_then(Resumption::poll_timeout),
         ])
     }
 
@@ -279,7 +322,17 @@ impl Connection {
 
     /// How the link ends, if the dialect has no more to say and all data has been acknowledged.
     fn outcome(&self) -> Option<Result<(), Cause>> {
-        (self.link()?.flow.outcome()).filter(|_| self.sent.queued() == 0)
+        self.last_word().filter(|_| self.sent.queued() == 0)
+    }
+
+    /// How the link ends once its sends have arrived, if it has no more to say.
+    fn last_word(&self) -> Option<Result<(), Cause>> {
+        match &self.resumption {
+            Some(resumption) if self.is_open() => (resumption.other_is_settled(&self.sent)
+                && resumption.has_told(self.count()))
+            .then_some(Ok(())),
+            _ => self.link()?.flow.outcome(),
+        }
     }
 
     fn end(&mut self, outcome: Result<(), Cause>) {
@@ -297,6 +350,9 @@ impl Connection {
             LinkState::Backoff(deadline) => Some(deadline),
             LinkState::Attempt(attempt) => Some(attempt.deadline()),
             LinkState::Up(_, deadline) => deadline,
+            LinkState::Suspended(Suspension { until, linger, .. }) => {
+                earliest([Some(until), linger])
+            }
             LinkState::Closed => None,
         }
     }
@@ -304,13 +360,85 @@ impl Connection {
     /// When `TCP_USER_TIMEOUT` runs out.
     fn send_deadline(&self) -> Option<Time> {
         let timeout = self.options.user_timeout?.max(MIN_USER_TIMEOUT);
-        (self.sent.undelivered() > 0).then_some(self.link()?.advanced + timeout)
+        (self.sent.undelivered() > 0).then_some(self.advanced + timeout)
     }
 
     /// Those of the link's watchdog, if it is on.
     fn limits(&self) -> Option<Limits> {
         let keepalive = self.options.keepalive;
         (!self.unwatched || keepalive.is_some()).then_some(self.link()?.limits(keepalive))
+    }
+}
+
+/// Going on over another link.
+impl Connection {
+    /// Whether the stream is open or about to be, and may be given another link.
+    pub fn is_resumable(&self) -> bool {
+        self.resumption.is_some() && matches!(self.phase, Phase::Connecting | Phase::Open)
+    }
+
+    /// Makes `link` the stream's, in place of any that it has. The two ends must have proved to each
+    /// other that they are this stream's. The link has only the receives for control messages, and
+    /// this says how many more to post. It gives none if the stream has no use for a link.
+    ///
+    /// Nothing more of the old link may be handled, and it is to be destroyed.
+    pub fn handle_successor(&mut self, mut link: LinkProtocol) -> Option<usize> {
+        let linger = match self.link {
+            _ if !self.is_resumable() || !link.flow.is_resumable() => return None,
+            LinkState::Up(_, linger) | LinkState::Suspended(Suspension { linger, .. }) => linger,
+            _ => return None,
+        };
+        self.rewind();
+        let resumption = self.resumption.as_ref()?;
+        let credits = DATA_CREDITS.saturating_sub(resumption.held);
+        link.flow.take_over(credits, self.ended);
+        link.flow.set_draining(resumption.draining);
+        if self.send_shut {
+            link.flow.finish();
+        }
+        self.link = LinkState::Up(link, linger);
+        self.open();
+        Some(credits.into())
+    }
+
+    /// Has the other end say how much it has, if bytes are kept until it does. A writer that can get
+    /// no memory calls this.
+    pub fn ask_for_count(&mut self) {
+        if let (Some(resumption), LinkState::Up(link, _)) = (&mut self.resumption, &mut self.link) {
+            if resumption.ask(&self.sent) {
+                link.flow.ping();
+            }
+        }
+    }
+
+    fn patience(&self, cause: Cause) -> Option<Duration> {
+        let resumption = self.resumption.as_ref()?;
+        (resumption.patience(cause))
+            .filter(|_| self.is_open() && !resumption.other_is_settled(&self.sent))
+    }
+
+    fn suspend(&mut self, suspension: Suspension) {
+        self.rewind();
+        self.link = LinkState::Suspended(suspension);
+        self.ending = Some(Ending::Suspended(suspension.cause));
+    }
+
+    fn rewind(&mut self) {
+        let finished = self.link().is_some_and(|link| link.flow.finished());
+        if let Some(resumption) = &mut self.resumption {
+            resumption.rewind(&mut self.sent, finished);
+        }
+    }
+
+    /// Whether each end has all of the other's stream, and this one knows that.
+    fn is_settled(&self) -> bool {
+        let is_delivered = |resumption: &Resumption| resumption.is_delivered(&self.sent);
+        self.ended && self.resumption.as_ref().is_some_and(is_delivered)
+    }
+
+    /// See [`resumption`].
+    fn count(&self) -> u64 {
+        self.received + u64::from(self.ended) + u64::from(self.is_settled())
     }
 }
 
@@ -331,11 +459,34 @@ impl Connection {
             gatherable,
             corked: self.corked.is_some(),
         };
-        let link = self.link_mut()?;
-        let transmit = link.poll_transmit(backlog, receive_orders);
-        let over = link.is_quiet() && !link.reposting;
-        match (transmit, link.flow.outcome()) {
-            (Some(Transmit::Send { payload, .. }), _) => self.sent.posted += payload as u64,
+        // While data waits, the credits for it will bring a count.
+        if backlog.len == 0 && !self.is_writable() {
+            self.ask_for_count();
+        }
+        let (count, is_settled) = (self.count(), self.is_settled());
+        let LinkState::Up(link, _) = &mut self.link else {
+            return None;
+        };
+        if is_settled
+            && (self.resumption.as_ref()).is_some_and(|resumption| !resumption.has_told(count))
+        {
+            link.flow.prompt();
+        }
+        let mut transmit = link.poll_transmit(backlog, receive_orders);
+        let over = (link.is_quiet() || (is_settled && link.in_flight == 0)) && !link.reposting;
+        match (&mut transmit, self.last_word()) {
+            (
+                Some(Transmit::Send {
+                    payload, header, ..
+                }),
+                _,
+            ) => {
+                self.sent.posted += *payload as u64;
+                if let Some(resumption) = &mut self.resumption {
+                    header[Header::LEN..].copy_from_slice(&count.to_le_bytes());
+                    resumption.tell(count);
+                }
+            }
             (None, Some(outcome)) if over => self.end(outcome),
             _ => {}
         }
@@ -344,9 +495,14 @@ impl Connection {
 
     /// The oldest work request has completed. It carried `payload` bytes of the stream.
     pub fn handle_completion(&mut self, now: Time, payload: usize) {
+        let delivered = self.sent.delivered;
         if let LinkState::Up(link, _) = &mut self.link {
             link.handle_completion(now, payload, &mut self.sent);
+            if let Some(resumption) = &mut self.resumption {
+                resumption.update(now, &mut self.sent);
+            }
         }
+        self.note_progress(now, delivered);
         if payload > 0 && self.orphaned {
             self.linger(now + ORPHAN_TIMEOUT);
         }
@@ -357,8 +513,18 @@ impl Connection {
         let LinkState::Up(link, _) = &mut self.link else {
             return Disposition::Repost;
         };
-        let limit = self.options.receive_buffer;
-        let received = match link.handle_message(now, message, &mut self.sent, limit) {
+        let (limit, delivered) = (self.options.receive_buffer, self.sent.delivered);
+        let mut handled = link.handle_message(now, message, &mut self.sent, limit);
+        if let (Ok(received), Some(resumption)) = (handled, &mut self.resumption) {
+            let count = message[Header::LEN..]
+                .first_chunk()
+                .map_or(0, |count| u64::from_le_bytes(*count));
+            let ends = (link.flow.finished(), link.flow.ended());
+            handled = resumption
+                .handle_count(now, count, &mut self.sent, ends)
+                .map(|()| received);
+        }
+        let received = match handled {
             Ok(received) => received,
             Err(violation) => {
                 self.abort(Cause::Protocol(violation));
@@ -376,6 +542,10 @@ impl Connection {
         self.other_drains = received.draining;
         self.received += received.payload as u64;
         self.unread += if keep { received.payload } else { 0 };
+        if let Some(resumption) = &mut self.resumption {
+            resumption.held += u8::from(keep);
+        }
+        self.note_progress(now, delivered);
         if received.reset {
             self.abort(Cause::Reset);
         } else if unwanted && !over {
@@ -391,8 +561,18 @@ impl Connection {
         }
     }
 
-    /// Tells the other end whether the link's address here is about to move to another server.
+    /// `delivered` is the offset that had been delivered before.
+    fn note_progress(&mut self, now: Time, delivered: u64) {
+        if self.sent.delivered > delivered {
+            self.advanced = now;
+        }
+    }
+
+    /// Tells the other end whether the stream's address here is about to move to another server.
     pub fn set_draining(&mut self, draining: bool) {
+        if let Some(resumption) = &mut self.resumption {
+            resumption.draining = draining;
+        }
         if let Some(link) = self.link_mut() {
             link.flow.set_draining(draining);
         }
@@ -407,6 +587,9 @@ impl Connection {
 
     /// See [`Disposition::Keep`].
     pub fn handle_released(&mut self) {
+        if let Some(resumption) = &mut self.resumption {
+            resumption.held = resumption.held.saturating_sub(1);
+        }
         if let Some(link) = self.link_mut() {
             link.flow.released();
         }
@@ -458,13 +641,15 @@ impl Connection {
 
     /// `len` more bytes wait to be sent. [`Self::poll_write`] must just have succeeded.
     pub fn handle_write(&mut self, now: Time, len: usize) {
-        if let LinkState::Up(link, _) = &mut self.link {
-            link.busy = Some(now);
-            if self.sent.undelivered() == 0 {
-                link.advanced = now;
-            }
-            self.sent.written += len as u64;
+        match &mut self.link {
+            LinkState::Up(link, _) => link.busy = Some(now),
+            LinkState::Suspended(_) => {}
+            _ => return,
         }
+        if self.sent.undelivered() == 0 {
+            self.advanced = now;
+        }
+        self.sent.written += len as u64;
     }
 
     /// Holds back a message that is not full, for a while, if the writer has `more`.
@@ -490,12 +675,12 @@ impl Connection {
     /// Ends receiving, sending or both, or calls a connect off. Returns false if the stream is
     /// over already.
     pub fn shutdown(&mut self, receive: bool, send: bool) -> bool {
-        match (self.phase, &mut self.link) {
-            (Phase::Connecting, _) => self.abort(Cause::Reset),
-            (Phase::Open, LinkState::Up(link, _)) => {
+        match self.phase {
+            Phase::Connecting => self.abort(Cause::Reset),
+            Phase::Open => {
                 self.receive_shut |= receive;
                 self.send_shut |= send;
-                if send {
+                if let Some(link) = self.link_mut().filter(|_| send) {
                     link.flow.finish();
                 }
             }
@@ -508,7 +693,7 @@ impl Connection {
     /// `abortive` or, as on TCP, leaves data unread.
     pub fn close(&mut self, now: Time, abortive: bool) {
         self.orphaned = true;
-        if self.is_open() && (abortive || self.unread > 0) {
+        if self.is_open() && !self.is_settled() && (abortive || self.unread > 0) {
             self.receive_shut = true;
             self.reset(now);
         } else {
@@ -520,20 +705,28 @@ impl Connection {
     /// Gives the connection up. The reset follows the data that has been posted.
     fn reset(&mut self, now: Time) {
         self.linger(now + RESET_TIMEOUT);
-        if let (Phase::Open, LinkState::Up(link, _)) = (self.phase, &mut self.link) {
-            link.flow.reset();
-            self.phase = Phase::Failed(Cause::Reset);
+        match (self.phase, &mut self.link) {
+            (Phase::Open, LinkState::Up(link, _)) => {
+                link.flow.reset();
+                self.phase = Phase::Failed(Cause::Reset);
+            }
+            (_, LinkState::Suspended(_)) => self.abort(Cause::Reset),
+            _ => {}
         }
     }
 
     fn linger(&mut self, until: Time) {
-        if let (Phase::Open, LinkState::Up(_, deadline)) = (self.phase, &mut self.link) {
-            *deadline = Some(until);
+        if let (
+            Phase::Open,
+            LinkState::Up(_, linger) | LinkState::Suspended(Suspension { linger, .. }),
+        ) = (self.phase, &mut self.link)
+        {
+            *linger = Some(until);
         }
     }
 
     fn send_room(&self) -> usize {
-        self.options.send_buffer.saturating_sub(self.sent.queued())
+        self.options.send_buffer.saturating_sub(self.kept())
     }
 }
 
@@ -544,7 +737,7 @@ impl Connection {
         self.phase
     }
 
-    /// Whether the stream has a link and has not failed.
+    /// Whether the stream has been connected, and has neither ended nor failed.
     pub fn is_open(&self) -> bool {
         self.phase == Phase::Open
     }
@@ -561,6 +754,7 @@ impl Connection {
             LinkState::Up(..) if self.phase == Phase::Connecting => State::Accepting,
             LinkState::Up(_, None) => State::Established,
             LinkState::Up(_, Some(_)) => State::Closing,
+            LinkState::Suspended(_) => State::Resuming,
             LinkState::Closed => State::Closed,
         }
     }
@@ -568,6 +762,19 @@ impl Connection {
     /// How far our direction has come.
     pub fn sent(&self) -> SendOffsets {
         self.sent
+    }
+
+    /// The offset before which no byte will be sent again. It never falls.
+    pub fn released(&self) -> u64 {
+        match self.resumption {
+            Some(_) => self.sent.delivered,
+            None => self.sent.completed,
+        }
+    }
+
+    /// How many written bytes must still be kept.
+    pub fn kept(&self) -> usize {
+        (self.sent.written - self.released()) as usize
     }
 
     /// How many bytes have arrived.
@@ -602,7 +809,7 @@ impl Connection {
 
     /// Whether a third of the send buffer is free, as TCP requires for `POLLOUT`.
     pub fn is_writable(&self) -> bool {
-        self.send_room() > self.sent.queued() / 2
+        self.send_room() > self.kept() / 2
     }
 
     /// Whether the other end waits for our reader, though there are receives to spare.
@@ -613,7 +820,11 @@ impl Connection {
     /// Whether the stream is open, and its data or its end has yet to be acknowledged.
     pub fn is_delivering(&self) -> bool {
         let flushed = |link: &LinkProtocol| link.flow.finished() && link.is_quiet();
-        self.is_open() && !self.link().is_some_and(flushed)
+        self.is_open()
+            && !match &self.resumption {
+                Some(resumption) => resumption.is_delivered(&self.sent),
+                None => self.link().is_some_and(flushed),
+            }
     }
 
     /// When the other end last gave a sign of life, while there is a link.

@@ -12,7 +12,7 @@ use core::net::IpAddr;
 pub enum Phase {
     /// It has had no link yet.
     Connecting,
-    /// It has a link.
+    /// It has a link, or waits to be resumed.
     Open,
     /// Both directions have ended in good order.
     Finished,
@@ -47,6 +47,8 @@ pub enum State {
     Accepting,
     /// Data can flow.
     Established,
+    /// The link has failed, and the stream waits for another to the same socket.
+    Resuming,
     /// The caller has gone, and what it sent has yet to arrive.
     Closing,
     /// There is no link, and will be none.
@@ -116,7 +118,7 @@ pub struct StreamOptions {
 }
 
 /// How far our direction has come. Each is a count of bytes from the start of the stream,
-/// and is no less than the next.
+/// and is no less than the next. When a link is left, the middle two go back to the last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SendOffsets {
     /// Taken from the writer.

@@ -164,7 +164,7 @@ impl Flow for BeegfsFlow {
 
     fn poll_transmit(&mut self, backlog: Backlog, _: u8) -> Option<Transmit> {
         let send = |header_len, payload| Transmit::Send {
-            header: [0; Header::LEN],
+            header: [0; Header::COUNTED_LEN],
             header_len,
             payload,
         };

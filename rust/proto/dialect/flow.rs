@@ -33,7 +33,7 @@ pub enum Transmit {
     /// A message.
     Send {
         /// Its first `header_len` bytes start the message.
-        header: [u8; Header::LEN],
+        header: [u8; Header::COUNTED_LEN],
         /// See `header`.
         header_len: usize,
         /// How many of the waiting bytes follow.
@@ -105,6 +105,18 @@ pub trait Flow {
 
     /// Tells the other end whether our address is about to move to another server.
     fn set_draining(&mut self, _draining: bool) {}
+
+    /// Whether the stream can go on over another link, so that each header ends with a count.
+    fn is_resumable(&self) -> bool {
+        false
+    }
+
+    /// Makes this the flow of such a link. It grants `credits` for data, and has none itself. The
+    /// other end may have `ended` on an earlier one.
+    fn take_over(&mut self, _credits: u8, _ended: bool) {}
+
+    /// Has a message sent, whether or not one is due.
+    fn prompt(&mut self) {}
 
     /// Whether [`Self::request_receipt`] does anything.
     fn gives_receipts(&self) -> bool {

@@ -14,8 +14,9 @@ pub use flow::{Backlog, Flow, Received, Transmit};
 pub use profile::Profile;
 
 use crate::settings::PeerSettings;
-use crate::wire::{Dialect, Hello, Offer, Proposal, Sizes, Terms};
+use crate::wire::{Dialect, Errand, Hello, Offer, Proposal, RailRequest, Sizes, Terms};
 use beegfs::BeegfsFlow;
+use core::net::IpAddr;
 use core::ops::{Deref, DerefMut};
 use native::NativeFlow;
 
@@ -74,8 +75,19 @@ impl Terms {
     /// What a link on these terms is like.
     pub fn profile(&self) -> Profile {
         match self {
-            Self::Native(_) => native::PROFILE,
+            Self::Native(hello) => native::profile(hello),
             Self::Beegfs(offer) => beegfs::profile(offer),
+        }
+    }
+}
+
+impl RailRequest {
+    /// The request that asks who is there, and whether it has `home`.
+    pub fn survey(home: IpAddr) -> Self {
+        Self {
+            errand: Errand::Survey,
+            home,
+            hello: native::hello(0, 0, 0),
         }
     }
 }
@@ -102,7 +114,10 @@ impl Proposal {
     pub fn reply(node: u64, sequence: u16, terms: &Terms) -> Self {
         match terms {
             Terms::Native(theirs) => Self {
-                native: Some(native::hello(node, sequence, theirs.link_timeout)),
+                native: Some(Hello {
+                    resumable: theirs.resumable,
+                    ..native::hello(node, sequence, theirs.link_timeout)
+                }),
                 beegfs: None,
             },
             Terms::Beegfs(theirs) => Self {

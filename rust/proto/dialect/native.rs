@@ -13,27 +13,39 @@
 use super::{Backlog, Flow, Profile, Received, Transmit};
 use crate::cause::Cause;
 use crate::window::{CONTROL_CREDITS, DATA_CREDITS, RECEIVES};
-use crate::wire::{Dialect, Flags, Header, Hello, Violation, MIN_ORDER};
+use crate::wire::{concatenate, Dialect, Flags, Header, Hello, Violation, MIN_ORDER};
 
-pub(super) const PROFILE: Profile = Profile {
-    dialect: Dialect::Native,
-    sizes: None,
-    receives: RECEIVES,
-    order: MIN_ORDER,
-    data_messages: DATA_CREDITS as usize,
-    merge_from: DATA_CREDITS as usize / 2,
-    header_len: Header::LEN,
-    region: None,
-    // Credits leave no message without a receive, so this only bounds the wait for an end
-    // that grants more than it has.
-    rnr_retries: 3,
-};
+pub(super) fn profile(hello: &Hello) -> Profile {
+    Profile {
+        dialect: Dialect::Native,
+        sizes: None,
+        receives: RECEIVES,
+        order: MIN_ORDER,
+        data_messages: DATA_CREDITS as usize,
+        merge_from: DATA_CREDITS as usize / 2,
+        header_len: header_len(hello.resumable),
+        region: None,
+        // Credits leave no message without a receive, so this only bounds the wait for an end
+        // that grants more than it has.
+        rnr_retries: 3,
+    }
+}
+
+fn header_len(resumable: bool) -> usize {
+    if resumable {
+        Header::COUNTED_LEN
+    } else {
+        Header::LEN
+    }
+}
 
 pub(super) fn hello(node: u64, sequence: u16, link_timeout: u16) -> Hello {
     Hello {
         order: MIN_ORDER,
         probe: false,
         lowers_mtu: false,
+        resumable: false,
+        several_ports: false,
         ack_exponent: 0,
         data_credits: DATA_CREDITS,
         control_credits: CONTROL_CREDITS,
@@ -127,6 +139,7 @@ pub struct NativeFlow {
     ended: bool,
     /// What our headers say of our address.
     draining: bool,
+    resumable: bool,
 }
 
 impl NativeFlow {
@@ -157,13 +170,14 @@ impl NativeFlow {
             receipt_at_end: false,
             ended: false,
             draining: false,
+            resumable: ours.resumable && theirs.resumable,
         }
     }
 
     /// Accounts for a message that arrived. If it is a control message, its
     /// receive must be posted again before the next [`Self::transmit`].
     pub fn receive(&mut self, message: &[u8]) -> Result<Header, Violation> {
-        let header = Header::decode(message)?;
+        let header = Header::decode_before(message, header_len(self.resumable))?;
         if header.sequence != self.next_in {
             return Err(Violation::Sequence);
         }
@@ -235,7 +249,7 @@ impl NativeFlow {
     }
 
     fn payload(&self, backlog: Backlog) -> usize {
-        let room = (1usize << self.their_order) - Header::LEN;
+        let room = (1usize << self.their_order) - header_len(self.resumable);
         let go = match self.sending {
             NativeSendState::Open => !backlog.corked || backlog.len >= room,
             NativeSendState::Finishing => true,
@@ -269,7 +283,7 @@ impl NativeFlow {
 impl Flow for NativeFlow {
     fn handle_message(&mut self, message: &[u8], _: usize) -> Result<Received, Violation> {
         self.receive(message).map(|header| Received {
-            payload: message.len() - Header::LEN,
+            payload: message.len() - header_len(self.resumable),
             reset: header.flags.reset,
             draining: header.draining,
         })
@@ -282,8 +296,8 @@ impl Flow for NativeFlow {
     fn poll_transmit(&mut self, backlog: Backlog, order: u8) -> Option<Transmit> {
         let (header, payload) = self.transmit(backlog, order)?;
         Some(Transmit::Send {
-            header: header.encode(),
-            header_len: Header::LEN,
+            header: concatenate(&[&header.encode()]),
+            header_len: header_len(self.resumable),
             payload,
         })
     }
@@ -330,6 +344,19 @@ impl Flow for NativeFlow {
 
     fn set_draining(&mut self, draining: bool) {
         self.answer |= core::mem::replace(&mut self.draining, draining) != draining;
+    }
+
+    fn is_resumable(&self) -> bool {
+        self.resumable
+    }
+
+    fn take_over(&mut self, credits: u8, ended: bool) {
+        (self.ours.data, self.theirs.data, self.owed.data) = (0, 0, credits);
+        (self.answer, self.ended) = (true, ended);
+    }
+
+    fn prompt(&mut self) {
+        self.answer = true;
     }
 
     fn gives_receipts(&self) -> bool {

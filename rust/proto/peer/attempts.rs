@@ -33,6 +33,9 @@ impl<R: MemberList> PeerMachine<R> {
         let Some(cause) = cause.filter(|_| !trying.stale) else {
             return;
         };
+        if self.is_path_failure(cx, &trying, cause) {
+            return self.pause(cx.now, index);
+        }
         let forgot = (trying.path).is_some_and(|path| self.forget_old_holder(cx, &path, cause));
         let call = self.member_list.all()[index].call;
         if self.awaits_new_holder(cx, (call, trying.ip), cause) {
@@ -184,25 +187,28 @@ impl<R: MemberList> PeerMachine<R> {
         let Some(member) = self.member(id) else {
             return false;
         };
-        let Some((path, since)) = member
+        let Some((path, trying)) = member
             .trying()
             .filter(|trying| !trying.stale)
-            .and_then(|trying| Some((trying.path?, trying.since)))
+            .and_then(|trying| Some((trying.path?, *trying)))
         else {
             return false;
         };
         let (port, passed_over) = (member.call.port, member.round.passed_over);
         let waited = member.call.waits_for_moves();
         member.command = None;
-        member.state = MemberState::Linked(Linked {
+        let link = Linked {
             path,
+            ends: trying.way.map_or(path.server(), |way| way.ends()),
+            mobility: None,
             node,
             since: cx.now,
             pinged: None,
             doubted: None,
             draining: false,
             alarm: None,
-        });
+        };
+        member.state = MemberState::Linked(link);
         self.judge_holder(cx, path.ip, node, waited);
         if let Some(node) = node {
             self.check_identity(cx, path.server(), port, node);
@@ -210,7 +216,10 @@ impl<R: MemberList> PeerMachine<R> {
         if let Some(address) = self.address_states.get_mut(path.ip) {
             (address.served, address.unanswered) = (Some((port, path.transport)), Duration::ZERO);
         }
-        self.pace(cx.now - since);
+        if trying.is_placed {
+            self.note_link(cx, &link);
+        }
+        self.pace(cx.now - trying.since);
         self.awaited.remove(port);
         self.port = port;
         self.release(cx.now, port);

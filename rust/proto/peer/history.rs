@@ -19,6 +19,10 @@ pub struct PeerStats {
     pub attempts: u64,
     /// How often the address in use changed.
     pub switches: u64,
+    /// How often a path to it failed, and how often a stream went on by another.
+    pub path_losses: u64,
+    /// See `path_losses`.
+    pub resumptions: u64,
     /// Why the server was last lost.
     pub cause: Option<Cause>,
     /// How long the last outage that has ended was.

@@ -51,8 +51,12 @@ impl<R: MemberList> PeerMachine<R> {
             self.starved.map_or(first, |at| at.max(first))
         });
         let deadline = asked + self.settings.heartbeat_timeout();
-        if cx.now >= deadline && cx.now < self.grace_until {
-            self.drop_links(cx, server);
+        let cut_off = self
+            .rails
+            .as_ref()
+            .and_then(|rails| rails.cut_off_by(server.0));
+        if cx.now >= deadline && (cx.now < self.grace_until || cut_off.is_some()) {
+            self.drop_links(cx, server, cut_off.unwrap_or(Cause::Heartbeat));
             return None;
         } else if cx.now >= deadline {
             self.lose(cx, server.0, Cause::Heartbeat, |member| {
@@ -82,7 +86,9 @@ impl<R: MemberList> PeerMachine<R> {
         let (mut next, mut last, patience) = (None, None, self.death() / 4);
         while let Some(server) = self.server_after(last) {
             last = Some(server);
-            let pings = self.members().filter_map(|member| member.linked_to(server)?.pinged);
+            let pings = self
+                .members()
+                .filter_map(|member| member.linked_to(server)?.pinged);
             let Some(first) = pings.min() else { continue };
             for member in self.member_list.all_mut() {
                 let MemberState::Linked(link) = &mut member.state else {
@@ -101,11 +107,11 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     /// Fails the links to `server`, and leaves it to the next connect to judge it.
-    fn drop_links(&mut self, cx: &mut Cx<'_, R>, server: Server) {
+    fn drop_links(&mut self, cx: &mut Cx<'_, R>, server: Server, cause: Cause) {
         for member in self.member_list.all_mut() {
             if member.linked_to(server).is_some() {
                 member.state = MemberState::Leaving;
-                member.send_command(cx, PeerCommand::Fail(Cause::Heartbeat));
+                member.send_command(cx, PeerCommand::Fail(cause));
                 self.awaited.insert(member.call.port, member.call.caller);
             }
         }
@@ -155,9 +161,12 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     fn heard(&self, server: Server) -> Option<Time> {
-        (self.members())
-            .filter_map(|member| Some(member.handle.heard().max(member.linked_to(server)?.since)))
+        let links = (self.members())
+            .filter_map(|member| Some(member.handle.heard().max(member.linked_to(server)?.since)));
+        let paths = self.rails.as_ref().and_then(|rails| rails.heard(server.0));
+        links
             .max()
+            .map(|heard| heard.max(paths.unwrap_or_default()))
     }
 
     /// A member's link has failed. `neighbour` is the hardware address that its
@@ -169,11 +178,11 @@ impl<R: MemberList> PeerMachine<R> {
         cause: Cause,
         neighbour: Option<Mac>,
     ) {
-        let linked = |member: &mut Member<_>| Some((member.linked()?.path, member.call));
-        let Some((path, call)) = self.member(id).and_then(linked) else {
+        let linked = |member: &mut Member<_>| Some((*member.linked()?, member.call));
+        let Some((link, call)) = self.member(id).and_then(linked) else {
             return;
         };
-        let server = path.server();
+        let (path, server) = (link.path, link.path.server());
         if cause.suspects_server() {
             // `UNREACHABLE` can come from another namespace's neighbour, at any time.
             let in_grace = self.overdue(cx.now) > self.death() || cx.now < self.grace_until;
@@ -189,7 +198,7 @@ impl<R: MemberList> PeerMachine<R> {
                     .heard(server)
                     .max(self.starved)
                     .is_some_and(|at| cx.now - at > self.death());
-            if let Some(mac) = neighbour.filter(|mac| path.moved(mac)) {
+            if let Some(mac) = neighbour.filter(|mac| link.has_moved(mac)) {
                 return self.moved(cx, server, mac, cause);
             } else if silent {
                 return self.lose(cx, path.ip, cause, |member| {
@@ -334,7 +343,7 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     /// Returns whether there were any.
-    fn fail_lost_links(
+    pub(super) fn fail_lost_links(
         &mut self,
         cx: &mut Cx<'_, R>,
         ip: IpAddr,
@@ -357,6 +366,9 @@ impl<R: MemberList> PeerMachine<R> {
             }
         }
         self.mark_awaiting();
+        if let (false, Some(rails)) = (self.has_link(ip), &mut self.rails) {
+            rails.forget(ip);
+        }
         any
     }
 

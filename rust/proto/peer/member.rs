@@ -2,12 +2,14 @@
 
 //! A socket as its peer sees it.
 
+use super::rails::Rails;
 use crate::backoff::Backoff;
 use crate::cause::Cause;
 use crate::share::Caller;
 use crate::time::Time;
 use crate::transport::{Mac, Transport};
 use core::net::IpAddr;
+use core::ops::DerefMut;
 
 /// What a socket joins a peer for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,12 +38,20 @@ pub struct MemberId(pub u64);
 pub trait Handle {
     /// When the link last gave a sign of life.
     fn heard(&self) -> Time;
+
+    /// How many bytes the stream has moved, both ways together.
+    fn bytes_moved(&self) -> u64 {
+        0
+    }
 }
 
 /// Where a peer keeps its members, since this crate does not allocate.
 pub trait MemberList {
     /// See [`Handle`].
     type Handle: Handle;
+
+    /// A box for the peer's paths.
+    type Rails: DerefMut<Target = Rails>;
 
     /// The members, oldest first.
     fn all(&self) -> &[Member<Self::Handle>];
@@ -93,7 +103,25 @@ impl Path {
     }
 }
 
+/// A remote address, and the index of the local interface that leads there.
 pub(super) type Server = (IpAddr, u32);
+
+/// The two ends of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Way {
+    /// The index of the local interface.
+    pub interface: u32,
+    /// Its address.
+    pub local: IpAddr,
+    /// That of the server's port.
+    pub remote: IpAddr,
+}
+
+impl Way {
+    pub(super) fn ends(&self) -> Server {
+        (self.remote, self.interface)
+    }
+}
 
 /// What a peer tells a member to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -115,11 +143,50 @@ pub(super) struct Trying {
     pub(super) path: Option<Path>,
     /// It has been called off, so its failure says nothing of the server.
     pub(super) stale: bool,
+    /// The peer was free to choose its path, and may have chosen another than the route.
+    pub(super) is_placed: bool,
+    pub(super) way: Option<Way>,
+}
+
+/// What a peer knows of a stream that can change its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Mobility {
+    pub(super) numa_node: i32,
+    /// Why it has no link, if it has none.
+    pub(super) adrift: Option<Cause>,
+    /// Where it is getting a new one, and since when.
+    pub(super) destination: Option<(Way, Time)>,
+    /// Where it last failed.
+    pub(super) failed: Option<Server>,
+    /// When it may next move: if it must, and if that would only even the load.
+    pub(super) retry_at: Time,
+    pub(super) rests_until: Time,
+    /// Its [`Handle::bytes_moved`] at the last look, and whether that had grown much.
+    pub(super) sampled: u64,
+    pub(super) is_busy: bool,
+}
+
+impl Mobility {
+    pub(super) fn new(numa_node: i32, rests_until: Time) -> Self {
+        Self {
+            numa_node,
+            adrift: None,
+            destination: None,
+            failed: None,
+            retry_at: Time::default(),
+            rests_until,
+            sampled: 0,
+            is_busy: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Linked {
+    /// How its home is reached, and the ends of the link itself. They differ once it has moved.
     pub(super) path: Path,
+    pub(super) ends: Server,
+    pub(super) mobility: Option<Mobility>,
     pub(super) node: Option<u64>,
     pub(super) since: Time,
     /// When it was asked for a heartbeat that no link has answered.
@@ -130,6 +197,21 @@ pub(super) struct Linked {
     pub(super) draining: bool,
     /// See [`super::PeerMachine::alarm`].
     pub(super) alarm: Option<Time>,
+}
+
+impl Linked {
+    /// The ends of its link, unless it waits for another.
+    pub(super) fn on(&self) -> Option<Server> {
+        (self
+            .mobility
+            .is_none_or(|mobility| mobility.adrift.is_none()))
+        .then_some(self.ends)
+    }
+
+    /// Whether it means that the home has moved, that the link's other end now has `mac`.
+    pub(super) fn has_moved(&self, mac: &Mac) -> bool {
+        self.ends == self.path.server() && self.path.moved(mac)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -191,6 +273,29 @@ impl<H> Member<H> {
         }
     }
 
+    /// The address at which it has a stream, or is trying for one.
+    pub(super) fn home(&self) -> Option<IpAddr> {
+        (self.linked().map(|link| link.path.ip)).or(self.trying().map(|trying| trying.ip))
+    }
+
+    pub(super) fn mobility_mut(&mut self) -> Option<&mut Mobility> {
+        match &mut self.state {
+            MemberState::Linked(linked) => linked.mobility.as_mut(),
+            _ => None,
+        }
+    }
+
+    /// Calls off its stream's move, if there is one.
+    pub(super) fn stay(&mut self, cx: &mut super::Context<'_, H>) {
+        if self
+            .mobility_mut()
+            .and_then(|mobility| mobility.destination.take())
+            .is_some()
+        {
+            (cx.out)(super::PeerAction::Wake(&self.handle));
+        }
+    }
+
     pub(super) fn connecting(&self) -> bool {
         matches!(self.state, MemberState::Waiting(_) | MemberState::Trying(_))
     }
@@ -206,8 +311,18 @@ impl<H> Member<H> {
 
     /// Has its link fail for `cause`, unless a heartbeat of its own is answered.
     pub(super) fn doubt(&mut self, cx: &mut super::Context<'_, H>, cause: Cause) {
+        self.doubt_since(cx, cx.now, cause);
+    }
+
+    /// The same, with a deadline that counts from `since`.
+    pub(super) fn doubt_since(
+        &mut self,
+        cx: &mut super::Context<'_, H>,
+        since: Time,
+        cause: Cause,
+    ) {
         if let MemberState::Linked(link) = &mut self.state {
-            link.doubted.get_or_insert((cx.now, cause));
+            link.doubted.get_or_insert((since, cause));
             link.pinged = None;
             self.send_command(cx, PeerCommand::Ping);
         }

@@ -19,6 +19,7 @@ mod member;
 mod name;
 mod neighbours;
 mod questions;
+mod rails;
 mod status;
 mod turns;
 mod vigil;
@@ -26,9 +27,10 @@ mod vigil;
 pub use crate::share::Caller;
 pub use addresses::{AddressError, Addresses};
 pub use history::{PeerStats, OUTAGE_LIMITS_MS};
-pub use member::{Handle, JoinRequest, Member, MemberId, MemberList, Path, PeerCommand};
+pub use member::{Handle, JoinRequest, Member, MemberId, MemberList, Path, PeerCommand, Way};
 pub use name::Name;
 pub use questions::{Finding, Question, Topic, UNUSED_PORT};
+pub use rails::{Destination, PathFinding, PathProbe, PathStatus, Placement, Rails, WayChoice};
 pub use status::AddressStatus;
 
 use crate::awaited::Awaited;
@@ -88,6 +90,10 @@ pub enum Change {
     Draining,
     /// They no longer do.
     DrainEnded,
+    /// One of several paths to the server has failed.
+    PathDown(Way, Cause),
+    /// It answers again.
+    PathUp(Way),
 }
 
 /// An output of a peer.
@@ -107,6 +113,8 @@ pub enum PeerAction<'a, H> {
     AnnounceSelf(IpAddr, u32),
     /// Send a probe, for [`PeerMachine::handle_finding`].
     Ask(Question),
+    /// Call [`PeerMachine::take_path_probe`] until it gives none.
+    ProbePaths,
     /// Find out how long a kernel thread of normal priority waits for a processor, for
     /// [`PeerMachine::handle_starvation`].
     TimeScheduler,
@@ -133,13 +141,14 @@ pub enum JoinError {
 
 /// A peer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct PeerMachine<R> {
+pub struct PeerMachine<R: MemberList> {
     member_list: R,
     next_id: u64,
     settings: PeerSettings,
     addresses: Addresses,
     address_states: AddressStates,
     hops: Hops,
+    rails: Option<R::Rails>,
     /// Where new connects start. Always one of `addresses`.
     current: IpAddr,
     /// What `current` was when the peer was last up. It stays while the server is sought.
@@ -194,6 +203,7 @@ impl<R: MemberList> PeerMachine<R> {
             current: addresses.first(),
             in_use: addresses.first(),
             hops: Hops::default(),
+            rails: None,
             health: Health::Unknown,
             suspicion: None,
             moved_within_node: false,
@@ -223,6 +233,7 @@ impl<R: MemberList> PeerMachine<R> {
     pub fn poll(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         earliest([
             self.poll_suspicion(cx),
+            self.poll_paths(cx),
             self.poll_doubts(cx),
             self.poll_heartbeats(cx),
             self.poll_alarms(cx),
@@ -325,6 +336,7 @@ impl<R: MemberList> PeerMachine<R> {
             Ending::Retry(cause) => self.attempt_failed(cx, id, Some(cause)),
             Ending::Abandoned => self.attempt_failed(cx, id, None),
             Ending::GaveUp(_) => self.leave(cx, id),
+            Ending::Suspended(cause) => _ = self.link_suspended(cx, id, cause, neighbour),
             Ending::Failed(cause) => self.link_failed(cx, id, cause, neighbour),
             // Its link can answer no more heartbeats.
             Ending::Clean => self.link_failed(cx, id, Cause::Reset, None),
@@ -353,6 +365,7 @@ impl<R: MemberList> PeerMachine<R> {
             }
         }
         (self.addresses, self.settings) = (addresses, settings);
+        self.chart(cx.now);
         self.failback = Failback::default();
         self.reset_backoff(cx.now);
         for member in self.member_list.all_mut() {

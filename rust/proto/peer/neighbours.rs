@@ -35,9 +35,10 @@ impl<R: MemberList> PeerMachine<R> {
     pub fn neighbour(&mut self, cx: &mut Cx<'_, R>, ip: IpAddr, interface: u32, mac: Mac) {
         let neighbour = (ip, interface);
         let outdated = |path: &Path| path.next_hop() == neighbour && path.differs(&mac);
-        // On RoCE the connection manager's event says the same and more.
-        let unwatched = |Linked { path, .. }: &Linked| {
-            outdated(path) && path.gateway.is_none() && path.transport != Transport::Roce
+        // On RoCE the connection manager's event says the same and more, to a link that goes there.
+        let unwatched = |link @ Linked { path, .. }: &Linked| {
+            let is_told = path.transport == Transport::Roce && link.on() == Some(path.server());
+            outdated(path) && path.gateway.is_none() && !is_told
         };
         if self.members().filter_map(Member::linked).any(unwatched) {
             return self.moved(cx, neighbour, mac, Cause::Neighbour);

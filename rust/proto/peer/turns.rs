@@ -147,6 +147,8 @@ impl<R: MemberList> PeerMachine<R> {
             since: cx.now,
             path: None,
             stale: false,
+            is_placed: false,
+            way: None,
         });
         member.send_command(cx, PeerCommand::Attempt(ip));
         (cx.out)(PeerAction::TimeScheduler);

@@ -47,6 +47,8 @@ pub struct Header {
 impl Header {
     /// The length on the wire.
     pub const LEN: usize = 8;
+    /// The same in a resumable stream, where a count follows.
+    pub const COUNTED_LEN: usize = 16;
 
     /// The bytes of this header.
     pub fn encode(&self) -> [u8; Self::LEN] {
@@ -67,7 +69,13 @@ impl Header {
 
     /// Reads the header of a whole message.
     pub fn decode(message: &[u8]) -> Result<Self, Violation> {
-        let (bytes, payload) = message.split_first_chunk().ok_or(Violation::Length)?;
+        Self::decode_before(message, Self::LEN)
+    }
+
+    /// The same, if its payload starts at `payload_start`.
+    pub fn decode_before(message: &[u8], payload_start: usize) -> Result<Self, Violation> {
+        let (bytes, payload) =
+            (message.first_chunk().zip(message.get(payload_start..))).ok_or(Violation::Length)?;
         let [kind, flags, data_credits, control_credits, order, notices, low, high] = *bytes;
         if !matches!(kind, KIND_DATA | KIND_CONTROL) || flags & !(PING | FIN | RESET) != 0 {
             return Err(Violation::Unknown);

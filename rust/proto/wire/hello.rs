@@ -8,6 +8,8 @@ const MAGIC: [u8; 2] = *b"rs";
 const VERSION: u8 = 1;
 const FEATURE_PROBE: u8 = 1 << 0;
 const FEATURE_LOWERS_MTU: u8 = 1 << 1;
+const FEATURE_RESUMABLE: u8 = 1 << 2;
+const FEATURE_SEVERAL_PORTS: u8 = 1 << 3;
 const EXPONENT_BITS: u8 = 0x1f;
 
 /// The values of `enum ib_mtu`, for 256 bytes to 4096.
@@ -22,6 +24,10 @@ pub struct Hello {
     pub probe: bool,
     /// The connector will try again if it gets [`Rejection::Mtu`].
     pub lowers_mtu: bool,
+    /// In a request, the connector can go on over another link. In a reply, the stream may.
+    pub resumable: bool,
+    /// The connector has more than one RDMA port.
+    pub several_ports: bool,
     /// The connector's ack timeout is `4.096 µs << ack_exponent`. Zero says nothing.
     pub ack_exponent: u8,
     /// The data credits that the other end starts with.
@@ -42,8 +48,10 @@ impl Hello {
 
     /// The bytes of this hello, after an offer that is empty.
     pub fn encode(&self) -> [u8; Self::LEN] {
-        let features =
-            u8::from(self.probe) * FEATURE_PROBE + u8::from(self.lowers_mtu) * FEATURE_LOWERS_MTU;
+        let features = u8::from(self.probe) * FEATURE_PROBE
+            + u8::from(self.lowers_mtu) * FEATURE_LOWERS_MTU
+            + u8::from(self.resumable) * FEATURE_RESUMABLE
+            + u8::from(self.several_ports) * FEATURE_SEVERAL_PORTS;
         super::concatenate(&[
             &Offer::default().encode(),
             &MAGIC,
@@ -64,10 +72,18 @@ impl Hello {
     /// Reads private data. Trailing bytes and unknown features are ignored, and
     /// a later version is answered as this one.
     pub fn decode(data: &[u8]) -> Result<Self, Violation> {
+        match data.starts_with(offer::MAGIC) {
+            true => Self::decode_extension(data),
+            false => Err(Violation::Dialect),
+        }
+    }
+
+    /// The same, whatever stands in the place of the offer.
+    pub(super) fn decode_extension(data: &[u8]) -> Result<Self, Violation> {
         let extension: &[u8; Self::LEN - Offer::LEN] = data
             .get(Offer::LEN..)
             .and_then(|rest| rest.first_chunk())
-            .filter(|_| data.starts_with(offer::MAGIC) && Self::is_in(data))
+            .filter(|_| Self::is_in(data))
             .ok_or(Violation::Dialect)?;
         let [_, _, version, order, features, ack_exponent, rest @ ..] = *extension;
         let [data_credits, control_credits, s0, s1, p0, p1, node @ ..] = rest;
@@ -81,6 +97,8 @@ impl Hello {
             order: checked_order(order)?,
             probe: features & FEATURE_PROBE != 0,
             lowers_mtu: features & FEATURE_LOWERS_MTU != 0,
+            resumable: features & FEATURE_RESUMABLE != 0,
+            several_ports: features & FEATURE_SEVERAL_PORTS != 0,
             ack_exponent: ack_exponent & EXPONENT_BITS,
             data_credits,
             control_credits,
@@ -109,11 +127,18 @@ pub enum Rejection {
     Mtu(u8),
     /// The connector is outside the allow-list. Only a checkup is told so.
     Forbidden,
+    /// This is not the node that a rail request names.
+    Stranger,
+    /// It is, but it has no such stream or listener.
+    Gone,
 }
 
 impl Rejection {
+    /// The length on the wire.
+    pub const LEN: usize = 12;
+
     /// The private data of this rejection.
-    pub fn encode(self) -> [u8; 12] {
+    pub fn encode(self) -> [u8; Self::LEN] {
         let (reason, detail) = match self {
             Self::Unacceptable => (1, 0),
             Self::Busy => (2, 0),
@@ -122,6 +147,8 @@ impl Rejection {
             Self::Absent => (4, 0),
             Self::Mtu(mtu) => (5, mtu.into()),
             Self::Forbidden => (6, 0),
+            Self::Stranger => (7, 0),
+            Self::Gone => (8, 0),
         };
         super::concatenate(&[&MAGIC, &[VERSION, reason], &u64::to_le_bytes(detail)])
     }
@@ -138,6 +165,8 @@ impl Rejection {
             4 => Self::Absent,
             5 if MTUS.contains(&detail[0]) => Self::Mtu(detail[0]),
             6 => Self::Forbidden,
+            7 => Self::Stranger,
+            8 => Self::Gone,
             _ => return None,
         })
     }

@@ -6,11 +6,13 @@ mod header;
 mod hello;
 mod negotiation;
 mod offer;
+mod rail;
 
 pub use header::{Flags, Header};
 pub use hello::{Hello, Rejection};
 pub use negotiation::{Dialect, Proposal, Terms};
 pub use offer::{Offer, Sizes};
+pub use rail::{Errand, RailRequest, StreamKey, Survey, RAIL_PORT};
 
 /// Every receive holds at least `1 << MIN_ORDER` bytes.
 pub const MIN_ORDER: u8 = 12;
@@ -44,6 +46,10 @@ pub enum Violation {
     AfterEnd,
     /// Both ends of a BeeGFS link sent at once.
     Crossed,
+    /// A count of received bytes has fallen, or covers what has not been sent.
+    Count,
+    /// The reply to a resumption does not prove that it is from the stream's other end.
+    Proof,
 }
 
 impl Violation {
@@ -61,6 +67,8 @@ impl Violation {
             Self::Overflow => "more credits than can be held",
             Self::AfterEnd => "data after the end of the stream",
             Self::Crossed => "both ends sent at once, and the dialect is half duplex",
+            Self::Count => "an impossible count of received bytes",
+            Self::Proof => "the server cannot prove that it holds the stream",
         }
     }
 }

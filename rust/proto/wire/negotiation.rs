@@ -46,8 +46,10 @@ impl Proposal {
 
     /// Reads the reply to this request.
     pub fn conclude(&self, reply: &[u8]) -> Result<Terms, Violation> {
-        if self.native.is_some() && Hello::is_in(reply) {
-            return Hello::decode(reply).map(Terms::Native);
+        if let Some(ours) = self.native.filter(|_| Hello::is_in(reply)) {
+            let mut theirs = Hello::decode(reply)?;
+            theirs.resumable &= ours.resumable;
+            return Ok(Terms::Native(theirs));
         }
         match (self.beegfs, Offer::decode(reply)) {
             (Some(ours), Ok(theirs)) if theirs.sizes == ours.sizes => Ok(Terms::Beegfs(theirs)),
@@ -85,6 +87,11 @@ impl Terms {
                 offer => Ok(Self::Beegfs(offer)),
             },
         }
+    }
+
+    /// Whether the stream can go on over another link.
+    pub fn is_resumable(&self) -> bool {
+        matches!(self, Self::Native(hello) if hello.resumable)
     }
 
     /// What tells the other end from a server that later has its address.

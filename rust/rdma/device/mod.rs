@@ -98,6 +98,27 @@ impl Device<'_> {
         status == 0 && attributes.state < sys::IB_PORT_ACTIVE
     }
 
+    /// The speed of the port in Mb/s, or zero if it is not known. This sleeps, and may take the RTNL.
+    pub fn speed(self) -> u32 {
+        /// That of one lane, for each bit of `enum ib_port_speed`.
+        const LANES: [u32; 9] = [
+            2500, 5000, 10_000, 10_000, 14_000, 25_000, 50_000, 100_000, 200_000,
+        ];
+        let mut attributes = sys::ib_port_attr::default();
+        // SAFETY: By the invariant, the device is alive and has this port. Any width is accepted.
+        let (status, width) = unsafe {
+            let status = sys::ib_query_port(self.as_ptr(), self.port, &raw mut attributes);
+            (
+                status,
+                sys::rsk_ib_width_enum_to_int(attributes.active_width),
+            )
+        };
+        let lane = LANES
+            .get(attributes.active_speed.trailing_zeros() as usize)
+            .filter(|_| status == 0);
+        lane.map_or(0, |lane| lane * u32::try_from(width).unwrap_or(0))
+    }
+
     /// What it needs that others do not.
     pub fn quirks(self) -> Quirks {
         // SAFETY: By the invariant, the device is alive.

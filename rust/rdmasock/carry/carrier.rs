@@ -98,6 +98,8 @@ impl Carrier {
                 ..LinkOptions::default()
             },
             confined: true,
+            pinned: end.is_relayed || end.sock.has_chosen_path(),
+            numa_node: -1,
         };
         let owner = end.owner().unwrap_or(&rule.owner).clone();
         let memory = SocketMemory::accepted(owner, namespace.peers.node, remote.ip())?;

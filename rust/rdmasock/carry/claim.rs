@@ -58,7 +58,7 @@ pub(super) fn signed(stream: &Stream, end: &TcpEnd, verdict: Verdict) -> Result<
         server_port: end.server().port(),
         proof: 0,
     };
-    claim.proof = knet::context::siphash(claim.proven(link_client.port()), key);
+    claim.proof = knet::context::siphash(&claim.proven(link_client.port()).to_le_bytes(), key);
     Ok(claim)
 }
 

@@ -40,6 +40,7 @@ impl Service {
             interface: None,
             dialect: Some(Dialect::Native),
             ignores_drains: true,
+            resumes: true,
         };
         self.binding.check_device();
         for _ in 0..REQUESTS_PER_RUN {

@@ -132,6 +132,7 @@ impl CheckupService {
             interface: None,
             dialect: Some(Dialect::Native),
             ignores_drains: true,
+            resumes: false,
         };
         let Some(WelcomeRequest {
             id, terms, local, ..

@@ -2,7 +2,7 @@
 
 //! Gathering what `proto::admission` needs to know of a request, and rejecting it if that says so.
 
-use super::Drains;
+use super::{Drains, LocalPorts, OpenRequest};
 use crate::access::AccessControl;
 use crate::clients::Clients;
 use crate::log;
@@ -23,6 +23,8 @@ pub(crate) struct Welcome {
     pub(crate) dialect: Option<Dialect>,
     /// Its links begin nothing new, so it takes them at a drained address too.
     pub(crate) ignores_drains: bool,
+    /// Its streams may go on by any of the node's ports.
+    pub(crate) resumes: bool,
 }
 
 /// A request that may have a link, if there is room for that.
@@ -36,28 +38,54 @@ pub(crate) struct WelcomeRequest {
 impl Welcome {
     /// Rejects `request`, unless it is welcome.
     pub(crate) fn vet(&self, net: &Net, request: ConnectRequest) -> Option<WelcomeRequest> {
-        let ConnectRequest { mut id, event } = request;
-        let (client, local, interface) = (id.remote()?, id.local()?, id.interface()?);
+        self.vet_for(net, request.id, request.event.data(), None)
+    }
+
+    /// The same for one that has come by the rail port.
+    pub(crate) fn vet_open(&self, net: &Net, mut request: OpenRequest) -> Option<WelcomeRequest> {
+        if !self.resumes {
+            request.id.reject(&Rejection::Gone.encode());
+            return None;
+        }
+        self.vet_for(net, request.id, &request.hello.encode(), Some(request.home))
+    }
+
+    /// The same for the request of `id`, which proposes `data`. One that has come by the rail port is
+    /// for `home`, and its caller checks that the node has that.
+    pub(crate) fn vet_for(
+        &self,
+        net: &Net,
+        mut id: CmId,
+        data: &[u8],
+        home: Option<SocketAddr>,
+    ) -> Option<WelcomeRequest> {
+        let (client, local, interface) = (id.remote()?, home.or(id.local())?, id.interface()?);
         let access = AccessControl::of(net).ok()?;
         let arrival = IncomingRequest {
-            data: event.data(),
+            data,
             client: client.ip(),
             sender: id.packets_destination(),
             allowed: access.allows(client.ip()),
-            is_local: knet::route::is_local(net, local.ip(), interface),
+            is_local: home.is_some() || knet::route::is_local(net, local.ip(), interface),
             is_drained: !self.ignores_drains && Drains::is_drained(net, local.ip()),
             is_served: (self.interface)
                 .is_none_or(|bound| knet::interface::is_served(net, bound, interface)),
             mtus: id.mtus(),
         };
         match arrival.judge(self.dialect, self.node) {
-            Ok(terms) => {
+            Ok(mut terms) => {
+                if let (Terms::Native(hello), None) = (&mut terms, home) {
+                    hello.resumable = hello.resumable
+                        && self.resumes
+                        && knet::interface::vrf(net, interface) == 0
+                        && (hello.several_ports || LocalPorts::are_several(net, local.ip()));
+                }
                 return Some(WelcomeRequest {
                     id,
                     terms,
                     client: client.ip(),
                     local,
-                })
+                });
             }
             Err(Refusal::Unserved) => {}
             Err(Refusal::Forbidden) => {
@@ -69,7 +97,7 @@ impl Welcome {
             Err(Refusal::Told(rejection)) => {
                 // The request is good but for its dialect, so the log can give the cure.
                 if let (Rejection::Unacceptable, Ok(Terms::Beegfs(_))) =
-                    (rejection, Terms::of_request(event.data(), None))
+                    (rejection, Terms::of_request(data, None))
                 {
                     log::beegfs_client(client, local.port());
                 }

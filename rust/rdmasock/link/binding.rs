@@ -3,6 +3,7 @@
 //! A local address, and the CM ids that hold it.
 
 use super::address_watch::AddressWatch;
+use super::door::{self, Door};
 use super::{Drains, TypeOfService, Welcome};
 use crate::{clock, log};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -63,9 +64,13 @@ impl Binding {
 
     /// Whether it gets the requests for `ip`.
     pub(crate) fn serves(&self, ip: IpAddr) -> bool {
-        let own = self.address.ip();
-        let has_family = own.is_ipv4() == ip.is_ipv4() || (own.is_ipv6() && !self.v6_only);
-        own == ip || (own.is_unspecified() && has_family)
+        door::covers((self.address.ip(), self.v6_only), ip)
+    }
+
+    /// Has it get those too that come by another path.
+    pub(crate) fn door(&self, net: &Net) -> Result<Door> {
+        let (ip, v6_only) = (self.address.ip(), self.v6_only);
+        Door::new(net, self.address.port(), (ip, v6_only), self.work.clone())
     }
 
     /// Gets its ids, if it has none, and with them a port if that is zero. Gives `EADDRNOTAVAIL`

@@ -3,7 +3,8 @@
 //! Setting a link up: the request and the reply, and the queue pair that they connect.
 
 use super::address_watch::AddressWatch;
-use super::{transport, CountedLink, Link, Route, WelcomeRequest, SENDS};
+use super::purpose::PrivateData;
+use super::{transport, CountedLink, Link, Purpose, Route, WelcomeRequest, SENDS};
 use crate::explain::local;
 use crate::memory::{ChargedBuffer, SocketMemory};
 use crate::{clock, log, params};
@@ -15,8 +16,8 @@ use proto::cause::Cause;
 use proto::connection::LinkProtocol;
 use proto::dialect::{Profile, Side};
 use proto::settings::RETRIES;
-use proto::window::RECEIVES;
-use proto::wire::{Hello, Proposal, Terms, Violation, MIN_ORDER};
+use proto::window::{CONTROL_CREDITS, RECEIVES};
+use proto::wire::{Hello, Proposal, StreamKey, Terms, Violation, MIN_ORDER};
 use rdma::{CmEvent, CmId, Depths, Endpoint, Parameters, Urgency};
 
 /// Room for a header of each send.
@@ -29,9 +30,14 @@ const OVERHEAD_PER_RECEIVE: usize = 320;
 
 /// What is said to the connection manager. `room` holds the private data.
 pub(crate) fn parameters<'a>(ours: &Proposal, room: &'a mut [u8; Hello::LEN]) -> Parameters<'a> {
+    parameters_with(ours, ours.encode(room))
+}
+
+/// The same, with other private data.
+pub(crate) fn parameters_with<'a>(ours: &Proposal, data: &'a [u8]) -> Parameters<'a> {
     let rnr_retries = ours.profiles().map(|profile| profile.rnr_retries).max();
     Parameters {
-        data: ours.encode(room),
+        data,
         retries: RETRIES,
         rnr_retries: rnr_retries.unwrap_or(0),
         reads: needs_region(ours).into(),
@@ -47,6 +53,7 @@ pub(crate) struct Handshake {
     pub(crate) link: KBox<Link>,
     /// Our request or reply.
     ours: Proposal,
+    pub(crate) purpose: Purpose,
     /// How many seconds a heartbeat of this link alone may go unanswered.
     link_timeout: u16,
     /// The type of service of an acceptor, or zero for that of the request.
@@ -60,30 +67,37 @@ impl Handshake {
         + RECEIVES * OVERHEAD_PER_RECEIVE
         + ((RECEIVES + 1) << MIN_ORDER);
 
-    /// Starts an attempt of the namespace whose node is `node`. Its events wake `work`.
+    /// Starts an attempt whose hello names `node`: the namespace's own, or for the rail port the one
+    /// that must answer. Its events wake `work`.
     pub(crate) fn resolve(
         (net, node): (&Net, u64),
         route: &Route,
+        purpose: Purpose,
         work: Arc<DelayedWork>,
         counted: CountedLink,
     ) -> Result<Self, Cause> {
-        let ours = Proposal::request(node, knet::context::random() as u16, &route.settings);
+        let mut ours = Proposal::request(node, knet::context::random() as u16, &route.settings);
+        if let (Some(hello), Some(several_ports)) = (&mut ours.native, route.rails) {
+            (hello.resumable, hello.several_ports) = (true, several_ports);
+        }
         let profile = ours.profiles().next().ok_or(local(EINVAL))?;
         let id = route.resolve(net, work)?;
         Ok(Self {
             link: new_link(id, profile, None, counted).map_err(local)?,
             ours,
+            purpose,
             link_timeout: route.settings.link_timeout(),
             tos: 0,
         })
     }
 
     /// Takes over a request, for a listener whose `IP_TOS` is `tos`. Unless [`Self::accept`]
-    /// succeeds, it is rejected.
+    /// succeeds, it is rejected. Its events wake `work`.
     pub(crate) fn incoming(
-        node: u64,
-        request: WelcomeRequest,
-        tos: u8,
+        (net, node): (&Net, u64),
+        (request, tos): (WelcomeRequest, u8),
+        purpose: Purpose,
+        work: &Arc<DelayedWork>,
         counted: CountedLink,
     ) -> Result<Self> {
         let WelcomeRequest { mut id, terms, .. } = request;
@@ -93,12 +107,16 @@ impl Handshake {
             id.set_timeouts(exponent)?;
         }
         let ours = Proposal::reply(node, knet::context::random() as u16, &terms);
-        Ok(Self {
+        id.hand_to(work.clone());
+        let mut handshake = Self {
             link: new_link(id, terms.profile(), Some(terms), counted)?,
             ours,
+            purpose,
             link_timeout: ours.native.map_or(0, |hello| hello.link_timeout),
             tos,
-        })
+        };
+        handshake.watch_address(net, work.clone())?;
+        Ok(handshake)
     }
 
     /// Has `work` woken if the link's local address, which is known by now, is removed.
@@ -131,6 +149,7 @@ impl Handshake {
     pub(crate) fn cause_of(&self, event: &CmEvent) -> Cause {
         match Cause::from_cm(event.kind, event.status, event.data()) {
             Cause::Protocol(Violation::HelloRejected) => Cause::Protocol(self.ours.rejected()),
+            Cause::Gone if !matches!(self.purpose, Purpose::Resume(_)) => Cause::Refused,
             cause => cause,
         }
     }
@@ -141,14 +160,26 @@ impl Handshake {
             self.link.endpoint.limit_mtu(mtu);
         }
         self.allocate_resources()?;
-        (self.link.endpoint).connect(&parameters(&self.ours, &mut [0; Hello::LEN]))
+        let room = &mut [0; size_of::<PrivateData>()];
+        let data = self
+            .purpose
+            .encode(&self.ours, self.link.endpoint.id(), room)?;
+        self.link
+            .endpoint
+            .connect(&parameters_with(&self.ours, data))
     }
 
-    /// Reads the reply, and readies the link for the dialect that it chose.
-    pub(crate) fn read_reply(&mut self, reply: &[u8]) -> Result<Terms, Cause> {
-        let terms = self.ours.conclude(reply).map_err(Cause::Protocol)?;
-        self.adopt(terms.profile()).map_err(local)?;
-        Ok(terms)
+    /// Reads the reply, with the key that it gives a resumable stream, and readies the link for the
+    /// dialect that it chose.
+    pub(crate) fn read_reply(&mut self, reply: &[u8]) -> Result<(Terms, Option<StreamKey>), Cause> {
+        let concluded = self
+            .purpose
+            .conclude(&self.ours, self.link.endpoint.id(), reply);
+        let (terms, key) = concluded.map_err(Cause::Protocol)?;
+        if !matches!(self.purpose, Purpose::Resume(_)) {
+            self.adopt(terms.profile()).map_err(local)?;
+        }
+        Ok((terms, key))
     }
 
     /// Makes the queue pair and whatever `allocate` does, and then sends the reply.
@@ -166,7 +197,13 @@ impl Handshake {
         self.memory().check_claim(self.link.profile.claim())?;
         self.allocate_resources()?;
         let allocated = allocate(&self.link)?;
-        (self.link.endpoint).accept(&parameters(&self.ours, &mut [0; Hello::LEN]), self.tos)?;
+        let room = &mut [0; size_of::<PrivateData>()];
+        let data = self
+            .purpose
+            .encode(&self.ours, self.link.endpoint.id(), room)?;
+        self.link
+            .endpoint
+            .accept(&parameters_with(&self.ours, data), self.tos)?;
         self.link.request = None;
         if needs_region(&self.ours) {
             self.link.qp()?.register_region()?;
@@ -198,9 +235,14 @@ impl Handshake {
         self.allocate_receives()?;
         // A posted receive cannot be withdrawn, and these may be too small for the dialect that
         // is chosen. Both dialects let a connector post them late.
-        match self.is_undecided() {
-            true => Ok(()),
-            false => self.post_receives(),
+        match self.purpose {
+            _ if self.is_undecided() => Ok(()),
+            // How many more the stream has room for is known only when it takes the link.
+            Purpose::Resume(_) => (0..CONTROL_CREDITS).try_for_each(|_| {
+                let buffer = self.link.unposted.pop().ok_or(EINVAL)?;
+                self.link.post_receive(buffer)
+            }),
+            _ => self.post_receives(),
         }
     }
 

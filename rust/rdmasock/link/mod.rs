@@ -5,17 +5,25 @@
 mod address_watch;
 mod arrival;
 mod binding;
+mod door;
 mod drains;
 mod handshake;
+mod home_watch;
+mod local_ports;
 mod owner;
+mod purpose;
 mod route;
 
 pub(crate) use address_watch::AddressWatchers;
 pub(crate) use arrival::{Welcome, WelcomeRequest};
 pub(crate) use binding::{Binding, REBIND_INTERVAL};
+pub(crate) use door::{Door, Doors, OpenRequest};
 pub(crate) use drains::Drains;
-pub(crate) use handshake::{parameters, Handshake};
+pub(crate) use handshake::{parameters, parameters_with, Handshake};
+pub(crate) use home_watch::HomeWatch;
+pub(crate) use local_ports::LocalPorts;
 pub(crate) use owner::{new_socket_id, CountedLink, LinkOwner};
+pub(crate) use purpose::{Purpose, Succession};
 pub(crate) use route::{Route, TypeOfService};
 
 use crate::explain::local;
@@ -63,7 +71,7 @@ pub(crate) struct Link {
     pub(crate) profile: Profile,
     /// The request that made this link, until it has been answered.
     request: Option<Terms>,
-    /// Receives that wait for the reply to choose a dialect.
+    /// Receives that wait for the reply to choose a dialect, or for a stream to take the link over.
     unposted: KVVec<ChargedBuffer>,
     overhead: Option<MemoryCharge>,
     watch: Option<AddressWatch>,
@@ -83,6 +91,15 @@ impl Link {
 
     pub(crate) fn post_receive(&mut self, buffer: ChargedBuffer) -> Result {
         self.qp()?.post_receive(buffer)
+    }
+
+    /// Posts `count` of the receives that a resumed stream's link has kept back, and frees the rest.
+    pub(crate) fn post_data_receives(&mut self, count: usize) -> Result {
+        self.unposted.truncate(count);
+        while let Some(buffer) = self.unposted.pop() {
+            self.post_receive(buffer)?;
+        }
+        Ok(())
     }
 
     /// Posts every request that `connection` has due, with its bytes from `bytes`.

@@ -11,6 +11,7 @@ use knet::namespace::Net;
 use knet::route::RouteKey;
 use knet::work::DelayedWork;
 use proto::cause::Cause;
+use proto::peer::Way;
 use proto::settings::PeerSettings;
 use proto::time::Duration;
 use rdma::{CmId, Device};
@@ -47,6 +48,8 @@ pub(crate) struct Route {
     pub(crate) settings: PeerSettings,
     /// How long each step may take.
     pub(crate) timeout: Duration,
+    /// If the stream may be resumable, whether this node has several ports.
+    pub(crate) rails: Option<bool>,
 }
 
 impl Route {
@@ -59,6 +62,17 @@ impl Route {
             tos: 0,
             settings: *settings,
             timeout: settings.attempt_timeout(),
+            rails: None,
+        }
+    }
+
+    /// The same, from the local end of `way`.
+    pub(crate) fn by(self, way: Way) -> Self {
+        let port = self.bound.map_or(0, |bound| bound.port());
+        Self {
+            bound: Some((way.local, port).into()),
+            interface: way.interface,
+            ..self
         }
     }
 

@@ -9,6 +9,7 @@ mod drains;
 mod limits;
 mod peers;
 mod ping;
+mod rails;
 mod rules;
 mod sockets;
 
@@ -181,5 +182,14 @@ impl core::fmt::Display for Printable<'_> {
                 }
             })
             .try_for_each(|character| core::fmt::Write::write_char(f, character))
+    }
+}
+
+/// The `enum rdmasock_peer_state` of an address or a path.
+fn state_number(reachable: Option<bool>) -> u32 {
+    match reachable {
+        None => sys::RDMASOCK_PEER_STATE_UNKNOWN,
+        Some(true) => sys::RDMASOCK_PEER_STATE_UP,
+        Some(false) => sys::RDMASOCK_PEER_STATE_DOWN,
     }
 }

@@ -2,7 +2,7 @@
 
 //! The commands on peers.
 
-use super::{address, chosen_name, ADDRESS};
+use super::{address, chosen_name, rails, state_number, ADDRESS};
 use crate::explain::put_cause;
 use crate::peer::{Peer, Peers, TableError};
 use crate::{clock, dialect, params};
@@ -12,6 +12,7 @@ use kernel::sync::Arc;
 use knet::context::without_io;
 use knet::genetlink::{Attribute, Dump, Failure, Message, Request, Rule};
 use knet::namespace::PerNet;
+use proto::local_port::InterfaceName;
 use proto::peer::{AddressError, AddressStatus, Addresses, Health, Name, OUTAGE_LIMITS_MS};
 use proto::settings::{PeerSettings, Setting};
 use proto::wire::Sizes;
@@ -66,6 +67,14 @@ pub(super) const DEFINITION: &[(u32, Rule)] = &[
     ),
     (sys::RDMASOCK_A_PEER_BUFFERS, within(Sizes::COUNTS)),
     (sys::RDMASOCK_A_PEER_BUFFER_SIZE, within(Sizes::LENGTHS)),
+    (
+        sys::RDMASOCK_A_PEER_RAILS,
+        Rule::U32(0, sys::RDMASOCK_RAILS_LISTED),
+    ),
+    (
+        sys::RDMASOCK_A_PEER_RAIL,
+        Rule::String(size_of::<InterfaceName>() as u16 - 1),
+    ),
 ];
 
 fn refusal(request: &Request<'_>, error: TableError) -> Failure {
@@ -142,6 +151,7 @@ fn settings(request: &Request<'_>, base: PeerSettings) -> Result<PeerSettings, F
         settings.dialect = dialect::parse(dialect.number())?;
     }
     settings.sizes = sizes(request, settings.sizes)?;
+    settings.rails = rails::choice(request)?.unwrap_or(settings.rails);
     Ok(settings)
 }
 
@@ -243,6 +253,11 @@ fn put_peer(message: &mut Message<'_>, peer: &Peer) -> Result {
     }
     put_bucket(message, None, stats.outages.0)?;
     message.uint(sys::RDMASOCK_A_PEER_OUTAGES_MS, stats.outages.1.as_millis())?;
+    rules
+        .path_statuses()
+        .try_for_each(|path| rails::put_path(message, &path))?;
+    message.uint(sys::RDMASOCK_A_PEER_RESUMPTIONS, stats.resumptions)?;
+    message.uint(sys::RDMASOCK_A_PEER_PATH_LOSSES, stats.path_losses)?;
     put_cause(message, sys::RDMASOCK_A_PEER_CAUSE, stats.cause)
 }
 
@@ -256,14 +271,9 @@ fn put_bucket(message: &mut Message<'_>, limit: Option<u32>, count: u64) -> Resu
 }
 
 pub(super) fn put_status(message: &mut Message<'_>, id: u32, status: &AddressStatus) -> Result {
-    let state = match status.reachable {
-        None => sys::RDMASOCK_PEER_STATE_UNKNOWN,
-        Some(true) => sys::RDMASOCK_PEER_STATE_UP,
-        Some(false) => sys::RDMASOCK_PEER_STATE_DOWN,
-    };
     message.nest(id, |nest| {
         nest.address(sys::RDMASOCK_A_STATUS_ADDRESS, status.ip)?;
-        nest.u32(sys::RDMASOCK_A_STATUS_STATE, state)?;
+        nest.u32(sys::RDMASOCK_A_STATUS_STATE, state_number(status.reachable))?;
         nest.u32(sys::RDMASOCK_A_STATUS_LINKS, status.links as u32)?;
         nest.uint(sys::RDMASOCK_A_STATUS_LOSSES, status.losses)?;
         put_cause(nest, sys::RDMASOCK_A_STATUS_CAUSE, status.cause)
@@ -286,5 +296,6 @@ pub(super) fn put_settings(message: &mut Message<'_>, settings: &PeerSettings) -
         sys::RDMASOCK_A_PEER_BUFFER_SIZE,
         settings.sizes.buffer_len(),
     )?;
+    rails::put_choice(message, &settings.rails)?;
     message.bytes(sys::RDMASOCK_A_PEER_TOS, &[settings.tos])
 }

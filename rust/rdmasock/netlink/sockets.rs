@@ -164,6 +164,10 @@ fn put_stream(message: &mut Message<'_>, summary: &StreamSummary, memory: usize)
     if let Some(device) = summary.device {
         message.text(sys::RDMASOCK_A_SOCKET_DEVICE, Printable(&device))?;
     }
+    if let Some((local, remote)) = summary.path {
+        message.address(sys::RDMASOCK_A_SOCKET_PATH_LOCAL, local)?;
+        message.address(sys::RDMASOCK_A_SOCKET_PATH_REMOTE, remote)?;
+    }
 
     message.uint(sys::RDMASOCK_A_SOCKET_MEMORY, memory as u64)?;
 
@@ -184,7 +188,7 @@ fn put_stream(message: &mut Message<'_>, summary: &StreamSummary, memory: usize)
         summary.sent.undelivered() as u32,
     )?;
     message.u32(sys::RDMASOCK_A_SOCKET_RECEIVE_QUEUE, summary.unread as u32)?;
-    message.uint(sys::RDMASOCK_A_SOCKET_BYTES_SENT, summary.sent.completed)?;
+    message.uint(sys::RDMASOCK_A_SOCKET_BYTES_SENT, summary.released)?;
     message.uint(sys::RDMASOCK_A_SOCKET_BYTES_RECEIVED, summary.received)?;
     message.uint(sys::RDMASOCK_A_SOCKET_MESSAGES_SENT, summary.messages_sent)?;
     message.uint(

@@ -9,7 +9,8 @@ use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
 use kernel::sync::{new_spinlock, Arc, SpinLock};
 use knet::work::DelayedWork;
 use proto::peer::{
-    Handle, JoinError, JoinRequest, Member, MemberId, MemberList, Name, Path, PeerCommand,
+    Destination, Handle, JoinError, JoinRequest, Member, MemberId, MemberList, Name, Path,
+    PeerCommand, Placement, Rails, WayChoice,
 };
 use proto::settings::PeerSettings;
 use proto::time::Time;
@@ -29,6 +30,8 @@ pub(crate) struct MemberShared {
     work: Arc<DelayedWork>,
     /// When the link last gave a sign of life.
     heard: Atomic<u64>,
+    /// How many bytes the stream had moved by then.
+    bytes_moved: Atomic<u64>,
     /// The peer has a command or new settings.
     notified: Atomic<u32>,
 }
@@ -47,6 +50,10 @@ pub(crate) struct MemberHandle(pub(super) Arc<MemberShared>);
 impl Handle for MemberHandle {
     fn heard(&self) -> Time {
         Time(self.0.heard.load(Relaxed))
+    }
+
+    fn bytes_moved(&self) -> u64 {
+        self.0.bytes_moved.load(Relaxed)
     }
 }
 
@@ -80,6 +87,7 @@ impl Members {
 
 impl MemberList for Members {
     type Handle = MemberHandle;
+    type Rails = KBox<Rails>;
 
     fn all(&self) -> &[Member<MemberHandle>] {
         &self.0
@@ -99,7 +107,7 @@ impl MemberList for Members {
 }
 
 /// Membership of a peer, from a connect until its link is destroyed. Only making and dropping it
-/// may sleep.
+/// may sleep, and the methods that say so.
 pub(crate) struct Membership {
     /// That of the peer which it joined.
     pub(crate) traffic: Arc<Traffic>,
@@ -108,6 +116,9 @@ pub(crate) struct Membership {
 
 /// Moves every member of `from` to `to`. None may join either meanwhile.
 pub(super) fn merge(from: &Peer, to: &Arc<Peer>) -> Result {
+    if from.state.lock().rules.has_rails() {
+        to.give_ports();
+    }
     let mut larger = Members::default();
     let sizes = [from, to].map(|peer| peer.state.lock().rules.size());
     loop {
@@ -145,6 +156,7 @@ impl Membership {
             seat <- new_spinlock!(seat),
             work,
             heard: Atomic::new(0),
+            bytes_moved: Atomic::new(0),
             notified: Atomic::new(0),
         });
         let (shared, mut larger) = (Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?, Members::default());
@@ -168,9 +180,29 @@ impl Membership {
         }
     }
 
-    /// Notes when the link last gave a sign of life.
-    pub(crate) fn set_heard(&self, time: Time) {
+    /// Notes when the link last gave a sign of life, and how many bytes the stream has moved.
+    pub(crate) fn set_heard(&self, time: Time, bytes_moved: u64) {
         self.shared.heard.store(time.0, Relaxed);
+        self.shared.bytes_moved.store(bytes_moved, Relaxed);
+    }
+
+    /// Lets the peer use this node's other ports. This may sleep.
+    pub(crate) fn give_ports(&self) {
+        let peer = self.shared.seat.lock().peer.clone();
+        peer.give_ports();
+    }
+
+    /// See `PeerMachine::choose_way`.
+    pub(crate) fn choose_way(&self, placement: Placement) -> WayChoice {
+        match self.with_peer(|peer, _| peer.rules.has_rails()) {
+            true => self.report(|peer, cx, id| peer.choose_way(cx, id, placement)),
+            false => WayChoice::Route,
+        }
+    }
+
+    /// See `PeerMachine::destination`.
+    pub(crate) fn destination(&self) -> Option<Destination> {
+        self.with_peer(|peer, id| peer.rules.destination(id))
     }
 
     /// Ends the membership, if that has not been done.

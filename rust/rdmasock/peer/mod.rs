@@ -4,6 +4,7 @@
 
 mod membership;
 mod notifier;
+mod rails;
 mod subscribers;
 mod table;
 
@@ -149,6 +150,7 @@ impl Peer {
                 questions[question.topic as usize] = Some(question);
                 self.chores.wake();
             }
+            PeerAction::ProbePaths => self.chores.wake(),
             PeerAction::TimeScheduler => starvation::measure(now),
         };
         let cx = &mut Context { now, out: &mut out };
@@ -238,6 +240,7 @@ impl Runnable for PeerChores {
         drop(spent);
         knet::context::without_io(|| {
             (questions.into_iter().flatten()).for_each(|question| peer.probe(question, &settings));
+            peer.probe_paths(&settings);
             match expiry {
                 Some(expiry) if expiry <= now => peer.peers.forget_if_unused(peer),
                 _ => clock::wake_by(&peer.chores, now, expiry),

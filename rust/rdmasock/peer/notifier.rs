@@ -3,7 +3,7 @@
 //! Passes changes of neighbours and interfaces from the notifiers to the peers.
 
 use super::Peers;
-use crate::link::{AddressWatchers, Drains};
+use crate::link::{AddressWatchers, Drains, LocalPorts};
 use crate::queues;
 use core::net::IpAddr;
 use kernel::prelude::*;
@@ -25,6 +25,7 @@ struct Pending {
     gateways: [Option<(IpAddr, u32)>; GATEWAYS],
     neighbours: [Option<(IpAddr, u32)>; BACKLOG],
     came_up: bool,
+    went_down: bool,
 }
 
 /// Changes that were reported in an interrupt, where no peer can be locked.
@@ -43,6 +44,7 @@ impl NetEvents {
                 gateways: [None; GATEWAYS],
                 neighbours: [None; BACKLOG],
                 came_up: false,
+                went_down: false,
             }),
         })
     }
@@ -81,18 +83,21 @@ impl Observer for NetNotifier {
     }
 
     fn came_up(net: &Net) {
+        LocalPorts::invalidate(net);
         NetEvents::note(net, |pending| pending.came_up = true);
     }
 
     /// For some interfaces, such as a bond, a device raises no event of its port.
     fn went_down(net: &Net) {
         AddressWatchers::notify(net, None);
+        NetEvents::note(net, |pending| pending.went_down = true);
     }
 
     fn address_changed(net: &Net, ip: IpAddr, present: bool) {
         if let (false, Ok(drains)) = (present, Drains::of(net)) {
             drains.end(net, ip);
         }
+        LocalPorts::invalidate(net);
         AddressWatchers::notify(net, Some(ip));
     }
 }
@@ -119,9 +124,14 @@ impl Runnable for Peers {
             }
         }
         let came_up = core::mem::take(&mut self.net_events.pending.lock().came_up);
-        if came_up {
+        let went_down = core::mem::take(&mut self.net_events.pending.lock().went_down);
+        if came_up || went_down {
             for peer in self.peers_from(0) {
-                peer.drive(|rules, cx| rules.network_changed(cx));
+                knet::context::without_io(|| peer.refresh_ports());
+                peer.drive(|rules, cx| {
+                    rules.ports_changed(cx.now);
+                    came_up.then(|| rules.network_changed(cx));
+                });
             }
         }
     }

@@ -6,7 +6,7 @@ use super::front::{Admission, Readiness};
 use super::ports::LocalAddress;
 use super::Socket;
 use crate::limits::BACKLOG_HITS;
-use crate::link::WelcomeRequest;
+use crate::link::{Door, WelcomeRequest};
 use crate::log;
 use core::net::IpAddr;
 use kernel::prelude::*;
@@ -33,6 +33,7 @@ impl Child {
 
 pub(super) struct Listener {
     pub(super) address: LocalAddress,
+    pub(super) door: Option<Door>,
     /// As on TCP, one more than this many connections may wait.
     pub(super) backlog: usize,
     /// Those that are being made count too, since InfiniBand and RoCE enforce nothing. But they
@@ -42,9 +43,10 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn new(address: LocalAddress, backlog: usize) -> Self {
+    pub(super) fn new(address: LocalAddress, door: Option<Door>, backlog: usize) -> Self {
         Self {
             address,
+            door,
             backlog,
             children: KVVec::new(),
             accepted: 0,

@@ -13,7 +13,7 @@ mod role;
 pub(crate) use list::SocketList;
 
 use crate::clients::Clients;
-use crate::link::{Handshake, LinkOwner, TypeOfService, Welcome, WelcomeRequest};
+use crate::link::{Door, Handshake, LinkOwner, TypeOfService, Welcome, WelcomeRequest};
 use crate::memory::SocketMemory;
 use crate::peer::Peers;
 use crate::stream::{ConnectTarget, Stream, StreamParts, StreamSummary, Timeout};
@@ -133,8 +133,15 @@ impl Socket {
         match role {
             Role::Listening(listener) => listener.backlog = backlog,
             Role::Bound(address) => {
-                address.listen(&*self.peers.net()?, &self.owner, &self.options())?;
-                *role = Role::Listening(Listener::new(role.take_address().ok_or(EINVAL)?, backlog));
+                let net = self.peers.net()?;
+                address.listen(&net, &self.owner, &self.options())?;
+                // With no memory for a door, it serves only the paths that lead to its address.
+                let door = address.binding.door(&net).ok();
+                *role = Role::Listening(Listener::new(
+                    role.take_address().ok_or(EINVAL)?,
+                    door,
+                    backlog,
+                ));
                 // The address may be one that is still tentative.
                 self.owner.work.wake();
             }
@@ -151,6 +158,7 @@ impl Socket {
             interface: Some(options.interface),
             dialect: options.dialect.choice(),
             ignores_drains: false,
+            resumes: options.interface == 0,
         }
     }
 
@@ -158,10 +166,19 @@ impl Socket {
     fn admit(&self) -> Option<()> {
         let (mut role, options) = (self.role.lock(), self.options());
         let listener = role.listener()?;
-        let request = listener.address.binding.ids_mut().find_map(CmId::request)?;
+        let direct = listener.address.binding.ids_mut().find_map(CmId::request);
+        let by_rail = listener
+            .door
+            .as_ref()
+            .filter(|_| direct.is_none())
+            .and_then(Door::request);
         drop(role);
         let net = self.peers.net().ok()?;
-        let Some(mut request) = self.welcome().vet(&net, request) else {
+        let request = match direct {
+            Some(request) => self.welcome().vet(&net, request),
+            None => self.welcome().vet_open(&net, by_rail?),
+        };
+        let Some(mut request) = request else {
             return Some(());
         };
         let room = self.role.lock().listener()?.make_room(&request);
@@ -290,9 +307,13 @@ impl Socket {
         let (remote, options) = (self.family.parse(address)?, self.options());
         check_destination(remote, options.v6_only)?;
         let mut address = role.take_address();
+        let bound = address.as_ref().map(|address| address.binding.address);
         let target = ConnectTarget {
             remote,
-            bound: address.as_ref().map(|address| address.binding.address),
+            bound,
+            pinned: options.link.interface != 0
+                || bound.is_some_and(|bound| !bound.ip().is_unspecified()),
+            numa_node: knet::context::numa_node(),
             options: options.link,
             confined: false,
         };

@@ -15,6 +15,7 @@ use knet::namespace::Net;
 use knet::route::{self, RouteKey};
 use proto::carry::SERVICE_PORT;
 use proto::ports::{PortPurpose, PortUse};
+use proto::wire::RAIL_PORT;
 
 /// How many ports that the connection manager picks are tried. It does not know those of sockets
 /// that wait for their addresses.
@@ -75,8 +76,10 @@ impl LocalAddress {
             Err(ENODEV)
         } else if !is_here && !options.free_bind && !route::allows_nonlocal_bind(net, ip) {
             Err(EADDRNOTAVAIL)
-        } else if address.port() == SERVICE_PORT && !knet::credentials::may_administer(net) {
-            // Its listener gets the bytes of every user's carried connections.
+        } else if [SERVICE_PORT, RAIL_PORT].contains(&address.port())
+            && !knet::credentials::may_administer(net)
+        {
+            // Their listeners get the bytes of every user's carried connections, and their new links.
             Err(EACCES)
         } else {
             knet::credentials::may_bind(net, address.port())

@@ -4,10 +4,10 @@
 
 use super::front::Status;
 use super::receive_buffer::ReceiveBuffer;
-use super::shared::{LinkStage, SharedStream, StreamState};
+use super::shared::{LinkStage, SharedStream, StreamState, MAX_ABANDONED, MAX_LINKS};
 use super::timeout::Timeout;
 use crate::explain::local;
-use crate::link::Link;
+use crate::link::{CountedLink, Link};
 use crate::memory::ChargedBuffer;
 use crate::{clock, log};
 use core::ops::{Deref, DerefMut};
@@ -90,8 +90,29 @@ impl<'a> Locked<'a> {
     /// Fails the link, if a call on it has failed.
     pub(super) fn check(&mut self, result: Result) {
         if let Err(error) = result {
-            self.connection.handle_fault(local(error));
+            self.connection.handle_fault(clock::now(), local(error));
         }
+    }
+
+    /// Fails the stream, if a message that has been counted as received could not be kept.
+    pub(super) fn check_kept(&mut self, result: Result) {
+        if let Err(error) = result {
+            self.connection.abort(local(error));
+        }
+    }
+
+    /// Counts one more link, unless the socket has all that it may.
+    pub(super) fn add_link(&mut self) -> Option<CountedLink> {
+        let owner = &self.stream.owner;
+        // An old link keeps its memory until it has been destroyed, and in a cgroup that it has filled
+        // the next small allocation would call the OOM killer. The kernel's sockets are in none.
+        let waits = self.short_of_memory && !owner.memory.owner.kernel;
+        let (most, abandoned) = (if waits { 1 } else { MAX_LINKS }, owner.abandoned());
+        if owner.links() >= most + abandoned || abandoned >= MAX_ABANDONED {
+            return None;
+        }
+        self.links += 1;
+        Some(owner.add_link())
     }
 
     /// Gives `buffer` to the link, if that is still there.
@@ -127,7 +148,7 @@ impl<'a> Locked<'a> {
             match pushed {
                 // It keeps its size, so that a link which no one reads stays small.
                 Ok(Some(spare)) => self.release(spare),
-                other => self.check(other.map(drop)),
+                other => self.check_kept(other.map(drop)),
             }
         }
         self
@@ -137,7 +158,7 @@ impl<'a> Locked<'a> {
     fn advance_backlog(&mut self, buffer: &mut ReceiveBuffer) {
         while let Some(message) = self.backlog.pop_if(|message| !buffer.would_merge(message)) {
             let pushed = buffer.push(message, || None);
-            self.check(pushed.map(drop));
+            self.check_kept(pushed.map(drop));
         }
     }
 
@@ -158,13 +179,25 @@ impl<'a> Locked<'a> {
         self.stream.destroy_work.wake();
     }
 
+    pub(super) fn retire_successor(&mut self) {
+        if let Some(link) = self
+            .roaming
+            .as_mut()
+            .and_then(|roaming| roaming.successor.take_link())
+        {
+            self.retire(link);
+        }
+    }
+
     /// If the link or the connect has ended, tells the peer and retires the link. This is the one
     /// way in which either ends.
     pub(super) fn handle_ending(&mut self) {
         let Some(ending) = self.connection.poll_ending() else {
             return;
         };
-        if self.traced != sys::RDMASOCK_SOCKET_STATE_BACKOFF {
+        if self.traced != sys::RDMASOCK_SOCKET_STATE_BACKOFF
+            && !matches!(ending, Ending::Suspended(_))
+        {
             self.trace(sys::RDMASOCK_SOCKET_STATE_TEARING_DOWN);
         }
         self.log(ending);
@@ -175,7 +208,7 @@ impl<'a> Locked<'a> {
             let link = self
                 .link
                 .get()
-                .filter(|_| matches!(ending, Ending::Failed(_)));
+                .filter(|_| matches!(ending, Ending::Failed(_) | Ending::Suspended(_)));
             let neighbour = link.and_then(|link| link.neighbour(&*self.stream.peers.net().ok()?));
             membership.report(|peer, cx, id| peer.handle_ending(cx, id, ending, neighbour));
         }
@@ -183,11 +216,18 @@ impl<'a> Locked<'a> {
             self.short_of_memory = ending == Ending::Retry(local(ENOMEM));
             self.retire(link);
         }
+        if self.is_closed() {
+            self.retire_successor();
+            // It frees the send buffer, even if there is no link.
+            self.stream.destroy_work.wake();
+        } else if let Ending::Suspended(_) = ending {
+            self.set_timer();
+        }
     }
 
     /// Adds what has moved since the last call to the totals.
     pub(super) fn count_bytes(&mut self) {
-        let (sent, received) = (self.connection.sent().completed, self.connection.received());
+        let (sent, received) = (self.connection.released(), self.connection.received());
         let before = core::mem::replace(&mut self.counted, (sent, received));
         for traffic in self.stream.traffic() {
             traffic.count_bytes(
@@ -199,7 +239,8 @@ impl<'a> Locked<'a> {
 
     /// Tells the client's record when the link has come or gone.
     fn tell_client(&mut self) {
-        let linked = matches!(self.link, LinkStage::Established(_));
+        let linked = matches!(self.link, LinkStage::Established(_))
+            || self.connection.state() == State::Resuming;
         match (
             &self.stream.client,
             core::mem::replace(&mut self.client_linked, linked),
@@ -216,7 +257,8 @@ impl<'a> Locked<'a> {
 
     /// Logs an ending that the caller cannot be told of, or whose errno does not give the cure.
     fn log(&self, ending: Ending) {
-        let Some(remote) = self.link.get().and_then(|link| link.endpoint.id().remote()) else {
+        let of_link = self.link.get().and_then(|link| link.endpoint.id().remote());
+        let Some(remote) = self.roaming.as_ref().and(self.stream.remote).or(of_link) else {
             return;
         };
         let lost = self.connection.sent().undelivered();
@@ -249,6 +291,9 @@ impl<'a> Locked<'a> {
         let (stream, old) = (self.stream, self.published.replace(new));
         if new.stopped && old.is_none_or(|old| !old.stopped) {
             stream.membership().inspect(|membership| membership.leave());
+            if let (Some(register), Some(roaming)) = (&stream.register, &self.roaming) {
+                register.remove(roaming.key.id);
+            }
             stream.work.stop();
             stream.setup_work.stop();
             stream.destroy_work.stop();

@@ -8,22 +8,29 @@
 //! - `front` is all that a stream knows of the socket above it;
 //! - `shared` is its state, and `locked` what can be done under its spinlock;
 //! - `writer` and `reader` are the calls that move bytes;
-//! - `setup` gives it a link, and `work` runs on events and timers.
+//! - `setup` gives it a link, and `successor` gives a resumable one the next, with what `roaming` keeps;
+//! - `work` runs on events and timers;
+//! - `rail_service` takes the requests to resume, and finds their streams in a `register`.
 
 mod front;
 mod locked;
+mod rail_service;
 mod reader;
 mod receive_buffer;
+mod register;
+mod roaming;
 mod setup;
 mod shared;
 mod sink;
 mod source;
+mod successor;
 mod target;
 mod timeout;
 mod work;
 mod writer;
 
 pub(crate) use front::{Front, Status};
+pub(crate) use rail_service::RailService;
 #[cfg(kunit)]
 pub(crate) use receive_buffer::ReceiveBuffer;
 pub(crate) use shared::StreamParts;
@@ -34,13 +41,14 @@ pub(crate) use timeout::Timeout;
 pub(crate) use writer::MIN_SPLICE;
 
 use crate::clients::Clients;
-use crate::link::{Handshake, WelcomeRequest};
+use crate::link::{Handshake, HomeWatch, Purpose, WelcomeRequest};
 use crate::memory::ChargedBuffer;
 use crate::orphans::Orphan;
 use crate::peer::Membership;
 use crate::{clock, queues};
-use core::net::SocketAddr;
+use core::net::{IpAddr, SocketAddr};
 use kernel::prelude::*;
+use kernel::rbtree::RBTreeNode;
 use kernel::sync::Arc;
 use knet::namespace::PerNet;
 use knet::socket::MessageFlags;
@@ -54,6 +62,7 @@ use proto::window::Window;
 use proto::wire::MIN_ORDER;
 use rdma::{CmId, Device};
 use reader::Reader;
+use roaming::{Roaming, RoamingRole};
 use shared::{Connector, LinkStage, SharedStream};
 use work::{DestroyWork, SetupWork, StreamWork};
 use writer::Writer;
@@ -85,9 +94,13 @@ pub(crate) struct StreamSummary {
     pub(crate) remote: Option<SocketAddr>,
     pub(crate) peer: Option<Name>,
     pub(crate) device: Option<[u8; 64]>,
+    /// The addresses of the link, the local one first, if they can change.
+    pub(crate) path: Option<(IpAddr, IpAddr)>,
     /// Once the dialect is agreed: its profile, and the data credits of each end, ours first.
     pub(crate) link: Option<(Profile, (u32, u32))>,
     pub(crate) sent: SendOffsets,
+    /// See `Connection::released`.
+    pub(crate) released: u64,
     pub(crate) received: u64,
     pub(crate) unread: usize,
     pub(crate) messages_sent: u64,
@@ -112,40 +125,69 @@ impl Stream {
             parts,
             work,
             connection,
-            (connector, None),
+            (connector, None, None),
             LinkStage::Absent,
         )?;
-        Self::start(shared)
+        Self::start(shared, None)
     }
 
     /// A stream that answers `request`, with the type of service `tos`. On failure that is rejected.
     pub(crate) fn accept(parts: StreamParts, request: WelcomeRequest, tos: u8) -> Result<Self> {
-        let (terms, net) = (request.terms, parts.peers.net()?);
+        let (terms, home, net) = (request.terms, request.local, parts.peers.net()?);
         let client = Clients::of(&net)?.client(request.client)?;
-        let mut handshake =
-            Handshake::incoming(parts.peers.node, request, tos, parts.owner.add_link())?;
-        let work = DelayedWork::new(&queues::PROMPT)?;
-        handshake.link.endpoint.hand_to(work.clone());
-        handshake.watch_address(&net, work.clone())?;
+        let register = terms
+            .is_resumable()
+            .then(|| RailService::of(&net))
+            .transpose()?
+            .map(|service| service.streams.clone());
+        let (key, work) = (
+            register.as_ref().map(|register| register.new_key()),
+            DelayedWork::new(&queues::PROMPT)?,
+        );
+        let (namespace, purpose) = (
+            (&*net, parts.peers.node),
+            key.map_or(Purpose::Plain, Purpose::Keyed),
+        );
+        let handshake = Handshake::incoming(
+            namespace,
+            (request, tos),
+            purpose,
+            &work,
+            parts.owner.add_link(),
+        )?;
+        let roaming = key.map(|key| {
+            let watch = HomeWatch::new(&net, home.ip(), work.clone())?;
+            Roaming::new(home, key, RoamingRole::Acceptor { watch, tos })
+        });
         let protocol = handshake.protocol(Side::Acceptor, &terms)?;
         let connection = Connection::accept(clock::now(), parts.front.options(), protocol);
         let link = LinkStage::Handshake(handshake);
-        Self::start(SharedStream::new(
+        let shared = SharedStream::new(
             parts,
             work,
             connection,
-            (None, Some(client)),
+            (None, Some(client), register),
             link,
-        )?)
+        )?;
+        shared.state.lock().local = Some(home);
+        Self::start(shared, roaming.transpose()?)
     }
 
-    fn start(shared: Arc<SharedStream>) -> Result<Self> {
+    fn start(shared: Arc<SharedStream>, roaming: Option<KBox<Roaming>>) -> Result<Self> {
+        let entry = roaming
+            .as_ref()
+            .map(|roaming| RBTreeNode::new(roaming.key.id, shared.clone(), GFP_KERNEL_ACCOUNT))
+            .transpose()?;
         let work = Arc::new(StreamWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
         let setup_work = Arc::new(SetupWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
         let destroy_work = DestroyWork::new(shared.clone())?;
         // The first status is published before any work can change it, and no work can stop the
         // stream until all of it has been started.
-        let locked = Locked::new(&shared);
+        let mut locked = Locked::new(&shared);
+        locked.roaming = roaming;
+        if let Some((register, entry)) = shared.register.as_ref().zip(entry) {
+            register.add(entry);
+        }
         shared.destroy_work.start(destroy_work);
         shared.setup_work.start(setup_work);
         shared.work.start(work);
@@ -167,11 +209,12 @@ impl Stream {
         self.0.remote
     }
 
-    /// The local address of the link, and the index of its interface.
+    /// The local address of its first link, and the index of that one's interface.
     pub(crate) fn local(&self) -> Option<(SocketAddr, u32)> {
         let locked = self.lock();
-        let id = locked.link.get()?.endpoint.id();
-        id.local().zip(id.interface())
+        locked
+            .local
+            .zip(Some(locked.interface).filter(|index| *index != 0))
     }
 
     /// See `PeerMachine::moved_within_node`.
@@ -193,10 +236,7 @@ impl Stream {
     /// How many bytes wait to be read, and how many written ones are still held.
     pub(crate) fn queued(&self) -> (usize, usize) {
         let locked = self.lock();
-        (
-            locked.connection.unread(),
-            locked.connection.sent().queued(),
-        )
+        (locked.connection.unread(), locked.connection.kept())
     }
 
     /// Takes up the front's options, and tells it the status again. It does not sleep.
@@ -331,7 +371,14 @@ impl Stream {
         StreamSummary {
             state: locked.state_number(),
             local: locked.local,
-            remote: id.and_then(CmId::remote).or(self.0.remote),
+            remote: match (&locked.roaming, &self.0.connector) {
+                (Some(roaming), Some(_)) => Some(roaming.home),
+                (Some(_), None) => self.0.remote,
+                (None, _) => id.and_then(CmId::remote).or(self.0.remote),
+            },
+            path: (locked.roaming.as_ref().and(id))
+                .and_then(|id| Some((id.local()?.ip(), id.remote()?.ip()))),
+            released: connection.released(),
             peer: membership.map(Membership::peer_name),
             device: id.and_then(CmId::device).map(Device::name),
             link: link.map(|link| link.profile).zip(connection.credits()),

@@ -5,19 +5,23 @@
 
 use super::locked::Locked;
 use super::receive_buffer::ReceiveBuffer;
-use super::shared::{Connector, LinkStage, MAX_ABANDONED, MAX_LINKS};
+use super::roaming::{Roaming, RoamingRole};
+use super::shared::{Connector, LinkStage, SharedStream};
 use crate::clients::Clients;
 use crate::clock;
 use crate::explain::local;
-use crate::link::{Handshake, Link};
+use crate::link::{Handshake, Link, LocalPorts, Purpose, Route};
 use crate::memory::{ChargedBuffer, MemoryCharge, SocketMemory};
+use crate::peer::Membership;
 use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use knet::namespace::Net;
 use proto::cause::Cause;
 use proto::connection::{Action, LinkEvent};
 use proto::dialect::Side;
-use proto::wire::MIN_ORDER;
+use proto::peer::{Placement, WayChoice};
+use proto::wire::{Dialect, StreamKey, MIN_ORDER};
 use rdma::{Chunk, CmEvent, Ring, SendBuffer, Urgency};
 
 /// What a stream needs in order to move bytes. More only makes it faster.
@@ -25,19 +29,27 @@ struct StreamBuffers {
     send: SendBuffer<MemoryCharge>,
     receive: ReceiveBuffer,
     backlog: Ring<ChargedBuffer>,
+    /// An acceptor has its own already.
+    roaming: Option<KBox<Roaming>>,
 }
 
 impl StreamBuffers {
     fn new(memory: &Arc<SocketMemory>, link: &Link) -> Result<Self> {
-        let first = memory.buffer(MIN_ORDER, link.endpoint.id().numa_node(), Urgency::Needed)?;
         let mut send = SendBuffer::new()?;
-        send.supply(Chunk::new(first, Urgency::Needed)?);
+        send.supply(first_chunk(memory, link)?);
         Ok(Self {
             send,
             receive: ReceiveBuffer::new(&link.profile)?,
             backlog: Ring::new(link.profile.data_messages)?,
+            roaming: None,
         })
     }
+}
+
+/// The memory with which a stream can always make progress on `link`.
+pub(super) fn first_chunk(memory: &Arc<SocketMemory>, link: &Link) -> Result<Chunk<MemoryCharge>> {
+    let buffer = memory.buffer(MIN_ORDER, link.endpoint.id().numa_node(), Urgency::Needed)?;
+    Chunk::new(buffer, Urgency::Needed)
 }
 
 /// Starts an attempt to `ip`.
@@ -46,35 +58,91 @@ pub(super) fn begin_attempt<'a>(
     connector: &Connector,
     ip: IpAddr,
 ) -> Locked<'a> {
-    let (stream, Connector { target, membership }) = (locked.stream, connector);
-    // An old link keeps its memory until it has been destroyed, and in a cgroup that it has filled
-    // the next small allocation would call the OOM killer. The kernel's sockets are in none.
-    let waits = locked.short_of_memory && !stream.owner.memory.owner.kernel;
-    let (most, abandoned) = (if waits { 1 } else { MAX_LINKS }, stream.owner.abandoned());
-    if stream.owner.links() >= most + abandoned || abandoned >= MAX_ABANDONED {
+    let stream = locked.stream;
+    let Some(counted) = locked.add_link() else {
         locked.check(Err(EAGAIN));
         return locked;
-    }
-    let counted = stream.owner.add_link();
-    locked.links += 1;
+    };
     let (mut locked, handshake) = locked.unlocked(|| {
-        let route = target.route(
-            ip,
-            membership.settings(),
-            membership.chosen_name().is_some(),
-        );
-        let (route, net) = (route.map_err(local)?, stream.peers.net().map_err(local)?);
-        let namespace = (&*net, stream.peers.node);
-        Handshake::resolve(namespace, &route, stream.work.clone(), counted)
+        let net = stream.peers.net().map_err(local)?;
+        let (route, purpose, node) = plan(&net, connector, ip).map_err(local)?;
+        let namespace = (&*net, node.unwrap_or(stream.peers.node));
+        Handshake::resolve(namespace, &route, purpose, stream.work.clone(), counted)
     });
     match handshake {
         Ok(handshake) => put_back(&mut locked, handshake),
         Err(cause) => {
             locked.links -= 1;
-            locked.connection.handle_fault(cause);
+            locked.connection.handle_fault(clock::now(), cause);
         }
     }
     locked
+}
+
+/// How an attempt to `ip` is to go, and which node must answer if it goes to the rail port.
+fn plan(
+    net: &Net,
+    Connector { target, membership }: &Connector,
+    ip: IpAddr,
+) -> Result<(Route, Purpose, Option<u64>)> {
+    let settings = membership.settings();
+    let mut route = target.route(ip, settings, membership.chosen_name().is_some())?;
+    route.rails = target
+        .uses_rails(net, ip, &settings)
+        .then(|| LocalPorts::are_several(net, ip));
+    if route.rails == Some(true) {
+        membership.give_ports();
+    }
+    let placement = Placement {
+        is_final: route.settings.dialect != Some(Dialect::Native),
+        numa_node: target.numa_node,
+    };
+    // A carried connection's first link has that connection's addresses.
+    let is_free = route.rails.is_some() && !target.confined;
+    Ok(match is_free.then(|| membership.choose_way(placement)) {
+        None | Some(WayChoice::Route) => (route, Purpose::Plain, None),
+        Some(WayChoice::Direct(way)) => (route.by(way), Purpose::Plain, None),
+        Some(WayChoice::Indirect(way, node)) => {
+            let by_rail = Route {
+                bound: route.by(way).bound,
+                ..target.rail_route(way, settings)
+            };
+            (by_rail, Purpose::Open(route.destination), Some(node))
+        }
+        Some(WayChoice::Wait) => return Err(EAGAIN),
+    })
+}
+
+/// Takes the step that follows the resolving of the address.
+pub(super) fn resolve_route(
+    stream: &SharedStream,
+    membership: &Membership,
+    handshake: &mut Handshake,
+) -> Result {
+    handshake.watch_address(&*stream.peers.net()?, stream.work.clone())?;
+    let timeout = membership.settings().attempt_timeout().as_millis();
+    handshake.link.endpoint.resolve_route(timeout as usize)
+}
+
+/// What a stream that has connected needs if the reply on `handshake` has given it `key`.
+fn roaming(
+    membership: &Membership,
+    handshake: &Handshake,
+    key: StreamKey,
+) -> Result<KBox<Roaming>> {
+    let home = match handshake.purpose {
+        Purpose::Open(home) => home,
+        _ => handshake.link.endpoint.id().remote().ok_or(EINVAL)?,
+    };
+    membership.give_ports();
+    Roaming::new(
+        home,
+        key,
+        RoamingRole::Connector {
+            destination: None,
+            mtu: None,
+        },
+    )
 }
 
 /// Answers the request that a listener has handed over, if there is one.
@@ -127,14 +195,11 @@ pub(super) fn handle_event<'a>(mut locked: Locked<'a>, event: &CmEvent) -> Locke
         Action::ResolveAddr(_) => locked,
         Action::ResolveRoute => {
             let resolve = |handshake: &mut Handshake| {
-                let net = stream.peers.net().map_err(local)?;
-                let path = handshake.link.path(&net).ok_or(Cause::Neighbour)?;
-                handshake
-                    .watch_address(&net, stream.work.clone())
-                    .map_err(local)?;
-                membership.resolved(path);
-                let timeout = membership.settings().attempt_timeout().as_millis();
-                (handshake.link.endpoint.resolve_route(timeout as usize)).map_err(local)
+                if let Purpose::Plain = handshake.purpose {
+                    let net = stream.peers.net().map_err(local)?;
+                    membership.resolved(handshake.link.path(&net).ok_or(Cause::Neighbour)?);
+                }
+                resolve_route(stream, membership, handshake).map_err(local)
             };
             with_handshake(locked, resolve).0
         }
@@ -143,15 +208,36 @@ pub(super) fn handle_event<'a>(mut locked: Locked<'a>, event: &CmEvent) -> Locke
         }
         Action::ReadReply => {
             let (mut locked, ready) = with_handshake(locked, |handshake| {
-                let terms = handshake.read_reply(event.data())?;
+                let (terms, key) = handshake.read_reply(event.data())?;
+                let roaming = key
+                    .map(|key| roaming(membership, handshake, key))
+                    .transpose()
+                    .map_err(local)?;
                 let buffers = StreamBuffers::new(&stream.owner.memory, &handshake.link);
                 let protocol = handshake.protocol(Side::Connector, &terms).map_err(local)?;
-                Ok((terms.node(), protocol, buffers.map_err(local)?))
+                Ok((
+                    terms.node(),
+                    protocol,
+                    StreamBuffers {
+                        roaming,
+                        ..buffers.map_err(local)?
+                    },
+                ))
             });
             let Some((node, protocol, buffers)) = ready else {
                 return locked;
             };
-            let wanted = membership.report(|peer, cx, id| peer.linked(cx, id, node));
+            let numa_node = stream
+                .connector
+                .as_ref()
+                .map_or(-1, |connector| connector.target.numa_node);
+            let wanted = membership.report(|peer, cx, id| {
+                let wanted = peer.linked(cx, id, node);
+                if wanted && buffers.roaming.is_some() {
+                    peer.make_movable(cx, id, numa_node);
+                }
+                wanted
+            });
             locked.connection.handle_reply(protocol, wanted);
             locked.handle_ending();
             establish(locked, Some(buffers))
@@ -168,7 +254,9 @@ fn establish(mut locked: Locked<'_>, buffers: Option<StreamBuffers>) -> Locked<'
         return locked.unlocked(|| drop(buffers)).0;
     };
     let id = link.endpoint.id();
-    (locked.local, locked.numa_node) = (id.local(), id.numa_node());
+    (locked.local, locked.numa_node) = (locked.local.or(id.local()), id.numa_node());
+    locked.interface = id.interface().unwrap_or(0);
+    locked.roaming = buffers.roaming.or(locked.roaming.take());
     (locked.send_buffer, locked.backlog) = (buffers.send, buffers.backlog);
     locked.receive_buffer = Some(buffers.receive);
     locked.link = LinkStage::Established(link);
@@ -191,7 +279,7 @@ fn with_handshake<R>(
     };
     let (mut locked, result) = locked.unlocked(|| f(&mut handshake));
     put_back(&mut locked, handshake);
-    let result = result.inspect_err(|cause| locked.connection.handle_fault(*cause));
+    let result = result.inspect_err(|cause| locked.connection.handle_fault(clock::now(), *cause));
     locked.handle_ending();
     (locked, result.ok())
 }

@@ -4,6 +4,7 @@
 
 use super::front::{Front, Status};
 use super::receive_buffer::ReceiveBuffer;
+use super::roaming::Roaming;
 use super::target::ConnectTarget;
 use crate::clients::Client;
 use crate::link::{Handshake, Link, LinkOwner};
@@ -76,15 +77,21 @@ pub(super) struct StreamState {
     /// There is none once the socket has connected anew.
     pub(super) front: Option<Arc<dyn Front>>,
     pub(super) link: LinkStage,
+    /// There is one if the stream is resumable.
+    pub(super) roaming: Option<KBox<Roaming>>,
     /// Links that wait to be destroyed.
     pub(super) retired: Ring<KBox<Link>>,
     /// How many links have been begun and not destroyed, wherever they are.
     pub(super) links: usize,
     /// The work item that sets links up is running.
     pub(super) setting_up: bool,
+    /// The other has left its run to that one.
+    pub(super) deferred: bool,
     /// The last attempt that had a link failed for lack of memory.
     pub(super) short_of_memory: bool,
+    /// The address that the callers see as theirs, and the interface of the first link.
     pub(super) local: Option<SocketAddr>,
+    pub(super) interface: u32,
     pub(super) numa_node: i32,
 
     pub(super) send_buffer: SendBuffer<MemoryCharge>,
@@ -136,8 +143,16 @@ impl StreamState {
             received: connection.received(),
             delivering: connection.is_delivering(),
             alarm: self.alarm,
-            stopped: connection.state() == State::Closed && self.links == 0,
+            stopped: connection.state() == State::Closed
+                && self.links == 0
+                && self.send_buffer.is_none(),
         }
+    }
+
+    /// Whether it waits for its first link.
+    pub(super) fn needs_setup(&self) -> bool {
+        !matches!(self.link, LinkStage::Established(_))
+            && self.connection.phase() == Phase::Connecting
     }
 
     /// Its `enum rdmasock_socket_state`.
@@ -149,6 +164,7 @@ impl StreamState {
             State::Connecting => sys::RDMASOCK_SOCKET_STATE_CONNECTING,
             State::Accepting => sys::RDMASOCK_SOCKET_STATE_ACCEPTING,
             State::Established => sys::RDMASOCK_SOCKET_STATE_ESTABLISHED,
+            State::Resuming => sys::RDMASOCK_SOCKET_STATE_RESUMING,
             State::Closing => sys::RDMASOCK_SOCKET_STATE_CLOSING,
             State::Closed if self.links > 0 => sys::RDMASOCK_SOCKET_STATE_TEARING_DOWN,
             State::Closed => sys::RDMASOCK_SOCKET_STATE_CLOSED,
@@ -163,6 +179,8 @@ pub(super) struct SharedStream {
     pub(super) connector: Option<Connector>,
     /// The node that an accepted stream is from.
     pub(super) client: Option<Arc<Client>>,
+    /// Where an accepted stream that is resumable can be found.
+    pub(super) register: Option<Arc<StreamRegister>>,
     /// The address that the caller asked for, or that the connection came from.
     pub(super) remote: Option<SocketAddr>,
     pub(super) work: Arc<DelayedWork>,
@@ -177,6 +195,9 @@ pub(super) struct SharedStream {
     pub(super) state: SpinLock<StreamState>,
 }
 
+/// The accepted streams of a namespace that are resumable.
+pub(super) type StreamRegister = super::register::Register<Arc<SharedStream>>;
+
 /// What a new stream is made of, whether it connects or is accepted.
 pub(crate) struct StreamParts {
     pub(crate) owner: Arc<LinkOwner>,
@@ -189,7 +210,11 @@ impl SharedStream {
         parts: StreamParts,
         work: Arc<DelayedWork>,
         connection: Connection,
-        (connector, client): (Option<Connector>, Option<Arc<Client>>),
+        (connector, client, register): (
+            Option<Connector>,
+            Option<Arc<Client>>,
+            Option<Arc<StreamRegister>>,
+        ),
         link: LinkStage,
     ) -> Result<Arc<Self>> {
         let id = link.get().map(|link| link.endpoint.id());
@@ -207,11 +232,14 @@ impl SharedStream {
             connection,
             front: Some(parts.front),
             link,
+            roaming: None,
             retired: Ring::new(MAX_LINKS)?,
             links,
             setting_up: false,
+            deferred: false,
             short_of_memory: false,
             local,
+            interface: 0,
             numa_node: -1,
             send_buffer: SendBuffer::NONE,
             writing: false,
@@ -236,6 +264,7 @@ impl SharedStream {
             peers,
             connector,
             client,
+            register,
             remote,
             work,
             setup_work,

@@ -6,7 +6,10 @@ use crate::dialect::DialectOption;
 use crate::link::{Route, TypeOfService};
 use core::net::{IpAddr, SocketAddr};
 use kernel::prelude::*;
+use knet::namespace::Net;
+use proto::peer::{Addresses, Way};
 use proto::settings::PeerSettings;
+use proto::wire::{Dialect, RAIL_PORT};
 
 /// The socket options that bear on each link that is made for it.
 #[derive(Clone, Copy, Default)]
@@ -29,6 +32,10 @@ pub(crate) struct ConnectTarget {
     pub(crate) options: LinkOptions,
     /// No fallback address will do.
     pub(crate) confined: bool,
+    /// Its caller has chosen a source address or a device, so its links keep to those.
+    pub(crate) pinned: bool,
+    /// That of its caller, or -1.
+    pub(crate) numa_node: i32,
 }
 
 impl ConnectTarget {
@@ -56,5 +63,24 @@ impl ConnectTarget {
             tos: options.tos.of(ip),
             ..Route::new(destination, &settings)
         })
+    }
+
+    /// The route of a request to the rail port at the end of `way`.
+    pub(super) fn rail_route(&self, way: Way, mut settings: PeerSettings) -> Route {
+        settings.dialect = Some(Dialect::Native);
+        Route {
+            uid: self.options.uid,
+            tos: self.options.tos.of(way.remote),
+            rails: Some(true),
+            ..Route::new((way.remote, RAIL_PORT).into(), &settings).by(way)
+        }
+    }
+
+    /// Whether its links to `ip` may take other paths than that of the route.
+    pub(super) fn uses_rails(&self, net: &Net, ip: IpAddr, settings: &PeerSettings) -> bool {
+        !self.pinned
+            && settings.uses_rails()
+            && Addresses::usable(ip).is_ok()
+            && !knet::route::is_local(net, ip, 0)
     }
 }

@@ -3,8 +3,9 @@
 //! A stream's work items, which do all that happens unasked.
 
 use super::locked::Locked;
-use super::setup;
+use super::roaming::RoamingRole;
 use super::shared::{LinkStage, SharedStream};
+use super::{setup, successor};
 use crate::clock;
 use crate::link::{Link, LinkNews};
 use crate::memory::ChargedBuffer;
@@ -24,18 +25,16 @@ use rdma::{Completion, SendBuffer};
 /// neither a caller that gets no processor nor another stream's connect can hold it up.
 pub(super) struct StreamWork(pub(super) Arc<SharedStream>);
 
-/// Does the same in its place until the stream has a link, since the steps to that sleep.
+/// Does the same in its place until the stream has a link, since the steps to that sleep. Later it
+/// makes that link's successors.
 pub(super) struct SetupWork(pub(super) Arc<SharedStream>);
-
-fn needs_setup(locked: &Locked<'_>) -> bool {
-    !matches!(locked.link, LinkStage::Established(_)) && !locked.is_closed()
-}
 
 impl Runnable for StreamWork {
     fn run(&self) {
         self.0.owner.memory.owner.act(|| {
-            let locked = Locked::new(&self.0);
-            match locked.setting_up || needs_setup(&locked) {
+            let mut locked = Locked::new(&self.0);
+            locked.deferred = locked.setting_up || locked.needs_setup();
+            match locked.deferred {
                 true => self.0.setup_work.wake(),
                 false => process(locked),
             }
@@ -47,25 +46,48 @@ impl Runnable for SetupWork {
     fn run(&self) {
         self.0.owner.memory.owner.act(|| {
             let mut locked = Locked::new(&self.0);
-            locked.setting_up = needs_setup(&locked);
-            match locked.setting_up {
-                true => process(setup::answer_request(locked)),
-                false => self.0.work.wake(),
+            let deferred = core::mem::take(&mut locked.deferred);
+            locked.setting_up = locked.needs_setup();
+            if locked.setting_up {
+                return process(setup::answer_request(locked));
+            } else if deferred {
+                self.0.work.wake();
             }
+            drop(successor::advance(locked));
         });
     }
 }
 
-fn process(locked: Locked<'_>) {
-    let mut locked = handle_command(handle_link(locked));
+fn process(mut locked: Locked<'_>) {
+    successor::adopt(&mut locked);
+    let (mut locked, notified) = handle_command(handle_home(handle_link(locked)));
     let idle = locked.connection.handle_timeout(clock::now());
     let allowance = idle.then(|| locked.send_buffer.trim());
     locked.transmit();
     locked.set_timer();
     locked.count_bytes();
+    if successor::is_due(&locked, notified) {
+        locked.stream.setup_work.wake();
+    }
     locked.setting_up = false;
     drop(locked);
     drop(allowance);
+}
+
+/// A resumable stream ends with the address that it was accepted at, wherever its link is.
+fn handle_home(mut locked: Locked<'_>) -> Locked<'_> {
+    let Some(RoamingRole::Acceptor { watch, .. }) =
+        locked.roaming.as_ref().map(|roaming| &roaming.role)
+    else {
+        return locked;
+    };
+    match watch.news(&locked.stream.peers.weak_net) {
+        Some(LinkNews::Fault(cause)) => locked.connection.abort(cause),
+        Some(LinkNews::Drained(drained)) => locked.connection.set_draining(drained),
+        None => {}
+    }
+    locked.handle_ending();
+    locked
 }
 
 fn handle_link(mut locked: Locked<'_>) -> Locked<'_> {
@@ -87,11 +109,13 @@ fn handle_link(mut locked: Locked<'_>) -> Locked<'_> {
         locked = take_completions(locked);
         match news.filter(|_| locked.link.get().is_some()) {
             Some(LinkNews::Fault(cause)) => {
-                locked.connection.handle_fault(cause);
+                locked.connection.handle_fault(clock::now(), cause);
                 locked.handle_ending();
                 return locked;
             }
-            Some(LinkNews::Drained(drained)) if locked.stream.connector.is_none() => {
+            Some(LinkNews::Drained(drained))
+                if locked.stream.connector.is_none() && locked.roaming.is_none() =>
+            {
                 locked.connection.set_draining(drained);
             }
             _ => {}
@@ -119,12 +143,17 @@ fn take_completions(mut locked: Locked<'_>) -> Locked<'_> {
             Completion::Read => locked.connection.handle_completion(now, 0),
             Completion::Sent(payload) => sent(&mut locked, now, payload),
             Completion::Received(message) => locked = received(locked, now, message),
-            Completion::Failed(status) => failed(&mut locked, status),
+            Completion::Failed(status) => failed(&mut locked, now, status),
         }
         if let Some((membership, heard)) = locked.stream.membership().zip(locked.connection.heard())
         {
-            membership.set_heard(heard);
+            membership.set_heard(
+                heard,
+                locked.connection.released() + locked.connection.received(),
+            );
         }
+        let released = locked.connection.released();
+        locked.send_buffer.release(released);
         locked.handle_ending();
     }
     // If a reader has the buffer, the backlog is left to it.
@@ -139,12 +168,8 @@ fn take_completions(mut locked: Locked<'_>) -> Locked<'_> {
 fn sent(locked: &mut Locked<'_>, now: Time, payload: usize) {
     locked.messages_sent += 1;
     locked.connection.handle_completion(now, payload);
-    if payload > 0 {
-        let completed = locked.connection.sent().completed;
-        locked.send_buffer.release(completed);
-        if locked.orphan.is_some() {
-            locked.orphan = Some(Orphan::progressed(now));
-        }
+    if payload > 0 && locked.orphan.is_some() {
+        locked.orphan = Some(Orphan::progressed(now));
     }
 }
 
@@ -162,7 +187,7 @@ fn received(mut locked: Locked<'_>, now: Time, mut message: ChargedBuffer) -> Lo
     }
     if disposition == Disposition::Keep {
         let queued = locked.backlog.push(message);
-        locked.check(queued);
+        locked.check_kept(queued);
         return locked;
     }
     let wanted = locked.connection.window().map(Window::wanted);
@@ -175,7 +200,7 @@ fn received(mut locked: Locked<'_>, now: Time, mut message: ChargedBuffer) -> Lo
     locked
 }
 
-fn failed(locked: &mut Locked<'_>, status: u32) {
+fn failed(locked: &mut Locked<'_>, now: Time, status: u32) {
     let (stream, mut cause) = (locked.stream, Cause::Completion(status));
     if !locked.connection.is_complete() {
         sys::rsk_trace_completion_error(stream.owner.id, stream.owner.epoch(), status);
@@ -184,15 +209,16 @@ fn failed(locked: &mut Locked<'_>, status: u32) {
             .and_then(|(link, net)| link.local_cause(&net))
             .unwrap_or(cause);
     }
-    locked.connection.handle_fault(cause);
+    locked.connection.handle_fault(now, cause);
 }
 
-fn handle_command(mut locked: Locked<'_>) -> Locked<'_> {
+/// Also says whether the peer has notified the stream.
+fn handle_command(mut locked: Locked<'_>) -> (Locked<'_>, bool) {
     let Some(connector) = &locked.stream.connector else {
-        return locked;
+        return (locked, false);
     };
     let Some((settings, command)) = connector.membership.take_command() else {
-        return locked;
+        return (locked, false);
     };
     locked.alarm = connector.membership.alarm().or(locked.alarm);
     let action = locked
@@ -202,7 +228,7 @@ fn handle_command(mut locked: Locked<'_>) -> Locked<'_> {
         locked = setup::begin_attempt(locked, connector, ip);
     }
     locked.handle_ending();
-    locked
+    (locked, true)
 }
 
 /// Destroys a stream's failed links in the background, because `rdma_destroy_id()` can block.

@@ -96,7 +96,7 @@ impl<'a, S: ByteSource> Writer<'a, S> {
     /// Queues the caller's own pages, until the one in which `wanted` bytes end.
     fn splice(&mut self, mut locked: Locked<'a>, wanted: usize) -> Result<Locked<'a>> {
         // The pages are pinned as chunks would be, so they count as much.
-        let held = (locked.connection.sent().queued() + wanted).next_power_of_two();
+        let held = (locked.connection.kept() + wanted).next_power_of_two();
         let bytes = held
             .min(locked.connection.options.send_buffer)
             .min(MAX_SPLICED)
@@ -130,7 +130,7 @@ impl<'a, S: ByteSource> Writer<'a, S> {
 
     /// Reserves a chunk, copies up to `wanted` bytes into it without the lock, and commits them.
     fn copy(&mut self, mut locked: Locked<'a>, wanted: usize) -> Result<Locked<'a>> {
-        let bulk = locked.connection.sent().queued() + wanted > 1 << MIN_ORDER;
+        let bulk = locked.connection.kept() + wanted > 1 << MIN_ORDER;
         let order = if bulk { CHUNK_ORDER } else { MIN_ORDER };
         if locked.send_buffer.wants_chunk(order) {
             let (memory, node) = (&self.stream.owner.memory, locked.numa_node);
@@ -182,5 +182,9 @@ fn as_owner<R>(mut locked: Locked<'_>, f: impl FnOnce() -> R) -> (Locked<'_>, R)
 pub(super) fn push(locked: &mut Locked<'_>, more: bool) {
     locked.connection.set_cork(clock::now(), more);
     locked.transmit();
+    if locked.starved {
+        locked.connection.ask_for_count();
+        locked.transmit();
+    }
     locked.set_timer();
 }

@@ -153,6 +153,7 @@ impl StreamState {
     pub(super) fn needs_setup(&self) -> bool {
         !matches!(self.link, LinkStage::Established(_))
             && self.connection.phase() == Phase::Connecting
+            && self.connection.state() != State::Resuming
     }
 
     /// Its `enum rdmasock_socket_state`.

@@ -246,10 +246,7 @@ impl Cause {
             self,
             Self::Protocol(_)
                 | Self::Completion(
-                    wc::LOCAL_LENGTH
-                        | wc::LOCAL_QP_OPERATION
-                        | wc::RNR_RETRY_EXCEEDED
-                        | wc::REMOTE_INVALID_REQUEST
+                    wc::LOCAL_LENGTH | wc::RNR_RETRY_EXCEEDED | wc::REMOTE_INVALID_REQUEST
                 )
         )
     }

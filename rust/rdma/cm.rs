@@ -382,13 +382,22 @@ impl CmId {
     }
 
     /// Must come before a message of the connection manager. One from an address that has gone would
-    /// be refused. Once the GID has gone too, which takes a work item, none is sent.
+    /// be refused. Once the GID has gone too, which takes a work item, none is sent. One for a stopped
+    /// interface is refused too, until the neighbour entry has been flushed and holds it back.
     pub(crate) fn spare_management_qp(&self) {
         if self.quirks().fragile_management_qp {
             wait_out(|| {
                 self.with_gid_interface(|_| self.is_own(self.local())) == Some(Some(false))
+                    || (self.interface_is_stopped() && self.has_neighbour() == Some(true))
             });
         }
+    }
+
+    fn has_neighbour(&self) -> Option<bool> {
+        let (ip, interface) = (self.remote()?.ip(), self.interface()?);
+        Neighbour::with(&*self.net()?, ip, interface, |neighbour| {
+            neighbour.hardware_address().is_some()
+        })
     }
 
     /// Whether packets must leave by an interface that refuses them. It does so from

@@ -413,8 +413,10 @@ impl Connection {
 
     fn patience(&self, cause: Cause) -> Option<Duration> {
         let resumption = self.resumption.as_ref()?;
+        // The connector may have had a reply whose confirmation the port has missed.
+        let may_be_open = self.is_open() || (self.is_resumable() && cause.is_port_fault());
         (resumption.patience(cause))
-            .filter(|_| self.is_open() && !resumption.other_is_settled(&self.sent))
+            .filter(|_| may_be_open && !resumption.other_is_settled(&self.sent))
     }
 
     fn suspend(&mut self, suspension: Suspension) {

@@ -73,3 +73,7 @@ def await_links(node, *counts):
     """Waits until the node has so many links on each rail."""
     wanted = +Counter({f"rxe{rail}": count for rail, count in enumerate(counts)})
     wait_until(lambda: links_by_device(node) == wanted, f"the links of {node} to be {wanted}")
+
+
+def await_spread(node, links):
+    await_links(node, links // 2, links // 2)

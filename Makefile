@@ -71,8 +71,13 @@ demo-ceph = programs_ceph
 demo-smb = programs_smb
 demo-moosefs = test_moosefs
 
+# With FAULT=cable, an NFS mount loses a rail and not its server.
 demo:
+ifeq ($(FAULT),cable)
+	@scripts/lab run tests/lab/stock_nfs_rails.py
+else
 	@scripts/lab run tests/lab/$(or $(demo-$(FS)),$(error FS must be nfs, ceph, smb or moosefs)).py
+endif
 
 test:
 	@scripts/test

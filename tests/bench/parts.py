@@ -25,6 +25,7 @@ class Part(NamedTuple):
     """The one that it needs in the lab."""
     on_hosts: bool = False
     by_default: bool = True
+    rails: int = 1
 
 
 PARTS = {
@@ -34,6 +35,7 @@ PARTS = {
     "nfs": Part("newest"),
     "moves": Part("newest"),
     "drain": Part("newest"),
+    "rails": Part("newest", rails=2),
     "waiting": Part("newest"),
     "memory": Part("newest", on_hosts=True),
     "scale": Part("newest", on_hosts=True),
@@ -41,6 +43,9 @@ PARTS = {
     "carried": Part("newest"),
     "profile": Part("bench", on_hosts=True, by_default=False),
 }
+
+CHOSEN = [name for name in os.environ.get("BENCH_PARTS", "").split(",") if name in PARTS]
+RAILS = max((PARTS[name].rails for name in CHOSEN), default=1)
 
 
 def saved(name: str, output: Path = BUILD) -> Path:

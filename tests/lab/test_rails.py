@@ -18,7 +18,7 @@ def only_on(lab, rail):
 
 
 def a_cut_cable_costs_no_error_and_is_used_again(lab):
-    with Duplex(lab, lab.oss2, STREAMS) as traffic:
+    with Duplex(lab, STREAMS) as traffic:
         for node, rail, carrier in [
             (lab.client, 0, True),
             (lab.client, 1, False),
@@ -37,7 +37,7 @@ def a_cut_cable_costs_no_error_and_is_used_again(lab):
 
 
 def a_removed_device_costs_no_error(lab):
-    with Duplex(lab, lab.oss2, STREAMS) as traffic:
+    with Duplex(lab, STREAMS) as traffic:
         for node in lab.client, lab.oss2:
             await_spread(lab.client, STREAMS)
             node.run("rdma link delete rxe1")
@@ -49,12 +49,12 @@ def a_removed_device_costs_no_error(lab):
 
 
 def connects_reach_the_vip_while_its_rail_is_cut(lab):
-    with Duplex(lab, lab.oss2, STREAMS, passing=2) as traffic:
+    with Duplex(lab, STREAMS, passing=2) as traffic:
         wait_until(lambda: links_by_device(lab.client)["rxe1"], "a link on the second rail")
         lab.oss2.cut(0)
         wait_until(lambda: not links_by_device(lab.client)["rxe0"], "the links to move")
         before = traffic.roll_call()["finished"]
-        wait_until(lambda: traffic.roll_call()["finished"] > before + 5, "new streams to finish")
+        wait_until(lambda: traffic.roll_call()["finished"] > before + 10, "new streams to finish")
         lab.oss2.mend(0)
 
 
@@ -80,7 +80,7 @@ def streams_end_when_the_vip_leaves_a_server_that_still_answers(lab):
         # This server keeps the address, as one does that has been cut off and not yet fenced.
         lambda: lab.oss1.run(f"ip address add {lab.vip}/24 dev eth0"),
     ):
-        with Duplex(lab, lab.oss2, STREAMS) as traffic:
+        with Duplex(lab, STREAMS) as traffic:
             await_spread(lab.client, STREAMS)
             lab.oss2.cut(0)
             only_on(lab, 1)
@@ -94,7 +94,7 @@ def streams_end_when_the_vip_leaves_a_server_that_still_answers(lab):
 
 
 def a_dead_server_ends_its_streams_on_both_rails(lab):
-    with Duplex(lab, lab.oss2, STREAMS) as traffic:
+    with Duplex(lab, STREAMS) as traffic:
         await_spread(lab.client, STREAMS)
         cut = lab.oss2.power_off()
         wait_until(lambda: len(endings(traffic.client)) == STREAMS, "every stream to end")

@@ -12,15 +12,16 @@ from helpers.links import queue_pairs
 from rdmalab import Timeout
 
 HANG = 60
+STEADY = 8192, 0.02
 
 
 class Duplex:
-    """Streams from the client to `address`, which is the VIP unless it is given."""
+    """Streams from the client to the VIP. A pace is the size of a block, and the pause after it."""
 
-    def __init__(self, lab, server, lasting, passing=0, block=8192, pause=0.02, address=None):
-        self.server = server.start(f"exec {program('duplex', 'serve', PORT, block, pause)}")
+    def __init__(self, lab, lasting, passing=0, client_pace=STEADY, server_pace=STEADY):
+        self.server = lab.oss2.start(f"exec {program('duplex', 'serve', PORT, *server_pace)}")
         self.server.wait_for("listening")
-        arguments = address or lab.vip, PORT, block, pause, lasting, passing
+        arguments = lab.vip, PORT, *client_pace, lasting, passing
         self.client = lab.client.start(f"exec {program('duplex', 'call', *arguments)}")
         self.client.wait_for("connected")
         self._calls = 0
@@ -29,13 +30,14 @@ class Duplex:
     def roll_call(self):
         """Waits for every lasting stream to receive, at both ends, with no error so far.
 
-        Returns the client's totals, with the longest stall at either end since the last call.
+        Returns the totals of both ends, and the longest stall since the last call.
         """
         self._calls += 1
         for job in self.client, self.server:
             job.kill(ROLL_CALL)
         client, server = (self._answer(job) for job in (self.client, self.server))
-        return client | {"stall": max(client["stall"], server["stall"])}
+        totals = {name: client[name] + server[name] for name in client}
+        return totals | {"stall": max(client["stall"], server["stall"])}
 
     def _answer(self, job):
         start, deadline = f"roll call {self._calls}: ", time.monotonic() + HANG

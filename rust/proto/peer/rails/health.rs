@@ -345,12 +345,16 @@ impl<R: MemberList> PeerMachine<R> {
             (rails.paths.iter_mut().flatten()).find(|path| path.probing == Probing::Wanted)?;
         path.probing = Probing::Out(now);
         path.is_doubted = false;
+        let path = *path;
         let (home, way) = (path.home, path.way);
+        let is_survey = rails.home(home).is_some_and(|home| home.is_surveyed);
+        // It may have to wait behind the data of links, which judge that path by themselves.
+        let is_loaded = path.is_up() && self.members().any(|member| is_on(member, &path));
         Some(PathProbe {
             home,
             way,
-            is_survey: rails.home(home).is_some_and(|home| home.is_surveyed),
-            timeout: self.settings.attempt_timeout() / 2,
+            is_survey,
+            timeout: self.settings.attempt_timeout() * if is_loaded { 4 } else { 1 } / 2,
         })
     }
 

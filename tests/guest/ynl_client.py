@@ -80,7 +80,9 @@ def the_policies_agree_with_the_spec(ynl):
     def policy(attribute):
         kind, checks = attribute["type"], attribute.yaml.get("checks", {})
         if kind == "string":
-            return {"type": "nul-string", "max-length": ynl.consts[checks["max-len"]]["value"]}
+            most = checks["max-len"]
+            most = ynl.consts[most]["value"] if isinstance(most, str) else most
+            return {"type": "nul-string", "max-length": most}
         if kind == "binary":
             least, most = (
                 checks.get(f"{end}-len") or checks["exact-len"] for end in ("min", "max")
@@ -105,7 +107,7 @@ def the_policies_agree_with_the_spec(ynl):
 def peers_are_added_changed_and_deleted(ynl):
     defaults = ynl.do("info-get", {})["defaults"]
     assert defaults.keys() == set(ynl.attr_sets["defaults"]), defaults
-    wire = {"dialect": "native", "buffers": 70, "buffer-size": 8192}
+    wire = {"dialect": "native", "buffers": 70, "buffer-size": 8192, "rails": "auto"}
     assert defaults.items() >= wire.items(), defaults
     name = {"name": "oss"}
     wanted = name | {"address": [SERVER, SERVER6]}
@@ -117,6 +119,7 @@ def peers_are_added_changed_and_deleted(ynl):
         {"dialect": "beegfs", "buffers": 3, "buffer-size": 4 << 20},
         {"dialect": "native", "buffers": 8192, "buffer-size": 16384},
         {"dialect": "auto", "buffer-size": 4097},
+        {"rails": "listed", "rail": ["eth1", "a" * 15, "eth0"]},
         {"address": [f"192.0.2.{number}" for number in range(50, 58)]},
     ]:
         ynl.do("peer-set", name | change)
@@ -144,6 +147,7 @@ def a_refusal_names_the_attribute(ynl):
             "source": ["::1"],
             "implicit": [True],
             "links": [1],
+            "resumptions": [1],
         },
         errno.ERANGE: {
             "address": [[bytes(3)], [bytes(17)]],
@@ -154,6 +158,7 @@ def a_refusal_names_the_attribute(ynl):
             "backoff-max-ms": [19, 60001],
             "failback-ms": [99, 86400001],
             "dialect": [3],
+            "rails": [3],
             "buffers": [0, 2, 8193],
             # The last is too much only with the default of 70 buffers.
             "buffer-size": [0, 4095, (4 << 20) + 1, 2 << 20],
@@ -189,6 +194,17 @@ def a_refusal_names_the_attribute(ynl):
         if (found := refusal(call, command, request)) != tuple(wanted)
     ]
     assert not wrong, "\n".join(wrong)
+    for rails in [
+        {"rails": "listed"},
+        {"rail": ["eth0"]},
+        {"rails": "auto", "rail": ["eth0"]},
+        {"rails": "listed", "rail": ["eth0", "eth0"]},
+        {"rails": "listed", "rail": [""]},
+        {"rails": "listed", "rail": ["a" * 16]},
+        {"rails": "listed", "rail": [f"eth{number}" for number in range(9)]},
+    ]:
+        found = refusal(ynl.do, "peer-set", {"name": "taken"} | rails)
+        assert found and found[1] in (".rail", ".rails", "rail", "rails"), (rails, found)
     assert ynl.dump("peer-get", {}) == before
     ynl.do("peer-del", {"name": "taken"})
     print(f"{len(cases)} wrong requests were refused")
@@ -260,6 +276,8 @@ def orders_show_in_sockets_and_events(ynl):
         "reason",
         "reason-text",
         "shortage",
+        "path-local",
+        "path-remote",
     }
     assert found.keys() == reported - absent, found
     wanted = {

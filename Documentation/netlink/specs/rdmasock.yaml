@@ -26,6 +26,11 @@ definitions:
     value: 8
     doc: The most addresses that a peer can have.
   -
+    name: max-rails
+    type: const
+    value: 8
+    doc: The most interfaces that a peer can list.
+  -
     name: max-rules
     type: const
     value: 256
@@ -95,6 +100,9 @@ definitions:
       -
         name: closed
         doc: The link is gone.
+      -
+        name: resuming
+        doc: Its link has failed, and the stream waits for another.
   -
     name: dialect
     type: enum
@@ -109,6 +117,20 @@ definitions:
       -
         name: auto
         doc: Only as a setting. Native if the other end speaks it, else BeeGFS.
+  -
+    name: rails
+    type: enum
+    doc: Which local ports a peer's links use.
+    entries:
+      -
+        name: auto
+        doc: All that have a path which answers.
+      -
+        name: "off"
+        doc: Only that of the route. No stream resumes.
+      -
+        name: listed
+        doc: Those of the interfaces in rail.
   -
     name: cause-kind
     type: enum
@@ -203,6 +225,12 @@ definitions:
       -
         name: drain-ended
         doc: Connects no longer wait for its next holder.
+      -
+        name: path-down
+        doc: One path to the server has failed.
+      -
+        name: path-up
+        doc: That path answers again.
   -
     name: rejection
     type: enum
@@ -416,6 +444,51 @@ attribute-sets:
         nested-attributes: cause
         doc: Why it last failed.
   -
+    name: path
+    doc: The way from one local port to one port of a server.
+    attributes:
+      -
+        name: address
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The peer's address whose server it leads to.
+      -
+        name: interface
+        type: string
+        doc: The name of the local interface.
+      -
+        name: local
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The address of this end.
+      -
+        name: remote
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The address of the server's end.
+      -
+        name: state
+        type: u32
+        enum: peer-state
+        doc: Unknown until it has answered; then up, or down while it fails.
+      -
+        name: links
+        type: u32
+        doc: The number of its links.
+      -
+        name: speed-mbps
+        type: u32
+        doc: The speed of its slower end in Mb/s, if that is known.
+      -
+        name: losses
+        type: uint
+        doc: How often it failed after it had answered.
+      -
+        name: cause
+        type: nest
+        nested-attributes: cause
+        doc: Why it last failed.
+  -
     name: client
     doc: A node that has connected to this namespace, or tried to.
     attributes:
@@ -445,8 +518,9 @@ attribute-sets:
   -
     name: peer
     doc: >-
-      A server and how to reach it. The attributes from implicit to cause, and
-      from status on, are reported only, and are refused in a request.
+      A server and how to reach it. The attributes from implicit to cause, from
+      status to draining, and from path on, are reported only, and are refused
+      in a request.
     attributes:
       -
         name: name
@@ -619,6 +693,36 @@ attribute-sets:
         name: draining
         type: flag
         doc: The current address is about to move, and connects wait for its next holder.
+      -
+        name: rails
+        type: u32
+        enum: rails
+        doc: Which local ports its links use. The default is auto.
+      -
+        name: rail
+        type: string
+        multi-attr: true
+        doc: >-
+          The name of an interface. There are 1 to max-rails distinct ones if
+          rails is listed, and otherwise none.
+        checks:
+          max-len: 15
+      -
+        name: path
+        type: nest
+        nested-attributes: path
+        multi-attr: true
+        doc: >-
+          Each path that is known, up to 16. There is none if both ends have one
+          port, or once the server is lost.
+      -
+        name: resumptions
+        type: uint
+        doc: How often a stream went on after its path had failed.
+      -
+        name: path-losses
+        type: uint
+        doc: The losses of all the paths that it has had.
   -
     name: defaults
     subset-of: peer
@@ -644,6 +748,8 @@ attribute-sets:
         name: buffers
       -
         name: buffer-size
+      -
+        name: rails
   -
     name: socket
     doc: >-
@@ -688,7 +794,7 @@ attribute-sets:
       -
         name: device
         type: string
-        doc: The name of the RDMA device.
+        doc: The name of the RDMA device that its link is on.
       -
         name: dialect
         type: u32
@@ -791,6 +897,16 @@ attribute-sets:
         type: u32
         enum: shortage
         doc: Why a listener would turn a request away, if it would.
+      -
+        name: path-local
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The link's address at this end; only if the stream can change its path.
+      -
+        name: path-remote
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The link's address at the other end; likewise.
   -
     name: event
     doc: A change in a peer's state.
@@ -817,7 +933,7 @@ attribute-sets:
         name: cause
         type: nest
         nested-attributes: cause
-        doc: Why; for aborted, the three kinds of loss, and perhaps switched.
+        doc: Why; for aborted, the three kinds of loss, path-down, and perhaps switched.
       -
         name: outage-ms
         type: uint
@@ -831,6 +947,16 @@ attribute-sets:
         name: reason-text
         type: string
         doc: The reason in words, for people.
+      -
+        name: path-local
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The path's address at this end; for path-down and path-up.
+      -
+        name: path-remote
+        type: binary
+        display-hint: ipv4-or-v6
+        doc: The path's address at the server; likewise.
   -
     name: ping
     doc: >-
@@ -1145,6 +1271,8 @@ operations:
             - dialect
             - buffers
             - buffer-size
+            - rails
+            - rail
     -
       name: peer-set
       doc: >-
@@ -1201,6 +1329,11 @@ operations:
             - bucket
             - outages-ms
             - draining
+            - rails
+            - rail
+            - path
+            - resumptions
+            - path-losses
       dump:
         reply: *peer
     -
@@ -1266,6 +1399,8 @@ operations:
             - reason
             - reason-text
             - shortage
+            - path-local
+            - path-remote
     -
       name: ping
       doc: >-
@@ -1306,6 +1441,8 @@ operations:
           - outage-ms
           - reason
           - reason-text
+          - path-local
+          - path-remote
       mcgrp: events
     -
       name: carry-add

@@ -55,6 +55,7 @@ def apply_each(node, command):
             assert sorted(peer["name"] for peer in shown) == sorted(wanted), (viewer, shown)
             for peer in shown:
                 has(peer, **DEFAULTS | wanted[peer["name"]])
+                has(peer, rails="auto" if viewer == TODAYS_COMMAND else None)
         left = node.run(f"{command} apply {FILE} --dry-run")
         assert left == "", f"a second apply would do this: {left}"
 

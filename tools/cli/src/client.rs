@@ -74,7 +74,7 @@ impl CarryCounters {
 }
 
 pub enum Notice {
-    Event(Event),
+    Event(Box<Event>),
     /// Events were lost: the reader fell behind, or the kernel had no memory for one.
     Overrun,
     Unloaded,
@@ -311,7 +311,7 @@ impl Subscription {
                 result => result?,
             };
             if message.is(family.id, command::EVENT) {
-                return Event::decode(&message.attributes()?).map(Notice::Event);
+                return Ok(Notice::Event(Event::decode(&message.attributes()?)?.into()));
             }
             if family.is_removed_by(&message)? {
                 return Ok(Notice::Unloaded);

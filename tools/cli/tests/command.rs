@@ -44,6 +44,14 @@ fn wrong_arguments_are_explained() {
             "peer set oss --buffers 33 --buffer-size 4M",
             "more than 128 MiB",
         ),
+        (
+            "peer set oss --rails none",
+            "expected auto, off, or the names",
+        ),
+        (
+            "peer add oss 192.0.2.1 --rails eth0,eth0",
+            "eth0 is listed twice",
+        ),
         ("peer set oss", "nothing to change"),
         ("ping 127.0.0.1", "loopback"),
         (

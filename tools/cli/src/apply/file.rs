@@ -14,8 +14,8 @@ use crate::excerpt::{excerpt, shorten};
 use crate::model::{
     check_addresses, parse_boolean, parse_buffer_size, parse_buffers, parse_group,
     parse_listener_memory, parse_memory, parse_name, parse_peer_count, parse_rule_dialect,
-    parse_rule_name, Access, Definition, Host, Hosts, Invalid, Limits, List, Network, Rule,
-    RuleOptions, Selection, Settings, Timer,
+    parse_rule_name, Access, Definition, Host, Hosts, Invalid, Limits, List, Network, RailChoice,
+    Rule, RuleOptions, Selection, Settings, Timer,
 };
 use crate::resolver::{ResolveError, Resolver};
 use crate::uapi::MAX_RULES;
@@ -125,6 +125,7 @@ struct PeerTable {
     dialect: Option<Spanned<Value>>,
     buffers: Option<Spanned<Value>>,
     buffer_size: Option<Spanned<Value>>,
+    rails: Option<Spanned<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -161,6 +162,8 @@ struct Entry {
     backoff_line: usize,
     /// Where to point if the buffers are too much in all.
     buffers_line: usize,
+    /// Where to point if the module is too old for rails.
+    rails_line: usize,
 }
 
 /// What a name in a list of networks can mean: one of the file's peers, or else a host.
@@ -262,18 +265,21 @@ impl Config {
 }
 
 impl Peers {
-    pub fn with_defaults(self, defaults: Settings) -> Result<Vec<Definition>, Mistake> {
+    pub fn with_defaults(self, defaults: &Settings) -> Result<Vec<Definition>, Mistake> {
         let complete = |Entry {
                             mut definition,
                             backoff_line,
                             buffers_line,
+                            rails_line,
                         }| {
             definition.settings = definition.settings.or(defaults);
-            match definition.settings.check() {
+            let settings = &definition.settings;
+            match settings.check().and(settings.check_supported(defaults)) {
                 Ok(()) => Ok(definition),
                 Err(why) => Err(Mistake {
                     line: match why {
                         Invalid::BufferTotal(..) => buffers_line,
+                        Invalid::RailsUnsupported => rails_line,
                         _ => backoff_line,
                     },
                     cause: MistakeKind::Peer(definition.name, why.into()),
@@ -394,16 +400,26 @@ impl Section {
         let Some(value) = value else {
             return Ok(Vec::new());
         };
-        let items = match value.get_ref() {
-            Value::Array(items) => items.as_slice(),
-            single => std::slice::from_ref(single),
-        };
         let mut all = Vec::new();
-        for item in items {
+        for item in as_items(value.get_ref()) {
             let text = Spanned::new(value.span(), as_text(item));
             all.extend(self.string(key, &text, List::from_str)?.0);
         }
         Ok(all)
+    }
+
+    /// The list is judged as a whole. Only a string can be a name.
+    fn rails(&self, value: &Spanned<Value>) -> Result<RailChoice, Mistake> {
+        let items = as_items(value.get_ref());
+        let text = Vec::from_iter(items.iter().map(as_text)).join(",");
+        self.string(
+            "rails",
+            &Spanned::new(value.span(), text),
+            |text| match items.iter().all(Value::is_str) {
+                true => text.parse(),
+                false => Err(Invalid::Rails),
+            },
+        )
     }
 
     fn entry(&self, table: &PeerTable, resolver: &mut Resolver) -> Result<Entry, Mistake> {
@@ -438,9 +454,14 @@ impl Section {
             dialect: self.setting("dialect", &table.dialect, str::parse)?,
             buffers: self.setting("buffers", &table.buffers, parse_buffers)?,
             buffer_size: self.setting("buffer-size", &table.buffer_size, parse_buffer_size)?,
+            rails: table
+                .rails
+                .as_ref()
+                .map(|value| self.rails(value))
+                .transpose()?,
         };
-        let line_of = |pair: [&Option<Spanned<Value>>; 2]| {
-            let given = pair.into_iter().flatten().next();
+        let line_of = |values: &[&Option<Spanned<Value>>]| {
+            let given = values.iter().copied().flatten().next();
             self.line_at(given.map_or(table.name.span(), Spanned::span).start)
         };
         Ok(Entry {
@@ -449,8 +470,9 @@ impl Section {
                 addresses,
                 settings,
             },
-            backoff_line: line_of([&table.backoff_min, &table.backoff_max]),
-            buffers_line: line_of([&table.buffers, &table.buffer_size]),
+            backoff_line: line_of(&[&table.backoff_min, &table.backoff_max]),
+            buffers_line: line_of(&[&table.buffers, &table.buffer_size]),
+            rails_line: line_of(&[&table.rails]),
         })
     }
 
@@ -483,6 +505,13 @@ impl Section {
         };
         let text = Spanned::new(value.span(), as_text(value.get_ref()));
         self.string(key, &text, parse).map(Some)
+    }
+}
+
+fn as_items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        single => std::slice::from_ref(single),
     }
 }
 

@@ -50,7 +50,7 @@ pub fn apply(file: &Path, names: Names, dry_run: bool) -> Result<(String, Vec<St
 
     let mut client = Client::open()?;
     let defaults = client.info()?.defaults;
-    let wanted = peers.with_defaults(defaults).map_err(in_file)?;
+    let wanted = peers.with_defaults(&defaults).map_err(in_file)?;
     // The lock is out of reach for a user whose changes the module will refuse with a better
     // message, and in a container whose /proc/sys is read-only.
     let _lock = lock::acquire().ok();
@@ -77,7 +77,7 @@ pub fn apply(file: &Path, names: Names, dry_run: bool) -> Result<(String, Vec<St
         limits.or(present_limits),
         Change::LimitsSet,
     ));
-    plan.extend(plan::make(&present, &wanted, defaults));
+    plan.extend(plan::make(&present, &wanted, &defaults));
     plan.extend(plan::for_rules(&present_rules, &rules));
     if !dry_run {
         transaction::commit(&plan, |change| change.send(&mut client))?;

@@ -61,7 +61,7 @@ pub struct Step {
 
 /// No two peers have the same first address after any step. A peer that wants the first address
 /// of another that stays is deleted and added again, which drops no link.
-pub fn make(present: &[Definition], wanted: &[Definition], defaults: Settings) -> Vec<Step> {
+pub fn make(present: &[Definition], wanted: &[Definition], defaults: &Settings) -> Vec<Step> {
     let targets: HashMap<_, _> = wanted.iter().map(|peer| (&peer.name, peer)).collect();
     let staying = present
         .iter()
@@ -119,7 +119,7 @@ fn set(from: &Definition, to: &Definition) -> Change {
         } else {
             to.addresses.clone()
         },
-        settings: to.settings.unlike(from.settings),
+        settings: to.settings.unlike(&from.settings),
     })
 }
 

@@ -44,12 +44,13 @@ fn defaults() -> Settings {
         dialect: "native".parse().ok(),
         buffers: Some(70),
         buffer_size: Some(8192),
+        rails: "auto".parse().ok(),
     }
 }
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Definition>, String> {
     let text = input::decode(bytes.as_ref()).unwrap();
-    let peers = parse(&text).and_then(|config| config.peers.with_defaults(defaults()));
+    let peers = parse(&text).and_then(|config| config.peers.with_defaults(&defaults()));
     peers.map_err(|mistake| mistake.to_string())
 }
 
@@ -62,7 +63,7 @@ fn peers(list: &[(&str, u8, &str)]) -> Vec<Definition> {
 }
 
 fn changes(present: &[Definition], wanted: &[Definition]) -> Vec<String> {
-    plan::make(present, wanted, defaults())
+    plan::make(present, wanted, &defaults())
         .iter()
         .map(|step| step.change.to_string())
         .collect()
@@ -81,13 +82,13 @@ fn refusal(errno: i32) -> NetlinkError {
 fn send(peers: &mut Vec<Definition>, change: &Change) -> Result<(), NetlinkError> {
     match change {
         Change::Add(new) => peers.push(Definition {
-            settings: new.settings.or(defaults()),
+            settings: new.settings.or(&defaults()),
             ..new.clone()
         }),
         Change::Del { name } => peers.retain(|peer| peer.name != *name),
         Change::Set(new) => {
             let peer = peers.iter_mut().find(|peer| peer.name == new.name).unwrap();
-            peer.settings = new.settings.or(peer.settings);
+            peer.settings = new.settings.or(&peer.settings);
             if !new.addresses.is_empty() {
                 peer.addresses = new.addresses.clone();
             }
@@ -111,7 +112,7 @@ fn the_example_is_read() {
     assert_eq!(
         changes(&[], &read(EXAMPLE).unwrap()),
         [
-            "peer add meta 192.0.2.100",
+            "peer add meta 192.0.2.100 --rails eth0,eth1",
             "peer add storage 192.0.2.101 198.51.100.12 2001:db8::12 --heartbeat 250ms --death-timeout 1s \
              --connect-timeout 2min --backoff-min 10ms --backoff-max 500ms --failback 30s --source 192.0.2.10 --tos 96 \
              --dialect beegfs --buffers 128 --buffer-size 65536",
@@ -145,6 +146,12 @@ fn a_mistake_has_its_line_and_cause() {
         ("buffers = 2", "4: buffers: \"2\": expected a number from 3 to 8192"),
         ("buffer-size = 8", "4: buffer-size: \"8\": expected a number of bytes from 4096 to 4194304"),
         ("backoff-min = '1s'\nbuffer-size = '2MiB'", "5: peer a: buffers (70) times buffer-size (2097152) is more than 128 MiB"),
+        ("rails = []", "4: rails: \"\": expected auto, off, or the names of 1 to 8 interfaces"),
+        ("rails = false", "4: rails: \"false\": expected auto, off"),
+        ("rails = [['eth0']]", "4: rails: \"<array>\": expected auto, off"),
+        ("rails = ['eth0', 'off']", "4: rails: \"eth0,off\": expected auto, off"),
+        ("rails = ['eth0', 'eth1,eth0']", "4: rails: \"eth0,eth1,eth0\": eth0 is listed twice"),
+        ("rails = 'eth0 eth1'", "4: rails: \"eth0 eth1\": \"eth0 eth1\" is not an interface's name"),
         ("heartbeat = 1s", "4: string values must be quoted"),
         ("[[peer]]\nname = 'b'", "4: missing field `addresses`"),
         ("[[peer]]\nname = 'b'\naddresses = []", "6: peer b: a peer has 1 to 8 addresses"),
@@ -289,11 +296,49 @@ fn a_file_that_names_no_dialect_means_the_default_one() {
 }
 
 #[test]
+fn rails_change_only_if_they_mean_something_else() {
+    let with = |line| peers(&[("a", 1, line)]);
+    let listed = with("rails = ['eth0', 'eth1']");
+    assert_eq!(changes(&listed, &with("rails = ' eth0, eth1'")), [""; 0]);
+    assert_eq!(changes(&with(""), &with("rails = 'Auto'")), [""; 0]);
+    for (line, value) in [
+        ("", "auto"),
+        ("rails = 'off'", "off"),
+        ("rails = 'eth1'", "eth1"),
+    ] {
+        let plan = plan::make(&listed, &with(line), &defaults());
+        assert_eq!(
+            plan[0].change.to_string(),
+            format!("peer set a --rails {value}")
+        );
+        assert_eq!(plan[0].undo.to_string(), "peer set a --rails eth0,eth1");
+    }
+}
+
+#[test]
+fn an_older_module_takes_a_file_unless_it_has_rails() {
+    let older = Settings {
+        rails: None,
+        ..defaults()
+    };
+    let file = "[[peer]]\nname = 'a'\naddresses = ['192.0.2.1']\n";
+    let read = |text: &str| parse(text).unwrap().peers.with_defaults(&older);
+    assert_eq!(read(file).unwrap()[0].settings, older);
+    let message = read(&format!("{file}rails = 'auto'"))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.starts_with("4: peer a: the loaded rdmasock module is too old for rails"),
+        "{message}"
+    );
+}
+
+#[test]
 fn every_rearrangement_is_reached_and_can_be_undone_from_any_step() {
     let present = peers(&[
         ("a", 1, "tos = 8"),
         ("b", 2, "source = '192.0.2.9'"),
-        ("c", 3, ""),
+        ("c", 3, "rails = ['eth1', 'eth0']"),
     ]);
     for names in [["a", "b", "c"], ["b", "c", "d"]] {
         for hosts in (0..64).map(|n| [n % 4 + 1, n / 4 % 4 + 1, n / 16 + 1]) {
@@ -302,7 +347,7 @@ fn every_rearrangement_is_reached_and_can_be_undone_from_any_step() {
             }
             let wanted =
                 peers(&[0, 1, 2].map(|index| (names[index], hosts[index], "failback = '5s'")));
-            let plan = plan::make(&present, &wanted, defaults());
+            let plan = plan::make(&present, &wanted, &defaults());
             for refused in 0..=plan.len() {
                 let (mut state, mut sent) = (present.clone(), 0..);
                 let result = commit(&plan, |change| match sent.next() == Some(refused) {
@@ -318,7 +363,11 @@ fn every_rearrangement_is_reached_and_can_be_undone_from_any_step() {
 
 #[test]
 fn an_undo_that_fails_is_reported() {
-    let plan = plan::make(&peers(&[("a", 1, "")]), &peers(&[("b", 2, "")]), defaults());
+    let plan = plan::make(
+        &peers(&[("a", 1, "")]),
+        &peers(&[("b", 2, "")]),
+        &defaults(),
+    );
     let refuse_adds = |change: &Change| match change {
         Change::Add(_) => Err(refusal(libc::ENOMEM)),
         _ => Ok(()),
@@ -517,7 +566,7 @@ fn a_rule_is_deleted_last_unless_its_room_is_needed() {
 
 #[test]
 fn a_refused_rule_undoes_the_peers_and_rules_before_it() {
-    let mut plan = plan::make(&[], &peers(&[("a", 1, "")]), defaults());
+    let mut plan = plan::make(&[], &peers(&[("a", 1, "")]), &defaults());
     plan.extend(plan::for_rules(
         &rules("carry = [{name = 'nfs'}, {name = 'smb'}]"),
         &rules("carry = [{name = 'nfs', require = true}, {name = 'db', ports = 1}]"),

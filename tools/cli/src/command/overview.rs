@@ -32,13 +32,20 @@ fn row(peer: &Peer) -> [String; 7] {
         .is_some_and(|current| Some(&current) != peer.definition.addresses.first());
     [
         peer.definition.name.clone(),
-        peer.state.to_string() + if peer.draining { ",draining" } else { "" },
+        state(peer),
         cell(peer.current) + if on_fallback { " (fallback)" } else { "" },
         links(peer),
         peer.waiters.to_string(),
         peer.losses.to_string(),
         cell(outage(peer)),
     ]
+}
+
+fn state(peer: &Peer) -> String {
+    let draining = if peer.draining { ",draining" } else { "" };
+    let has_lost_path = peer.paths.iter().any(|path| path.state == PeerState::Down);
+    let path_down = if has_lost_path { ",path-down" } else { "" };
+    format!("{}{draining}{path_down}", peer.state)
 }
 
 /// Links that are not at the current address must not hide behind it.
@@ -61,5 +68,25 @@ pub fn outage(peer: &Peer) -> Option<String> {
     match (length, &peer.cause) {
         (Some(length), Some(cause)) => Some(format!("{length}: {cause}")),
         (length, cause) => length.or(cause.as_ref().map(ToString::to_string)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::PeerPath;
+
+    #[test]
+    fn a_path_that_is_down_shows_in_the_state_and_one_that_never_answered_does_not() {
+        for (second, expected) in [
+            (PeerState::Unknown, "up"),
+            (PeerState::Down, "up,path-down"),
+        ] {
+            let paths = vec![
+                PeerPath::sample(0, 0, PeerState::Up, None),
+                PeerPath::sample(1, 1, second, None),
+            ];
+            assert_eq!(row(&Peer::with_paths("auto", paths))[1], expected);
+        }
     }
 }

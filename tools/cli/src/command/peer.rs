@@ -9,10 +9,12 @@ use std::net::IpAddr;
 use super::overview::outage;
 use crate::client::Client;
 use crate::error::Error;
-use crate::model::{check_addresses, parse_name, Definition, Host, Peer, Settings, Source};
+use crate::model::{
+    check_addresses, parse_name, Definition, Host, Peer, PeerPath, Settings, Source,
+};
 use crate::netlink::NetlinkError;
 use crate::node::Nodes;
-use crate::output::{self, Format};
+use crate::output::{self, cell, Format};
 use crate::resolver::Resolver;
 use crate::uapi::command;
 
@@ -137,7 +139,13 @@ fn define(
         addresses,
         settings,
     };
-    Client::open()?
+    let mut client = Client::open()?;
+    if definition.settings.rails.is_some() {
+        definition
+            .settings
+            .check_supported(&client.info()?.defaults)?;
+    }
+    client
         .define(command, &definition)
         .map_err(|error| about(definition.name, error))
 }
@@ -215,10 +223,94 @@ fn describe(peer: &Peer, out: &mut dyn Write) -> io::Result<()> {
     let settings: Vec<_> = definition
         .settings
         .words()
+        .filter(|(key, _)| *key != "rails")
         .map(|(key, value)| format!("{key} {value}"))
         .collect();
     for line in settings.chunks(3) {
         writeln!(out, "    {}", line.join(" "))?;
     }
-    outage(peer).map_or(Ok(()), |outage| writeln!(out, "    outage {outage}"))
+    if let Some(outage) = outage(peer) {
+        writeln!(out, "    outage {outage}")?;
+    }
+    describe_rails(peer, out)
+}
+
+fn describe_rails(peer: &Peer, out: &mut dyn Write) -> io::Result<()> {
+    if let Some(rails) = &peer.definition.settings.rails {
+        let (resumptions, losses) = (cell(peer.resumptions), cell(peer.path_losses));
+        writeln!(
+            out,
+            "    rails {rails} resumptions {resumptions} path-losses {losses}"
+        )?;
+    }
+    if peer.paths.is_empty() {
+        return Ok(());
+    }
+    let headings = [
+        "    ADDRESS",
+        "INTERFACE",
+        "LOCAL",
+        "REMOTE",
+        "STATE",
+        "LINKS",
+        "SPEED",
+        "LOSSES",
+        "CAUSE",
+    ];
+    output::table(out, headings, peer.paths.iter().map(path_row))
+}
+
+fn path_row(path: &PeerPath) -> [String; 9] {
+    [
+        format!("    {}", path.address),
+        path.interface.clone(),
+        path.local.to_string(),
+        path.remote.to_string(),
+        path.state.to_string(),
+        path.links.to_string(),
+        cell(path.speed()),
+        path.losses.to_string(),
+        cell(path.cause.as_ref()),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::uapi::{CauseKind, PeerState};
+
+    fn shown(peer: &Peer) -> String {
+        let mut text = Vec::new();
+        describe(peer, &mut text).unwrap();
+        String::from_utf8(text).unwrap()
+    }
+
+    #[test]
+    fn a_peer_ends_with_its_rails_and_a_table_of_its_paths() {
+        let paths = vec![
+            PeerPath::sample(0, 0, PeerState::Up, None),
+            PeerPath::sample(0, 1, PeerState::Unknown, None),
+            PeerPath::sample(1, 1, PeerState::Down, Some(CauseKind::Heartbeat)),
+        ];
+        let text = shown(&Peer::with_paths("eth0,eth1", paths));
+        assert_eq!(
+            Vec::from_iter(text.lines().skip(3)),
+            [
+                "    rails eth0,eth1 resumptions 5 path-losses 4",
+                "    ADDRESS    INTERFACE  LOCAL       REMOTE     STATE    LINKS  SPEED    LOSSES  CAUSE",
+                "    192.0.2.1  eth0       192.0.2.10  192.0.2.1  up       2      2.5Gb/s  0       -",
+                "    192.0.2.1  eth0       192.0.2.10  192.0.2.2  unknown  0      -        0       -",
+                "    192.0.2.1  eth1       192.0.2.11  192.0.2.2  down     0      2.5Gb/s  1       heartbeat",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_peer_with_no_path_has_no_table() {
+        let text = shown(&Peer::with_paths("off", Vec::new()));
+        assert!(
+            text.ends_with("\n    rails off resumptions 5 path-losses 4\n"),
+            "{text}"
+        );
+    }
 }

@@ -132,7 +132,7 @@ fn row(socket: &Socket) -> [String; 14] {
         endpoint(socket.local_address, socket.local_port),
         endpoint(socket.remote_address, socket.remote_port),
         cell(socket.peer.as_ref()),
-        cell(socket.device.as_ref()),
+        device(socket),
         dialect(socket),
         cell(credits.map(|(send, receive)| format!("{send}/{receive}"))),
         cell(socket.bytes_sent),
@@ -145,6 +145,14 @@ fn row(socket: &Socket) -> [String; 14] {
 
 fn endpoint(address: Option<IpAddr>, port: Option<u16>) -> String {
     cell(address.map(|address| SocketAddr::new(address, port.unwrap_or(0))))
+}
+
+fn device(socket: &Socket) -> String {
+    let name = cell(socket.device.as_ref());
+    match socket.path_local.zip(socket.path_remote) {
+        Some((local, remote)) => format!("{name},{local}>{remote}"),
+        None => name,
+    }
 }
 
 fn dialect(socket: &Socket) -> String {
@@ -192,5 +200,18 @@ mod tests {
         let end = |reason| row(&Socket::matched(1, "nfs", 2049, reason))[12..].join("|");
         assert_eq!(end(None), "rdma|-");
         assert_eq!(end(Some(Reason::NoDevice)), "tcp,no-device|in words");
+    }
+
+    #[test]
+    fn a_stream_that_can_change_its_path_shows_its_links_addresses() {
+        let mut socket = Socket::matched(1, "nfs", 2049, None);
+        socket.device = Some("rxe1".to_owned());
+        assert_eq!(row(&socket)[6], "rxe1");
+        socket.path_local = Some([203, 0, 113, 10].into());
+        socket.path_remote = Some([203, 0, 113, 1].into());
+        assert_eq!(
+            row(&socket)[4..7],
+            ["192.0.2.1:2049", "-", "rxe1,203.0.113.10>203.0.113.1"]
+        );
     }
 }

@@ -10,10 +10,15 @@ use crate::uapi::{cause, Attribute, CauseKind};
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Cause {
     pub cause: CauseKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cm_event: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cm_status: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub wc_status: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub errno: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 

@@ -15,6 +15,8 @@ pub struct Event {
     pub event: EventKind,
     pub peer: Option<String>,
     pub address: Option<IpAddr>,
+    pub path_local: Option<IpAddr>,
+    pub path_remote: Option<IpAddr>,
     pub time_ns: u64,
     #[serde(flatten)]
     pub cause: Option<Cause>,
@@ -29,6 +31,8 @@ impl Event {
             event: attributes.require(event::KIND)?,
             peer: attributes.get(event::PEER)?,
             address: attributes.get(event::ADDRESS)?,
+            path_local: attributes.get(event::PATH_LOCAL)?,
+            path_remote: attributes.get(event::PATH_REMOTE)?,
             time_ns: attributes.require(event::TIME_NS)?,
             cause: Cause::decode(attributes, event::CAUSE)?,
             outage_ms: attributes.get(event::OUTAGE_MS)?,
@@ -48,6 +52,9 @@ impl fmt::Display for Event {
         write!(f, " {}", self.event)?;
         if let Some(address) = self.address {
             write!(f, " at {address}")?;
+        }
+        if let Some((local, remote)) = self.path_local.zip(self.path_remote) {
+            write!(f, " from {local} to {remote}")?;
         }
         if let Some(outage) = self.outage_ms {
             write!(f, " after {}", Milliseconds(outage))?;

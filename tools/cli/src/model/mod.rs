@@ -11,8 +11,10 @@ mod event;
 mod fallback;
 mod host;
 mod limits;
+mod path;
 mod peer;
 mod ping;
+mod rails;
 mod rule;
 mod selection;
 mod selector;
@@ -33,8 +35,10 @@ pub use event::Event;
 pub use fallback::Fallback;
 pub use host::{Host, Hosts};
 pub use limits::{parse_listener_memory, parse_memory, parse_peer_count, Limits, LimitsReport};
+pub use path::PeerPath;
 pub use peer::{Definition, Peer};
 pub use ping::Ping;
+pub use rails::RailChoice;
 pub use rule::{
     awaits_standby, parse_rule_dialect, parse_rule_name, run_number, service_ports, Rule,
     RuleEntry, RuleOptions,
@@ -47,7 +51,7 @@ pub use status::{Bucket, RemoteClient, Status, Traffic};
 pub use timer::{Milliseconds, Timer};
 
 use crate::uapi::peer::{BUFFERS, BUFFER_SIZE};
-use crate::uapi::{MAX_ADDRESSES, MAX_NAME_LEN};
+use crate::uapi::{MAX_ADDRESSES, MAX_NAME_LEN, MAX_RAILS};
 
 /// A value that the module would refuse.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -80,6 +84,14 @@ pub enum Invalid {
     BufferSize,
     #[error("buffers ({0}) times buffer-size ({1}) is more than {limit} MiB", limit = dialect::MAX_BUFFERS_MIB)]
     BufferTotal(u32, u32),
+    #[error("expected auto, off, or the names of 1 to {MAX_RAILS} interfaces, such as eth0,eth1")]
+    Rails,
+    #[error("{0:?} is not an interface's name, which has up to {most} bytes and no space, '/', ':' or ';'; put commas between names", most = rails::MAX_INTERFACE_LEN)]
+    Interface(String),
+    #[error("{0} is listed twice")]
+    RepeatedInterface(String),
+    #[error("the loaded rdmasock module is too old for rails; reboot, or unload it and load the new one")]
+    RailsUnsupported,
     #[error("expected a port from 1 to 65535, or a range such as 9419-9422")]
     Ports,
     #[error("a range of ports starts with the lower one")]

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::{Bucket, Cause, Settings, Status, Traffic};
+use super::{Bucket, Cause, PeerPath, Settings, Status, Traffic};
 use crate::netlink::{Attributes, NetlinkError, Request};
 use crate::uapi::{peer, PeerState};
 
@@ -65,6 +65,9 @@ pub struct Peer {
     pub traffic: Option<Traffic>,
     pub outages: Vec<Bucket>,
     pub outages_ms: Option<u64>,
+    pub paths: Vec<PeerPath>,
+    pub resumptions: Option<u64>,
+    pub path_losses: Option<u64>,
 }
 
 impl Peer {
@@ -90,6 +93,26 @@ impl Peer {
             traffic: attributes.nests(peer::TRAFFIC, Traffic::decode)?.pop(),
             outages: attributes.nests(peer::BUCKET, Bucket::decode)?,
             outages_ms: attributes.get(peer::OUTAGES_MS)?,
+            paths: attributes.nests(peer::PATH, PeerPath::decode)?,
+            resumptions: attributes.get(peer::RESUMPTIONS)?,
+            path_losses: attributes.get(peer::PATH_LOSSES)?,
         })
+    }
+}
+
+#[cfg(test)]
+impl Peer {
+    /// The peer oss at 192.0.2.1, which is up.
+    pub fn with_paths(rails: &str, paths: Vec<PeerPath>) -> Self {
+        let message = Request::new(0)
+            .string(peer::NAME, "oss")
+            .address(peer::ADDRESS, [192, 0, 2, 1].into())
+            .bytes(peer::STATE, u32::from(PeerState::Up).to_ne_bytes())
+            .bytes(peer::RESUMPTIONS, 5u32.to_ne_bytes())
+            .bytes(peer::PATH_LOSSES, 4u32.to_ne_bytes());
+        let rails: super::RailChoice = rails.parse().unwrap();
+        let payload = rails.encode(message).payload().unwrap();
+        let peer = Self::decode(&Attributes::parse(&payload[4..]).unwrap()).unwrap();
+        Self { paths, ..peer }
     }
 }

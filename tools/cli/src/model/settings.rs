@@ -9,11 +9,11 @@ use std::str::FromStr;
 use serde::Serialize;
 
 use super::dialect::{check_buffers, parse_buffer_size, parse_buffers};
-use super::{Host, Invalid, Milliseconds, Timer};
+use super::{Host, Invalid, Milliseconds, RailChoice, Timer};
 use crate::netlink::{Attributes, NetlinkError, Request};
 use crate::uapi::{peer, Dialect};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, clap::Args)]
 #[group(skip)]
 pub struct Settings {
     /// Interval between heartbeats, such as 500ms
@@ -49,6 +49,9 @@ pub struct Settings {
     /// Size of each, as its connRDMABufSize: 8192, 64KiB, 1MiB
     #[arg(long, value_name = "BYTES", value_parser = parse_buffer_size)]
     pub buffer_size: Option<u32>,
+    /// Local ports to use: all that reach the server (auto, the default), only the route's (off), or a list such as eth0,eth1
+    #[arg(long, value_name = "auto|off|INTERFACES")]
+    pub rails: Option<RailChoice>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -61,10 +64,10 @@ pub enum Source<A = IpAddr> {
 /// Makes settings from two others, field by field.
 macro_rules! combine {
     ($a:ident, $b:ident => $value:expr) => {
-        combine!($a, $b => $value; heartbeat_ms death_timeout_ms connect_timeout_ms backoff_min_ms backoff_max_ms failback_ms source tos dialect buffers buffer_size)
+        combine!($a, $b => $value; heartbeat_ms death_timeout_ms connect_timeout_ms backoff_min_ms backoff_max_ms failback_ms source tos dialect buffers buffer_size rails)
     };
     ($a:ident, $b:ident => $value:expr; $($field:ident)*) => {
-        Settings { $($field: { let ($a, $b) = ($a.$field, $b.$field); $value }),* }
+        Settings { $($field: { let ($a, $b) = ($a.$field.as_ref(), $b.$field.as_ref()); $value.cloned() }),* }
     };
 }
 
@@ -93,6 +96,7 @@ impl Settings {
             dialect: attributes.get(peer::DIALECT)?,
             buffers: attributes.get(peer::BUFFERS)?,
             buffer_size: attributes.get(peer::BUFFER_SIZE)?,
+            rails: RailChoice::decode(attributes)?,
         })
     }
 
@@ -105,6 +109,9 @@ impl Settings {
             Some(Source::None) => request.address(peer::SOURCE, Ipv4Addr::UNSPECIFIED.into()),
             None => request,
         };
+        if let Some(rails) = &self.rails {
+            request = rails.encode(request);
+        }
         let dialect = self.dialect.map(u32::from);
         request
             .optional(peer::TOS, self.tos.map(|tos| [tos]))
@@ -114,13 +121,13 @@ impl Settings {
     }
 
     /// These settings, with the gaps filled from `defaults`.
-    pub fn or(self, defaults: Self) -> Self {
+    pub fn or(&self, defaults: &Self) -> Self {
         let given = self;
         combine!(given, defaults => given.or(defaults))
     }
 
     /// Those of these settings that `other` does not share.
-    pub fn unlike(self, other: Self) -> Self {
+    pub fn unlike(&self, other: &Self) -> Self {
         let own = self;
         combine!(own, other => own.filter(|_| own != other))
     }
@@ -138,6 +145,14 @@ impl Settings {
         }
     }
 
+    /// Whether a module that has these `defaults` knows all that is given.
+    pub fn check_supported(&self, defaults: &Self) -> Result<(), Invalid> {
+        match (&self.rails, &defaults.rails) {
+            (Some(_), None) => Err(Invalid::RailsUnsupported),
+            _ => Ok(()),
+        }
+    }
+
     /// Each setting's name and value, as a user would write them.
     pub fn words(&self) -> impl Iterator<Item = (&'static str, String)> {
         self.timers()
@@ -147,6 +162,7 @@ impl Settings {
             .chain(word("dialect", self.dialect))
             .chain(word("buffers", self.buffers))
             .chain(word("buffer-size", self.buffer_size))
+            .chain(word("rails", self.rails.as_ref()))
     }
 
     fn timers(&self) -> impl Iterator<Item = (Timer, u32)> {

@@ -17,6 +17,9 @@ pub struct Socket {
     pub local_port: Option<u16>,
     pub remote_address: Option<IpAddr>,
     pub remote_port: Option<u16>,
+    /// These two are the link's, if the stream can change its path.
+    pub path_local: Option<IpAddr>,
+    pub path_remote: Option<IpAddr>,
     pub peer: Option<String>,
     pub device: Option<String>,
     pub dialect: Option<Dialect>,
@@ -54,6 +57,8 @@ impl Socket {
             local_port: attributes.get(socket::LOCAL_PORT)?,
             remote_address: attributes.get(socket::REMOTE_ADDRESS)?,
             remote_port: attributes.get(socket::REMOTE_PORT)?,
+            path_local: attributes.get(socket::PATH_LOCAL)?,
+            path_remote: attributes.get(socket::PATH_REMOTE)?,
             peer: attributes.get(socket::PEER)?,
             device: attributes.get(socket::DEVICE)?,
             dialect: attributes.get(socket::DIALECT)?,

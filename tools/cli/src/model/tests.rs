@@ -8,7 +8,9 @@ use super::settings::Source;
 use super::*;
 use crate::netlink::{Attributes, NetlinkError, Request};
 use crate::output;
-use crate::uapi::{cause, command, event, peer, rule, socket, Attribute, Dialect, Reason};
+use crate::uapi::{
+    cause, command, event, path, peer, rule, socket, Attribute, Dialect, Rails, Reason,
+};
 
 const FROM_A_NEWER_MODULE: Attribute = Attribute::new(999, "newer");
 
@@ -107,6 +109,7 @@ fn a_definition_is_read_back_as_it_was_sent() {
             dialect: Some(Dialect::Beegfs),
             buffers: Some(3),
             buffer_size: Some(5000),
+            rails: Some("ib1,ib0".parse().unwrap()),
         },
     };
     let reply = definition
@@ -339,4 +342,112 @@ fn an_on_tcp_event_gives_its_reason() {
         .to_string()
         .ends_with("] oss on-tcp at 192.0.2.1: no rule (refused)"));
     assert_eq!(as_json(&event)["reason"], "refused");
+}
+
+#[test]
+fn rails_are_a_mode_or_the_names_of_interfaces() {
+    for (text, expected) in [
+        (" Auto", json!("auto")),
+        ("OFF", json!("off")),
+        ("enp129s0f1.4094", json!(["enp129s0f1.4094"])),
+        ("ib1, Bond_0 ", json!(["ib1", "Bond_0"])),
+        (
+            "a,b,c,d,e,f,g,h",
+            json!(["a", "b", "c", "d", "e", "f", "g", "h"]),
+        ),
+    ] {
+        let rails: RailChoice = text.parse().unwrap();
+        assert_eq!(as_json(&rails), expected);
+        assert_eq!(rails.to_string().parse().as_ref(), Ok(&rails));
+        let read_back = decode(rails.encode(message()), RailChoice::decode);
+        assert_eq!(read_back.unwrap(), Some(rails));
+    }
+}
+
+#[test]
+fn what_cannot_be_meant_as_an_interface_is_refused() {
+    for text in [
+        "",
+        "eth0,",
+        "eth0,auto",
+        "None",
+        "on",
+        "2",
+        "192.0.2.10",
+        "a,b,c,d,e,f,g,h,i",
+    ] {
+        assert_eq!(text.parse::<RailChoice>(), Err(Invalid::Rails), "{text}");
+    }
+    // The first two have 16 bytes.
+    for name in [
+        "enp129s0f10.4094",
+        "éééééééé",
+        "eth0 eth1",
+        "eth0;eth1",
+        "eth0:1",
+        "mlx5_0/1",
+        "..",
+        "a\0b",
+    ] {
+        let refusal = Invalid::Interface(name.to_owned());
+        assert_eq!(format!("ib0,{name}").parse::<RailChoice>(), Err(refusal));
+    }
+}
+
+#[test]
+fn the_rails_of_an_older_module_are_absent_and_those_of_a_newer_one_are_kept() {
+    let older = message()
+        .string(peer::NAME, "oss")
+        .bytes(peer::STATE, 1u32.to_ne_bytes());
+    let shown = as_json(&decode(older, Peer::decode).unwrap());
+    for key in ["rails", "resumptions", "path_losses"] {
+        assert_eq!(shown.get(key), None);
+    }
+    let newer = RailChoice::Mode(Rails::Newer(7));
+    let read_back = decode(newer.encode(message()), RailChoice::decode);
+    assert_eq!(as_json(&read_back.unwrap()), "unknown-7");
+}
+
+#[test]
+fn a_path_is_flat_and_omits_what_is_absent() {
+    let why = message()
+        .bytes(cause::KIND, 3u32.to_ne_bytes())
+        .string(cause::TEXT, "silent");
+    let down = message()
+        .address(path::ADDRESS, ip("192.0.2.100"))
+        .string(path::INTERFACE, "eth1")
+        .address(path::LOCAL, ip("203.0.113.10"))
+        .address(path::REMOTE, ip("203.0.113.12"))
+        .bytes(path::STATE, 2u32.to_ne_bytes())
+        .bytes(path::LINKS, 0u32.to_ne_bytes())
+        .bytes(path::LOSSES, 3u32.to_ne_bytes())
+        .bytes(nested(path::CAUSE), attributes(why));
+    let reply = message()
+        .string(peer::NAME, "oss")
+        .bytes(peer::STATE, 1u32.to_ne_bytes())
+        .bytes(nested(peer::PATH), attributes(down));
+    assert_eq!(
+        as_json(&decode(reply, Peer::decode).unwrap())["paths"],
+        json!([{
+            "address": "192.0.2.100", "interface": "eth1", "local": "203.0.113.10",
+            "remote": "203.0.113.12", "state": "down", "links": 0, "losses": 3,
+            "cause": "heartbeat", "reason": "silent",
+        }])
+    );
+}
+
+#[test]
+fn the_event_of_a_path_gives_both_its_ends() {
+    let up = message()
+        .bytes(event::KIND, 14u32.to_ne_bytes())
+        .string(event::PEER, "oss")
+        .address(event::ADDRESS, ip("192.0.2.100"))
+        .bytes(event::TIME_NS, 0u64.to_ne_bytes())
+        .address(event::PATH_LOCAL, ip("203.0.113.10"))
+        .address(event::PATH_REMOTE, ip("203.0.113.12"));
+    let line = decode(up, Event::decode).unwrap().to_string();
+    assert!(
+        line.ends_with("] oss path-up at 192.0.2.100 from 203.0.113.10 to 203.0.113.12"),
+        "{line}"
+    );
 }

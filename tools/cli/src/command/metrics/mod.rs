@@ -3,6 +3,7 @@
 //! `rdmasock metrics`, in Prometheus's text format.
 
 mod history;
+mod paths;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -22,7 +23,7 @@ use crate::uapi::{PeerState, Reason, SocketState, Transport};
 
 type Measure<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
 
-const OF_A_PEER: [Measure<Peer>; 7] = [
+const OF_A_PEER: [Measure<Peer>; 9] = [
     (
         "peer_draining",
         "1 while connects wait for the next holder of its address.",
@@ -62,6 +63,16 @@ const OF_A_PEER: [Measure<Peer>; 7] = [
         "peer_connect_attempts_total",
         "Attempts to connect to the peer.",
         |peer| Some(peer.attempts),
+    ),
+    (
+        "peer_resumptions_total",
+        "Times that a stream went on after its path had failed.",
+        |peer| peer.resumptions,
+    ),
+    (
+        "peer_path_losses_total",
+        "Times that a path to the peer failed.",
+        |peer| peer.path_losses,
     ),
 ];
 
@@ -183,6 +194,7 @@ impl Collector for Snapshot {
         }
         encode_peers(&self.peers, &mut encoder)?;
         history::encode_peers(&self.peers, &mut encoder)?;
+        paths::encode(&self.peers, &mut encoder)?;
         if let Some(totals) = &self.totals {
             history::encode_totals(totals, &mut encoder)?;
         }
@@ -315,7 +327,7 @@ fn with_newer<T: Copy + Ord>(known: &[T], seen: impl IntoIterator<Item = T>) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Bucket, Definition, Settings, Status, Traffic};
+    use crate::model::{Bucket, Definition, PeerPath, Settings, Status, Traffic};
 
     fn lines(name: &str, state: PeerState) -> Vec<String> {
         let addresses = vec![[192, 0, 2, 1].into(), [192, 0, 2, 2].into()];
@@ -353,7 +365,14 @@ mod tests {
                 .map(|(limit_ms, count)| Bucket { limit_ms, count })
                 .into(),
             outages_ms: Some(9500),
+            paths: Vec::new(),
+            resumptions: None,
+            path_losses: None,
         };
+        lines_of(peer)
+    }
+
+    fn lines_of(peer: Peer) -> Vec<String> {
         let (peers, sockets) = (vec![peer], Vec::new());
         encode(Snapshot {
             peers,
@@ -388,6 +407,29 @@ mod tests {
         ] {
             assert!(lines.iter().any(|line| line == expected), "{expected}");
         }
+    }
+
+    #[test]
+    fn a_path_that_never_answered_is_neither_up_nor_down() {
+        let states = [PeerState::Up, PeerState::Down, PeerState::Unknown];
+        let paths = (0..)
+            .zip(states)
+            .map(|(rail, state)| PeerPath::sample(rail, 0, state, None));
+        let lines = lines_of(Peer::with_paths("auto", paths.collect()));
+        let values = |name| {
+            let start = format!("rdmasock_{name}{{");
+            let samples = lines.iter().filter(|line| line.starts_with(&start));
+            Vec::from_iter(samples.filter_map(|line| line.rsplit(' ').next()))
+        };
+        assert_eq!(values("path_up"), ["1", "0", "0"]);
+        assert_eq!(values("path_down"), ["0", "1", "0"]);
+        assert_eq!(values("path_links"), ["2", "0", "0"]);
+        assert_eq!(values("path_losses"), ["0", "1", "0"]);
+        assert_eq!(values("path_speed_bytes"), ["312500000"; 2]);
+        assert_eq!(values("peer_resumptions_total"), ["5"]);
+        assert_eq!(values("peer_path_losses_total"), ["4"]);
+        let expected = r#"rdmasock_path_down{peer="oss",address="192.0.2.1",interface="eth1",local="192.0.2.11",remote="192.0.2.1"} 1"#;
+        assert!(lines.iter().any(|line| line == expected));
     }
 
     #[test]

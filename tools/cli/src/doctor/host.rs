@@ -2,13 +2,14 @@
 
 //! The RDMA ports and the addresses that this namespace can see.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
 pub struct Host {
     pub ports: Vec<Port>,
+    pub interfaces: Vec<Interface>,
     pub addresses: Vec<Address>,
 }
 
@@ -35,8 +36,13 @@ pub struct Address {
     pub is_ipoib: bool,
 }
 
-/// Two interfaces with addresses in one IPv4 subnet, of which the first answers ARP for the second's.
-pub fn arp_rivals(sysctls: &Path) -> io::Result<Option<[String; 2]>> {
+pub struct Interface {
+    pub name: String,
+    pub is_ipoib: bool,
+}
+
+/// The interface and the subnet of each IPv4 address.
+pub fn ipv4_subnets() -> io::Result<Vec<(String, Ipv4Addr)>> {
     let mut subnets = Vec::new();
     for interface in if_addrs::get_if_addrs()? {
         if let (if_addrs::IfAddr::V4(address), false) = (&interface.addr, interface.is_loopback()) {
@@ -44,37 +50,68 @@ pub fn arp_rivals(sysctls: &Path) -> io::Result<Option<[String; 2]>> {
             subnets.push((name.to_owned(), address.ip & address.netmask));
         }
     }
-    let is_on = |name: &str, setting| {
-        let value = |name| text(sysctls.join("net/ipv4/conf").join(name).join(setting));
-        [value("all"), value(name)].iter().any(|value| value != "0")
+    Ok(subnets)
+}
+
+/// The value in force for an interface, which is the greater of its own and that of `all`.
+pub fn ipv4_sysctl(sysctls: &Path, interface: &str, setting: &str) -> Option<u32> {
+    let value = |name| {
+        text(sysctls.join("net/ipv4/conf").join(name).join(setting))
+            .parse::<u32>()
+            .ok()
     };
-    let mut rivals = subnets.iter().filter_map(|(name, subnet)| {
+    Some(value("all")?.max(value(interface)?))
+}
+
+/// Two interfaces with addresses in one IPv4 subnet, of which the first answers ARP for the second's.
+pub fn arp_rivals(subnets: &[(String, Ipv4Addr)], sysctls: &Path) -> Option<[String; 2]> {
+    let is_off = |name, setting| ipv4_sysctl(sysctls, name, setting) == Some(0);
+    subnets.iter().find_map(|(name, subnet)| {
         let (other, _) = (subnets.iter()).find(|(other, its)| its == subnet && other != name)?;
-        (!is_on(name, "arp_ignore") && !is_on(name, "arp_filter"))
+        (is_off(name, "arp_ignore") && is_off(name, "arp_filter"))
             .then(|| [name.clone(), other.clone()])
-    });
-    Ok(rivals.next())
+    })
 }
 
 impl Host {
     pub fn read(sysfs: &Path) -> io::Result<Self> {
+        let is_ipoib = |name: &str| {
+            let kind = text(sysfs.join("class/net").join(name).join("type"));
+            kind.parse() == Ok(libc::ARPHRD_INFINIBAND)
+        };
         let mut addresses = Vec::new();
         for interface in if_addrs::get_if_addrs()? {
             // An alias such as eth0:1 is a label on an address of eth0.
             let name = interface.name.split(':').next().unwrap_or_default();
             if crate::model::unusable_kind(interface.ip().to_canonical()).is_none() {
-                let kind = text(sysfs.join("class/net").join(name).join("type"));
-                let is_ipoib = kind.parse() == Ok(libc::ARPHRD_INFINIBAND);
                 addresses.push(Address {
                     interface: name.to_owned(),
                     ip: interface.ip(),
-                    is_ipoib,
+                    is_ipoib: is_ipoib(name),
                 });
             }
         }
+        let interfaces = entries(&sysfs.join("class/net"))?
+            .into_iter()
+            .map(|(name, _)| Interface {
+                is_ipoib: is_ipoib(&name),
+                name,
+            });
         Ok(Self {
             ports: ports(sysfs)?,
+            interfaces: interfaces.collect(),
             addresses,
+        })
+    }
+
+    /// Whether an RDMA device serves the interface. sysfs does not tell which ones an iWARP device
+    /// serves, so that may be any.
+    pub fn may_have_device(&self, name: &str) -> bool {
+        self.ports.iter().any(|port| match &port.fabric {
+            Fabric::Roce(gids) => gids.iter().any(|gid| gid.interface == name),
+            Fabric::InfiniBand => (self.interfaces.iter())
+                .any(|interface| interface.name == name && interface.is_ipoib),
+            Fabric::Iwarp => true,
         })
     }
 }

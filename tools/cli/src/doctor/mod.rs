@@ -4,6 +4,7 @@
 
 mod checks;
 mod host;
+mod rails;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -135,10 +136,11 @@ fn examine(node: Option<model::Host>, report: &mut dyn FnMut(Finding)) -> Result
     checks::host(&host).into_iter().for_each(&mut *report);
 
     let sysctls = Path::new("/proc/sys");
-    let rivals = host::arp_rivals(sysctls).map_err(|error| Error::File(sysctls.into(), error))?;
-    rivals
+    let subnets = host::ipv4_subnets().map_err(|error| Error::File(sysctls.into(), error))?;
+    host::arp_rivals(&subnets, sysctls)
         .map(checks::arp_rivals)
         .into_iter()
+        .chain(rails::shared_subnet(&host, &subnets, sysctls))
         .for_each(&mut *report);
     (host::failed_management_pairs(sysfs).into_iter())
         .map(checks::failed_management_pair)
@@ -156,7 +158,7 @@ fn examine(node: Option<model::Host>, report: &mut dyn FnMut(Finding)) -> Result
             .map(server::drained)
             .for_each(&mut *report);
 
-        let targets = match node.map(|node| Nodes::new().find(&node)) {
+        let targets: BTreeMap<_, _> = match node.map(|node| Nodes::new().find(&node)) {
             Some(Ok(node)) => (node.addresses.into_iter())
                 .map(|address| (address, Status::Failed))
                 .collect(),
@@ -167,7 +169,18 @@ fn examine(node: Option<model::Host>, report: &mut dyn FnMut(Finding)) -> Result
             Some(Err(error)) => return Err(error.into()),
             None => peer_addresses(&needs.peers),
         };
-        for (address, severity, result) in visit_all(&Vec::from_iter(targets), &needs)? {
+        for peer in &needs.peers {
+            let addresses = &peer.definition.addresses;
+            if addresses
+                .iter()
+                .any(|address| targets.contains_key(address))
+            {
+                rails::findings(peer, &host)
+                    .into_iter()
+                    .for_each(&mut *report);
+            }
+        }
+        for (address, mut severity, result) in visit_all(&Vec::from_iter(targets), &needs)? {
             let findings = match result {
                 Ok((ping, visit)) => match detour(&host, sysfs, &ping) {
                     Some(detour) => vec![detour],
@@ -176,7 +189,12 @@ fn examine(node: Option<model::Host>, report: &mut dyn FnMut(Finding)) -> Result
                         .chain(server::findings(address, &visit, &needs))
                         .collect(),
                 },
-                Err(error) => vec![checks::route(address, &error)],
+                Err(error) => {
+                    if rails::is_reached_otherwise(&needs.peers, address) {
+                        severity = Status::Warning;
+                    }
+                    vec![checks::route(address, &error)]
+                }
             };
             for mut finding in findings {
                 finding.status = finding.status.min(severity);

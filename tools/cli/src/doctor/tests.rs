@@ -2,9 +2,11 @@
 
 use std::fs;
 
-use super::host::{self, Address, Host};
-use super::{checks, Status};
+use super::host::{self, Address, Host, Interface};
+use super::{checks, rails, Finding, Status};
+use crate::model::{Peer, PeerPath};
 use crate::module::Build;
+use crate::uapi::{CauseKind, PeerState};
 
 /// A sysfs with these files under `class/infiniband`.
 fn sysfs(files: &[(&str, &str)]) -> tempfile::TempDir {
@@ -27,6 +29,7 @@ fn problems(files: &[(&str, &str)]) -> Vec<(&'static str, Status)> {
     };
     let findings = checks::host(&Host {
         ports: host::ports(sysfs.path()).unwrap(),
+        interfaces: Vec::new(),
         addresses: vec![address],
     });
     let problems = findings
@@ -175,4 +178,159 @@ fn a_missing_rule_fails_unless_the_server_is_of_other_use() {
         let found = Vec::from_iter(findings.iter().map(|finding| finding.status));
         assert_eq!(found, verdicts, "{ours:?} {checkup:?}");
     }
+}
+
+/// eth0, macvlan0 and eth1 have a RoCE device, and ib0 an InfiniBand one. lan has none, and eth1 no address.
+fn host_with_rails() -> Host {
+    let more = [
+        ("b/ports/1/link_layer", "Ethernet"),
+        ("b/ports/1/gids/0", "fe80::1"),
+        ("b/ports/1/gid_attrs/ndevs/0", "eth1"),
+        ("c/ports/1/link_layer", "InfiniBand"),
+    ];
+    let interface = |name: &str| Interface {
+        name: name.to_owned(),
+        is_ipoib: name == "ib0",
+    };
+    let address = |name: &str| Address {
+        interface: name.to_owned(),
+        ip: [192, 0, 2, 1].into(),
+        is_ipoib: name == "ib0",
+    };
+    Host {
+        ports: host::ports(sysfs(&[&HEALTHY[..], &more].concat()).path()).unwrap(),
+        interfaces: ["eth0", "macvlan0", "eth1", "ib0", "lan"]
+            .map(interface)
+            .into(),
+        addresses: ["eth0", "macvlan0", "ib0", "lan"].map(address).into(),
+    }
+}
+
+#[test]
+fn each_fault_of_a_listed_interface_has_its_own_words() {
+    let peer = Peer::with_paths("eth0,eth7,lan,eth1,ib0", Vec::new());
+    let findings = rails::findings(&peer, &host_with_rails());
+    assert_eq!(
+        Vec::from_iter(findings.iter().map(|finding| &finding.message)),
+        [
+            "peer oss lists the rail eth7, which does not exist",
+            "peer oss lists the rail lan, which has no RDMA device",
+            "peer oss lists the rail eth1, which has no address",
+        ]
+    );
+}
+
+#[test]
+fn a_path_is_a_problem_if_it_is_down_or_refused_or_its_rail_reaches_nothing() {
+    use CauseKind::{Heartbeat, Refused, Timeout};
+    use PeerState::{Down, Unknown, Up};
+
+    for (rail, state, cause, verdict, cure) in [
+        (1, Up, Some(Refused), "is up at 2.5Gb/s, with 2 links", None),
+        (
+            1,
+            Down,
+            Some(Heartbeat),
+            "is down: heartbeat",
+            Some("cable"),
+        ),
+        (
+            1,
+            Down,
+            Some(Refused),
+            "is refused by the server: refused",
+            Some("allow-list"),
+        ),
+        (
+            0,
+            Unknown,
+            Some(Refused),
+            "is refused by the server: refused",
+            Some("allow-list"),
+        ),
+        (
+            1,
+            Unknown,
+            Some(Timeout),
+            "nor has another from that interface: timeout",
+            Some("--rails"),
+        ),
+        // A crossed path, and one that is yet to be tried.
+        (0, Unknown, Some(Timeout), "is not used", None),
+        (1, Unknown, None, "is not used", None),
+    ] {
+        let paths = vec![
+            PeerPath::sample(0, 0, Up, None),
+            PeerPath::sample(rail, 1, state, cause),
+        ];
+        let findings = rails::findings(&Peer::with_paths("auto", paths), &host_with_rails());
+        let Finding {
+            status,
+            message,
+            advice,
+            ..
+        } = &findings[1];
+        assert!(
+            message.contains(&format!("on eth{rail} to 192.0.2.2")) && message.ends_with(verdict),
+            "{message}"
+        );
+        assert_eq!(
+            *status,
+            cure.map_or(Status::Ok, |_| Status::Warning),
+            "{message}"
+        );
+        assert!(
+            cure.is_none_or(|cure| advice.unwrap().contains(cure)),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn a_failed_ping_is_excused_only_by_a_path_that_is_down_beside_one_that_is_up() {
+    use PeerState::{Down, Up};
+
+    for (first, second, host, expected) in [
+        (Down, Up, 1, true),
+        (Down, Up, 9, false),
+        (Down, Down, 1, false),
+        (Up, Up, 1, false),
+    ] {
+        let paths = vec![
+            PeerPath::sample(0, 0, first, None),
+            PeerPath::sample(1, 1, second, None),
+        ];
+        let peers = [Peer::with_paths("auto", paths)];
+        assert_eq!(
+            rails::is_reached_otherwise(&peers, [192, 0, 2, host].into()),
+            expected
+        );
+    }
+}
+
+#[test]
+fn two_rails_in_one_subnet_need_arp_announce_and_no_strict_filter() {
+    // `all` has the given values. eth0 and the other interface have a strict filter of their own.
+    let problems = |other: &str, subnet: u8, all: [u32; 2]| {
+        let sysctls = tempfile::tempdir().unwrap();
+        for (name, [announce, filter]) in [("all", all), ("eth0", [0, 1]), (other, [0, 1])] {
+            let folder = sysctls.path().join("net/ipv4/conf").join(name);
+            fs::create_dir_all(&folder).unwrap();
+            fs::write(folder.join("arp_announce"), format!("{announce}\n")).unwrap();
+            fs::write(folder.join("rp_filter"), format!("{filter}\n")).unwrap();
+        }
+        let subnets = [("eth0", 2), (other, subnet)]
+            .map(|(name, subnet)| (name.to_owned(), [192, 0, subnet, 0].into()));
+        let findings = rails::shared_subnet(&host_with_rails(), &subnets, sysctls.path());
+        Vec::from_iter(findings.iter().map(|finding| finding.check))
+    };
+    assert_eq!(
+        problems("macvlan0", 2, [0, 0]),
+        ["arp-announce", "rp-filter"]
+    );
+    assert_eq!(problems("macvlan0", 2, [1, 2]), ["arp-announce"]);
+    assert_eq!(problems("macvlan0", 2, [2, 0]), ["rp-filter"]);
+    assert_eq!(problems("macvlan0", 2, [2, 2]), [""; 0]);
+    assert_eq!(problems("macvlan0", 3, [0, 0]), [""; 0]);
+    assert_eq!(problems("lan", 2, [0, 0]), [""; 0]);
 }

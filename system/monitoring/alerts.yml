@@ -33,6 +33,17 @@ groups:
         annotations:
           summary: >-
             {{ $labels.instance }} has links to more than one address of {{ $labels.peer }}.
+      # Streams go on over the other paths, so no program will report this.
+      - alert: RdmasockPathDown
+        expr: >-
+          rdmasock_path_down == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.instance }} has lost the path from {{ $labels.interface }} to
+            {{ $labels.remote }} of {{ $labels.peer }}.
       - alert: RdmasockPeerFlapping
         expr: >-
           increase(rdmasock_peer_losses_total[30m]) > 3

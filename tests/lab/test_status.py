@@ -186,6 +186,9 @@ def a_fallback_that_takes_over_is_reported(lab, puppets):
 def the_alerts_and_the_dashboard_name_real_metrics(lab, _):
     exported = lab.client.run("rdmasock metrics")
     lab.client.run("rdmasock metrics | promtool check metrics")
+    real = set(re.findall(r"^rdmasock_\w+", exported, re.M))
+    # One rail has no paths. test_rails_status.py sees their samples.
+    real |= set(re.findall(r"^# TYPE (rdmasock_path_\w+)", exported, re.M))
     for path in MONITORING.iterdir():
         named = set(re.findall(r"\brdmasock_\w+", path.read_text()))
-        assert named and named <= set(re.findall(r"^rdmasock_\w+", exported, re.M)), path
+        assert named and named <= real, path

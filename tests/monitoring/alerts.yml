@@ -59,6 +59,22 @@ tests:
           - exp_labels: {instance: node, peer: oss, severity: warning}
             exp_annotations:
               summary: "node has links to more than one address of oss."
+  - name: RdmasockPathDown
+    input_series:
+      - series: rdmasock_path_down{instance="node",peer="oss",interface="eth1",remote="203.0.113.11"}
+        values: 0 1x5
+      - series: rdmasock_path_down{instance="node",peer="oss",interface="eth0",remote="192.0.2.11"}
+        values: 0x2 1 1 0 0
+    alert_rule_test:
+      - alertname: RdmasockPathDown
+        eval_time: 2m
+      - alertname: RdmasockPathDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels:
+              {instance: node, peer: oss, interface: eth1, remote: 203.0.113.11, severity: warning}
+            exp_annotations:
+              summary: "node has lost the path from eth1 to 203.0.113.11 of oss."
   - name: RdmasockPeerFlapping
     input_series:
       - series: rdmasock_peer_losses_total{instance="node",peer="oss"}

@@ -4,7 +4,7 @@
 from contextlib import contextmanager
 
 from helpers.administration import await_path, peer, run_checks
-from helpers.common import PORT, wait_until
+from helpers.common import PORT, reload, wait_until
 from helpers.puppets import Puppet
 from helpers.rails import Duplex, await_links, await_spread, endings
 
@@ -48,7 +48,7 @@ def a_list_confines_the_links_and_can_change_under_them(lab):
 def the_allow_list_applies_on_every_path(lab):
     second = lab.client.addresses[1], lab.oss2.addresses[1]
     lab.oss2.run("rdmasock access set --allow 192.0.2.0/24")
-    lab.client.run("rmmod rdmasock; modprobe rdmasock")
+    reload(lab.client)
     with named_peer(lab), Duplex(lab, STREAMS) as traffic:
         wait_until(lambda: paths(lab).get(second, {}).get("cause"), "the path to be refused")
         assert paths(lab)[second]["state"] == "unknown"
@@ -63,6 +63,8 @@ def a_faster_rail_gets_more_links(lab):
         for node in lab.client, lab.oss2:
             for rail, speed in enumerate(speeds):
                 node.run(f"ethtool -s eth{rail} speed {speed} duplex full autoneg off")
+            # A real port changes its speed only with a loss of its carrier.
+            reload(node)
 
     set_speeds(10000, 40000)
     with named_peer(lab), Duplex(lab, 5) as traffic:
@@ -77,7 +79,7 @@ def join_the_subnets(lab):
     for node in lab.client, lab.oss2:
         host = int(node.address.rpartition(".")[2]) + 10
         node.run(f"ip -4 address flush dev eth1; ip address add 192.0.2.{host}/24 dev eth1")
-        node.run("rmmod rdmasock; modprobe rdmasock")
+        reload(node)
 
 
 def both_rails_may_be_in_one_subnet(lab):

@@ -18,8 +18,7 @@ use proto::local_port::LocalPort;
 use proto::time::{Duration, Time};
 use rdma::CmId;
 
-const LIST_LIFE: Duration = Duration::from_secs(1);
-const SPEEDS_LIFE: Duration = Duration::from_secs(10);
+const LIFE: Duration = Duration::from_secs(1);
 /// How many networks are looked at.
 const MAX_CANDIDATES: usize = 64;
 
@@ -85,7 +84,7 @@ impl LocalPorts {
         let (this, now) = (Self::up_to_date(net)?, clock::now());
         let mut list = this.list.lock();
         if list.speeds_expire <= now {
-            list.speeds_expire = now + SPEEDS_LIFE;
+            list.speeds_expire = now + LIFE;
             this.work.wake();
         }
         Ok(f(&list.ports))
@@ -103,7 +102,7 @@ impl LocalPorts {
             if core::mem::replace(&mut list.changes, changes) != changes {
                 list.speeds_expire = now;
             }
-            (list.ports, list.expires) = (ports, now + LIST_LIFE);
+            (list.ports, list.expires) = (ports, now + LIFE);
         }
         Ok(this)
     }

@@ -9,7 +9,7 @@ from contextlib import suppress
 from helpers.checked_traffic import ROLL_CALL
 from helpers.common import PORT, program, wait_until
 from helpers.links import queue_pairs
-from rdmalab import Timeout
+from rdmalab import NodeDown, Timeout
 
 HANG = 60
 STEADY = 8192, 0.02
@@ -57,8 +57,9 @@ class Duplex:
 
     def __exit__(self, *_):
         for job in self.client, self.server:
-            if job.running:
+            with suppress(NodeDown):
                 job.kill()
+                job.wait(check=False)
 
 
 def endings(job):

@@ -312,6 +312,16 @@ impl TcpSock {
         (read_once!(self, segs_out), read_once!(self, segs_in))
     }
 
+    /// The sequence number of the first byte that the other end has yet to acknowledge.
+    pub fn first_unacknowledged(&self) -> u32 {
+        read_once!(self, snd_una)
+    }
+
+    /// When it last accepted an acknowledgement, in jiffies. A segment with wrong numbers does not count.
+    pub fn acknowledged_at(&self) -> u32 {
+        read_once!(self, rcv_tstamp)
+    }
+
     /// The sequence number of the next byte that it expects, and that at which its window ends. The
     /// second may be wrong while TCP is moving the window.
     pub fn receive_window(&self) -> (u32, u32) {
@@ -365,6 +375,14 @@ impl TcpSock {
         read_once!(self, bytes_sent).wrapping_add(read_once!(self, bytes_received))
     }
 
+    /// Whether its handshake has ended, and it has not closed.
+    fn is_connected(&self) -> bool {
+        !matches!(
+            self.state(),
+            sys::TCP_CLOSE | sys::TCP_LISTEN | sys::TCP_SYN_SENT | sys::TCP_SYN_RECV
+        )
+    }
+
     fn is_in(&self, net: &Net) -> bool {
         // SAFETY: It only reads a field of the socket.
         unsafe { sys::rsk_sock_net(self.as_ptr()) == net.as_ptr() }
@@ -402,13 +420,7 @@ impl HeldTcpSock {
                 read_once!(sock, rcv_nxt).wrapping_sub(read_once!(sock, bytes_received) as u32);
             (sent, received)
         };
-        let unconnected = [
-            sys::TCP_CLOSE,
-            sys::TCP_LISTEN,
-            sys::TCP_SYN_SENT,
-            sys::TCP_SYN_RECV,
-        ];
-        if unconnected.contains(&self.state()) {
+        if !self.is_connected() {
             return None;
         }
         let (first, second) = (self.try_locked(read).unwrap_or_else(read), read());
@@ -451,14 +463,15 @@ impl HeldTcpSock {
         });
     }
 
-    /// If it is established and not busy, has it send a bare acknowledgement.
-    pub fn send_ack(&self) {
+    /// If it is connected, has it send a bare acknowledgement. Returns false if it is busy.
+    pub fn send_ack(&self) -> bool {
         self.try_locked(|| {
-            if self.state() == sys::TCP_ESTABLISHED {
+            if self.is_connected() {
                 // SAFETY: We hold the lock, under which TCP schedules its own acknowledgements.
                 unsafe { sys::rsk_tcp_schedule_ack(self.0.as_ptr()) };
             }
-        });
+        })
+        .is_some()
     }
 
     /// Resets the connection, and gives its owner `error`. This sleeps while the socket is busy.

@@ -57,6 +57,14 @@ impl SegmentHead {
         }
     }
 
+    /// How many segments TCP counts it as.
+    pub fn segments(&self) -> u32 {
+        match self.mss {
+            0 => 1,
+            mss => self.payload.div_ceil(mss.into()).max(1) as u32,
+        }
+    }
+
     /// Calls `f` with the IP header and the TCP header that bring the payload to `ends`.
     pub fn with_headers<R>(&self, ends: &Endpoints, f: impl FnOnce(&[u8], &[u8]) -> R) -> R {
         let tcp = self.tcp.addressed_to(ends);

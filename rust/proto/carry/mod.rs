@@ -10,6 +10,8 @@
 //! - Each of those has a [`Switch`] at each end.
 //! - A client keeps a [`ServerRecord`] of what each server can do.
 //! - A link starts with a [`Claim`] and its answer. [`Frame`]s follow.
+//! - When it falls silent the client has a [`Doubt`], and asks by the wire. The server's
+//!   [`WireWatch`] notices that.
 //!
 //! A server that speaks only the BeeGFS dialect takes no segments. A connection to it is *relayed*:
 //! the client's node plays the [`ServerHalf`] of TCP, and the link carries the bytes alone. The
@@ -18,6 +20,7 @@
 mod claim;
 mod firewall;
 mod frame;
+mod inquiry;
 mod packet;
 mod pause;
 mod reason;
@@ -29,6 +32,7 @@ mod switch;
 pub use claim::{Claim, Verdict};
 pub use firewall::{FirewallWatch, Passage};
 pub use frame::{Frame, FrameReader, Piece, SegmentHead};
+pub use inquiry::{Doubt, Way, WireWatch};
 pub use packet::{Endpoints, Incoming, SegmentKind, TcpHeader};
 pub use pause::next_look;
 pub use reason::Reason;

@@ -7,11 +7,13 @@
 //! ```
 //!
 //! Only a client is ever `Claiming`. An end that leaves ends its direction of the link's stream,
-//! and takes segments from the link until the other end has done the same.
+//! and takes segments from the link until the other end has done the same. A link that has
+//! fallen silent cannot say so, and then the client [asks by the wire](super::inquiry).
 //!
 //! An end that is to be relayed chooses once. Its data waits until it has a link, and then it is
 //! reset where another would leave; or until it is known to get none, and then it stays on TCP.
 
+use super::inquiry::{Inquiry, Way};
 use super::{Incoming, Reason, SegmentKind};
 use crate::dialect::Side;
 use crate::time::{earliest, Duration, Time};
@@ -106,6 +108,10 @@ pub struct Switch {
     pause: Duration,
     closed: bool,
     doom: Doom,
+    /// The questions of a client whose link is silent, or has failed.
+    inquiry: Option<Inquiry>,
+    /// TCP's last bare acknowledgement was made a question.
+    ack_taken: bool,
 }
 
 /// What TCP, the rules and the network say.
@@ -125,6 +131,8 @@ impl Switch {
             pause: Duration::ZERO,
             closed: false,
             doom: Doom::Spared,
+            inquiry: None,
+            ack_taken: false,
         }
     }
 
@@ -190,6 +198,7 @@ impl Switch {
             Some((_, usage @ LinkUse::Carrying(_))) => {
                 let carried = core::mem::replace(usage, LinkUse::Draining(now + LINK_TIMEOUT));
                 self.fall_back(now, carried, reason);
+                self.inquiry = self.inquiry.map(|_| Inquiry::new(now));
             }
             _ => {}
         }
@@ -228,11 +237,18 @@ impl Switch {
             Incoming::Unreachable => false,
             Incoming::Relayed if self.committed => false,
             Incoming::Relayed | Incoming::Segment(SegmentKind::Data) => self.guards_input(),
+            // A standby answers a question so. The link's end decides when the program hears of that.
+            Incoming::Segment(SegmentKind::Reset) if self.is_doubting() => true,
             Incoming::Segment(_) => self.is_severed(),
         }
     }
 
     /// Whether [`Self::refuses`] can say yes.
+    pub fn filters_input(&self) -> bool {
+        self.guards_input() || self.is_doubting()
+    }
+
+    /// Whether it takes no data from the wire.
     pub fn guards_input(&self) -> bool {
         self.holds_data() || self.is_severed()
     }
@@ -281,10 +297,16 @@ impl Switch {
         due && !self.closed
     }
 
-    /// When [`Self::handle_timeout`] is due, or [`Self::wants_link`] will come true.
+    /// When [`Self::handle_timeout`] or [`Self::poll_question`] is due, or [`Self::wants_link`] will
+    /// come true.
     pub fn poll_timeout(&self, now: Time) -> Option<Time> {
         let link = Some(self.not_before).filter(|at| now < *at && self.wants_link(*at));
-        earliest([link, self.hold_deadline()])
+        let question = self.inquiry.filter(|_| self.may_ask());
+        earliest([
+            link,
+            self.hold_deadline(),
+            question.map(|inquiry| inquiry.next),
+        ])
     }
 
     fn hold_deadline(&self) -> Option<Time> {
@@ -340,6 +362,7 @@ impl Switch {
         if carries {
             self.link = Some((id, LinkUse::Carrying(now)));
             self.committed = self.policy.relayed;
+            self.inquiry = None;
         }
         carries
     }
@@ -369,6 +392,11 @@ impl Switch {
             (None | Some((_, LinkUse::Draining(_))), _) => {}
             (Some((_, usage)), LinkEnd::Fallback(reason)) if !self.committed => {
                 self.fall_back(now, usage, reason);
+                if matches!(usage, LinkUse::Carrying(_)) {
+                    // Unless the server has answered by the wire, it may still be sending to the link.
+                    self.inquiry = (reason != Reason::Unreachable && self.may_ask())
+                        .then(|| Inquiry::new(now));
+                }
             }
             (Some((_, LinkUse::Carrying(_))), _) => {
                 self.reason = Reason::Resetting;
@@ -406,7 +434,77 @@ impl Switch {
     }
 }
 
-/// Questions.
+/// A link that is silent.
+impl Switch {
+    /// The server does not answer on the link `id`. Returns whether it is to be asked by the wire.
+    pub fn handle_silence(&mut self, now: Time, id: u64) -> bool {
+        let asks = self.may_ask() && self.order(now, id) == LinkOrder::Carry;
+        if asks {
+            self.inquiry.get_or_insert(Inquiry::new(now));
+        }
+        asks
+    }
+
+    /// The link `id` has brought something after all. This must come before TCP is given that.
+    pub fn handle_heard(&mut self, now: Time, id: u64) {
+        if self.order(now, id) == LinkOrder::Carry {
+            self.inquiry = None;
+        }
+    }
+
+    /// Whether TCP must now be made to send an acknowledgement, for [`Self::take_question`].
+    pub fn poll_question(&mut self, now: Time) -> bool {
+        let Some(due) = (self.inquiry).filter(|inquiry| self.may_ask() && inquiry.next <= now)
+        else {
+            return false;
+        };
+        self.inquiry = due.ask(now, self.is_carried());
+        self.inquiry.is_some()
+    }
+
+    /// Whether a segment that is being sent is to be made a question, and which way that goes.
+    pub fn take_question(&mut self, kind: SegmentKind) -> Option<Way> {
+        if kind != SegmentKind::Ack {
+            return None;
+        }
+        let question = (self.inquiry.as_mut()).and_then(|inquiry| inquiry.question.take());
+        let question = question.filter(|_| self.may_ask());
+        self.ack_taken = question.is_some();
+        question
+    }
+
+    /// Whether TCP must be made to send another acknowledgement, because its last became a question.
+    /// The server's TCP takes nothing from those. A silent link would not bring it.
+    pub fn owes_ack(&self) -> bool {
+        self.ack_taken && self.may_ask() && !self.is_doubting()
+    }
+
+    /// Whether it has questions to send.
+    pub fn is_asking(&self) -> bool {
+        self.inquiry.is_some() && self.may_ask()
+    }
+
+    /// Whether it is asking, and still has its link.
+    pub fn is_doubting(&self) -> bool {
+        self.is_asking() && self.is_carried()
+    }
+
+    /// Whether it may give up a link that has not failed, because the other end is on the wire.
+    pub fn may_follow(&self) -> bool {
+        self.is_carried() && self.may_use_wire()
+    }
+
+    fn may_ask(&self) -> bool {
+        self.side == Side::Connector && self.may_use_wire()
+    }
+
+    /// Whether its data would go by the wire if it had no link.
+    pub fn may_use_wire(&self) -> bool {
+        !self.is_over() && !self.withholds() && !self.committed && self.doom == Doom::Spared
+    }
+}
+
+/// Its state.
 impl Switch {
     /// Which end this is.
     pub fn side(&self) -> Side {

@@ -22,8 +22,10 @@ use knet::namespace::Net;
 use knet::neighbour::Neighbour;
 use knet::packet::{Ingress, OwnedSkBuff};
 use knet::work::{DelayedWork, Runnable};
-use proto::carry::{next_look, Claim, FirewallWatch, LinkEnd, LinkOrder, Passage, Reason, Verdict};
-use proto::cause::Cause;
+use proto::carry::{
+    next_look, Claim, Doubt, FirewallWatch, LinkEnd, LinkOrder, Passage, Reason, Verdict, WireWatch,
+};
+use proto::cause::{wc, Cause};
 use proto::connection::Phase;
 use proto::dialect::Side;
 use proto::time::{earliest, Duration, Time};
@@ -55,6 +57,11 @@ struct CarrierState {
     watch: FirewallWatch,
     /// What the receiver had delivered at the last look at the firewall.
     delivered: u32,
+    /// A server's, once it carries.
+    wire: Option<WireWatch>,
+    /// The last alarm that a client's stream has given.
+    alarm: Option<Time>,
+    doubt: Option<Doubt>,
     /// When the socket was first found closed, and still busy.
     closed_since: Option<Time>,
     /// When the link was first found ended by a move whose meaning was not known.
@@ -141,6 +148,9 @@ impl Carrier {
             sender: SegmentSender::new(),
             watch: FirewallWatch::default(),
             delivered: 0,
+            wire: None,
+            alarm: None,
+            doubt: None,
             closed_since: None,
             moved_since: None,
         };
@@ -212,6 +222,7 @@ impl Carrier {
         if let Some((end, answer)) = claim::acceptance(namespace, stream, claim) {
             if let Ok(stage) = self.claimed(net, &end) {
                 state.sender.begin_with(&answer);
+                state.wire = Some(WireWatch::new(clock::now(), end.sock.segments().1));
                 state.end = Some(end);
                 return Ok(stage);
             }
@@ -309,7 +320,10 @@ impl Carrier {
                 Reason::LinkFailed
             }));
         }
-        let next = || self.next_packet(state.end.as_ref()?);
+        let wire_look = self.watch_wire(state, now)?;
+        let holds_acks =
+            order == LinkOrder::Carry && state.wire.as_ref().is_some_and(WireWatch::holds_acks);
+        let next = || self.next_packet(state.end.as_ref()?, holds_acks);
         if let Stage::Relaying(relay) = &mut state.stage {
             let due = (relay.advance(&net, now, next))
                 .map_err(|_| self.why_over(&self.link.stream.status()))?;
@@ -334,14 +348,20 @@ impl Carrier {
                 end.wake();
             });
         }
-        Ok(earliest([deadline, self.watch(state, now)?]))
+        let answer_look = self.await_answer(state, status.alarm, now)?;
+        Ok(earliest([
+            deadline,
+            wire_look,
+            answer_look,
+            self.watch(state, now)?,
+        ]))
     }
 
-    fn next_packet(&self, end: &TcpEnd) -> Option<OwnedSkBuff> {
+    fn next_packet(&self, end: &TcpEnd, holds_acks: bool) -> Option<OwnedSkBuff> {
         end.with(|end| {
             end.switch
                 .feeds(self.id())
-                .then(|| end.queue.pop().or_else(|| end.ack.take()))?
+                .then(|| end.queue.pop().or_else(|| end.ack.take_if(|_| !holds_acks)))?
         })
     }
 
@@ -384,6 +404,12 @@ impl Carrier {
             let Some(mut message) = self.link.stream.take_message() else {
                 return Ok(());
             };
+            if let (Some(_), Some(end)) = (state.doubt.take(), &state.end) {
+                end.with(|end| {
+                    end.switch.handle_heard(clock::now(), self.id());
+                    end.wake();
+                });
+            }
             if let Stage::Awaiting(reader) = &mut state.stage {
                 if let Some(claim) = reader.read(&mut message)? {
                     state.stage = self.handle_claim(state, net, claim)?;
@@ -424,16 +450,91 @@ impl Carrier {
         }
     }
 
-    /// TCP outlives a move between two adapters of one server. Gives none until the peer knows
-    /// whether it was that.
-    fn reconsider(&self, how: LinkEnd) -> Option<LinkEnd> {
+    /// TCP outlives a move between two adapters of one server, and a silence of RDMA alone. Until it
+    /// is known whether it was that, this fails with when to look again.
+    fn reconsider(
+        &self,
+        state: &mut CarrierState,
+        how: LinkEnd,
+        now: Time,
+    ) -> Result<LinkEnd, Time> {
         let stream = &self.link.stream;
-        let moved = how == LinkEnd::ServerLost
-            && stream.status().phase.failure().is_some_and(Cause::is_move);
-        Some(match moved && stream.moved_within_node()? {
-            true => LinkEnd::Fallback(Reason::LinkFailed),
-            false => how,
-        })
+        let failure = stream.status().phase.failure();
+        match failure.filter(|_| how == LinkEnd::ServerLost) {
+            Some(cause) if cause.is_move() => match stream.moved_within_node() {
+                Some(true) => Ok(LinkEnd::Fallback(Reason::LinkFailed)),
+                Some(false) => Ok(how),
+                None => Err(next_look(*state.moved_since.get_or_insert(now), now)),
+            },
+            // The alarm has left the server its time to answer.
+            Some(Cause::Heartbeat) => Ok(self.check_doubt(state).err().unwrap_or(how)),
+            // One link can fail so with no alarm, while others are heard or heartbeats are off.
+            Some(Cause::Stalled | Cause::Completion(wc::RETRY_EXCEEDED)) => {
+                self.begin_doubt(state, now);
+                match self.check_doubt(state) {
+                    Ok(Some(doubt)) if doubt.is_recent(now) => Err(doubt.poll_timeout(now)),
+                    result => Ok(result.err().unwrap_or(how)),
+                }
+            }
+            _ => Ok(how),
+        }
+    }
+
+    /// Has the server asked by the wire after each new `alarm`. Fails once it has answered there, and
+    /// otherwise says when to look again.
+    fn await_answer(
+        &self,
+        state: &mut CarrierState,
+        alarm: Option<Time>,
+        now: Time,
+    ) -> Result<Option<Time>, LinkEnd> {
+        if core::mem::replace(&mut state.alarm, alarm) != alarm {
+            self.begin_doubt(state, now);
+        }
+        Ok(self
+            .check_doubt(state)?
+            .map(|doubt| doubt.poll_timeout(now)))
+    }
+
+    fn begin_doubt(&self, state: &mut CarrierState, now: Time) {
+        let (Some(end), None) = (&state.end, state.doubt) else {
+            return;
+        };
+        let doubt = Doubt::new(now, end.sock.acknowledged_at());
+        state.doubt = end.with(|end| {
+            let asks = end.switch.handle_silence(now, self.id());
+            asks.then(|| end.wake()).map(|()| doubt)
+        });
+    }
+
+    /// The doubt that stands, if any. Fails if the server has answered by the wire.
+    fn check_doubt(&self, state: &mut CarrierState) -> Result<Option<Doubt>, LinkEnd> {
+        let (Some(end), Some(doubt)) = (&state.end, state.doubt) else {
+            return Ok(None);
+        };
+        if !end.with(|end| end.switch.is_doubting()) {
+            state.doubt = None;
+        } else if doubt.is_answered(end.sock.acknowledged_at()) {
+            return Err(LinkEnd::Fallback(Reason::Unreachable));
+        }
+        Ok(state.doubt)
+    }
+
+    /// Fails if a server's client has gone to the wire. Otherwise says when to look again.
+    fn watch_wire(&self, state: &mut CarrierState, now: Time) -> Result<Option<Time>, LinkEnd> {
+        let (Stage::Claimed(receiver), Some(end), Some(wire)) =
+            (&state.stage, &state.end, &mut state.wire)
+        else {
+            return Ok(None);
+        };
+        let counts = Passage {
+            offered: receiver.delivered,
+            passed: end.sock.segments().1,
+        };
+        if wire.has_client_left(now, counts) && end.with(|end| end.switch.may_follow()) {
+            return Err(LinkEnd::Fallback(Reason::Released));
+        }
+        Ok(wire.poll_timeout(now))
     }
 
     /// Fails if a firewall blocks the connection. Otherwise says when to look again.
@@ -511,7 +612,7 @@ impl Carrier {
             }
             _ => how,
         };
-        let (_link, doomed, closed, reason) = end.with(|end| {
+        let (_link, doomed, closed, reason, is_on_wire) = end.with(|end| {
             end.switch.handle_link_end(now, self.id(), how);
             if failure == Some(Cause::Abort) {
                 end.switch.stop_waiting();
@@ -523,8 +624,14 @@ impl Carrier {
                 end.switch.take_doom(),
                 end.switch.is_closed(),
                 end.switch.reason(),
+                end.switch.may_use_wire(),
             )
         });
+        if order == LinkOrder::Carry && is_on_wire {
+            // The other end may be waiting for an answer, and TCP's own timer has backed off.
+            end.sock.send_ack();
+            end.sock.retransmit();
+        }
         if doomed {
             self.namespace.reset(&end);
         } else if closed {
@@ -546,9 +653,9 @@ impl Runnable for Carrier {
             }
             let deadline = match self.advance(state, now) {
                 Ok(deadline) => deadline,
-                Err(how) => match self.reconsider(how) {
-                    Some(how) => return self.finish(state, how),
-                    None => Some(next_look(*state.moved_since.get_or_insert(now), now)),
+                Err(how) => match self.reconsider(state, how, now) {
+                    Ok(how) => return self.finish(state, how),
+                    Err(look) => Some(look),
                 },
             };
             clock::wake_by(&self.link.owner.work, now, deadline);

@@ -131,7 +131,7 @@ impl EndState {
     /// Follows each change of the switch. Returns the segments that must now be freed.
     fn settle(&mut self) -> Option<(PacketQueue, Option<OwnedSkBuff>)> {
         let hides = self.switch.is_connecting() && (self.hidden.unreachable || self.hidden.refusal);
-        if hides || self.switch.guards_input() {
+        if hides || self.switch.filters_input() {
             self.filtering.get_or_insert_with(|| FILTERING.add());
         } else {
             self.filtering = None;

@@ -16,6 +16,8 @@ pub(super) const SEND_BUFFER: usize = 1 << 20;
 pub(super) struct CarrierFront {
     work: Arc<DelayedWork>,
     received: Atomic<u64>,
+    /// The time of the last alarm, or zero.
+    alarm: Atomic<u64>,
     /// The other things that matter, a bit each.
     flags: Atomic<u32>,
 }
@@ -25,6 +27,7 @@ impl CarrierFront {
         Self {
             work,
             received: Atomic::new(0),
+            alarm: Atomic::new(0),
             flags: Atomic::new(0),
         }
     }
@@ -45,12 +48,16 @@ impl Front for CarrierFront {
         let over = !matches!(status.phase, Phase::Connecting | Phase::Open);
         let flags =
             u32::from(status.writable) | (u32::from(status.ended) << 1) | (u32::from(over) << 2);
+        let alarm = status.alarm.unwrap_or_default().0;
         // The stream's lock keeps two calls apart.
-        if status.received != self.received.load(Relaxed) || flags & !self.flags.load(Relaxed) != 0
+        if status.received != self.received.load(Relaxed)
+            || alarm != self.alarm.load(Relaxed)
+            || flags & !self.flags.load(Relaxed) != 0
         {
             self.work.wake();
         }
         self.received.store(status.received, Relaxed);
+        self.alarm.store(alarm, Relaxed);
         self.flags.store(flags, Relaxed);
     }
 }

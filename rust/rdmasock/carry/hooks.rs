@@ -17,7 +17,7 @@ use knet::namespace::Net;
 use knet::netfilter::{self, Fate, Outbound, OutputFilter};
 use knet::tcp::TcpSock;
 use knet::tracepoint::TcpObserver;
-use proto::carry::{Endpoints, Reason, SegmentKind, TcpHeader};
+use proto::carry::{Endpoints, Reason, SegmentKind, TcpHeader, Way};
 use proto::dialect::Side;
 
 /// The most segments that wait for one link. TCP is told that any more could not be sent.
@@ -101,10 +101,18 @@ impl PacketHook {
                 let numbers = [sent, received].map(u32::to_be_bytes);
                 let _ = packet.overwrite(offset + TcpHeader::SEQUENCE, numbers.as_flattened());
             }
+            let question = state.switch.take_question(kind);
+            if question.is_some() {
+                let old = end.sock.first_unacknowledged().wrapping_sub(1);
+                let _ = packet.overwrite(offset + TcpHeader::SEQUENCE, &old.to_be_bytes());
+                if state.switch.owes_ack() {
+                    state.wake();
+                }
+            }
             if kind == SegmentKind::Syn && payload > 0 && state.switch.withholds() {
                 // Fast Open then sends a SYN with no data.
                 return (packet.refuse(), None);
-            } else if !state.switch.diverts(kind) {
+            } else if question == Some(Way::Wire) || !state.switch.diverts(kind) {
                 return (packet.pass(), None);
             } else if state.queue.len() >= MAX_QUEUED && kind == SegmentKind::Data {
                 return (packet.refuse(), None);

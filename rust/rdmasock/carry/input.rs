@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Dropping packets that arrive: the refusals that a connect waits out, data that must not come by
-//! TCP, and connects to a drained address. That is seldom needed, so the hook is there only while it may be.
+//! TCP, a standby's resets, and connects to a drained address. That is seldom needed, so the hook is
+//! there only while it may be.
 
 use super::end::FILTERING;
 use super::rules::RuleSet;

@@ -12,7 +12,7 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::namespace::Net;
 use knet::packet::{Ingress, PacketBuilder};
-use proto::carry::{Frame, FrameReader, LinkEnd, Piece, Reason};
+use proto::carry::{Frame, FrameReader, LinkEnd, Piece, Reason, SegmentHead};
 use rdma::{LentBuffer, Ring};
 
 /// A payload shorter than this is copied, as that costs less than lending its buffer.
@@ -27,11 +27,11 @@ pub(super) struct SegmentReceiver {
     end: Arc<TcpEnd>,
     ingress: Ingress,
     frames: FrameReader,
-    /// The packet that is being filled, with its segment size. Without memory for one, its segment
+    /// The packet that is being filled, with its segment's head. Without memory for one, its segment
     /// is lost, and TCP sends it again.
-    packet: Option<(PacketBuilder, u16)>,
+    packet: Option<(PacketBuilder, SegmentHead)>,
     lent: Ring<LentBuffer<MemoryCharge>>,
-    /// How many packets have been given to the stack.
+    /// How many segments have been given to the stack, as TCP counts them.
     pub(super) delivered: u32,
 }
 
@@ -121,16 +121,16 @@ impl SegmentReceiver {
                     self.packet = head
                         .with_headers(&self.end.ends, build)
                         .ok()
-                        .zip(Some(head.mss));
+                        .zip(Some(head));
                 }
                 Piece::Payload(payload) => {
                     self.packet
                         .take_if(|(packet, _)| append(packet, payload, lent).is_err());
                 }
             }
-            if let Some((packet, mss)) = self.packet.take_if(|_| self.frames.payload_left() == 0) {
-                if packet.deliver(net, &self.ingress, mss).is_ok() {
-                    self.delivered = self.delivered.wrapping_add(1);
+            if let Some((packet, head)) = self.packet.take_if(|_| self.frames.payload_left() == 0) {
+                if packet.deliver(net, &self.ingress, head.mss).is_ok() {
+                    self.delivered = self.delivered.wrapping_add(head.segments());
                 }
             }
         }

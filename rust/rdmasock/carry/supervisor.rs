@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A work item that looks after one end: it helps a connect find a lost server, gets a client its
-//! link, and resets a connection that must be carried and is not, or whose standby has come.
+//! link, asks by the wire when that is silent, and resets a connection that must be carried and is
+//! not, or whose standby has come.
 
 use super::carrier::Carrier;
 use super::end::{Hidden, TcpEnd};
@@ -14,7 +15,7 @@ use knet::count::{Count, Counted};
 use knet::neighbour::Neighbour;
 use knet::tcp_probe::TcpProbe;
 use knet::work::{DelayedWork, Runnable};
-use proto::carry::{Advice, Reason, Search};
+use proto::carry::{next_look, Advice, Reason, Search};
 use proto::dialect::Side;
 use proto::settings::Setting;
 use proto::time::{earliest, Duration, Time};
@@ -38,6 +39,8 @@ struct SupervisorState {
     connected: bool,
     /// Its data has been held back until now.
     withheld: bool,
+    /// Since when the socket has been too busy to send an acknowledgement.
+    busy_since: Option<Time>,
     /// It has been counted as a fallback since it was last carried.
     counted: bool,
     reported: Option<Reason>,
@@ -63,6 +66,7 @@ impl Supervisor {
             probe: None,
             connected: false,
             withheld: end.is_relayed && end.with(|end| end.switch.withholds()),
+            busy_since: None,
             counted: false,
             reported: None,
         };
@@ -198,6 +202,22 @@ impl Supervisor {
         until
     }
 
+    /// Has TCP send an acknowledgement, if the switch needs one. Says when to look again, if the switch does not.
+    fn ask(&self, state: &mut SupervisorState, now: Time) -> Option<Time> {
+        let end = &self.end;
+        // The hook that hides a standby's answer must be there first.
+        if end.with(|end| end.switch.is_doubting()) {
+            // Without it that answer resets the connection, as on TCP.
+            let _ = self.namespace.watch_input();
+        }
+        let is_due = end.with(|end| end.switch.poll_question(now) || end.switch.owes_ack());
+        if is_due && !end.sock.send_ack() {
+            return Some(next_look(*state.busy_since.get_or_insert(now), now));
+        }
+        state.busy_since = None;
+        None
+    }
+
     /// Counts and announces a fallback, if there has been one.
     fn report(&self, state: &mut SupervisorState, reason: Option<Reason>) {
         state.counted &= reason.is_some();
@@ -222,7 +242,7 @@ impl Supervisor {
                 self.namespace
                     .with_server(end, |record| record.handle_connected(end.server().port()));
             }
-            retry = self.link(now);
+            retry = earliest([self.ask(state, now), self.link(now)]);
         }
         let (reason, deadline) = end.with(|end| {
             end.switch.handle_timeout(now);

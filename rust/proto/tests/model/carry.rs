@@ -4,9 +4,12 @@
 //!
 //! The TCP here is the least that has its states of closing: each end sends a byte and then a FIN,
 //! or resets, and sends again what has not been acknowledged once nothing is left in flight.
+//!
+//! A link can also fall silent. No end that carries on it is ever told, unless the other has closed,
+//! so only the client's question can save the connection. One stands for the series.
 
 use crate::explore::{explore, Claim, World};
-use proto::carry::{Incoming, LinkEnd, LinkOrder, Reason, RulePolicy, SegmentKind, Switch};
+use proto::carry::{Incoming, LinkEnd, LinkOrder, Reason, RulePolicy, SegmentKind, Switch, Way};
 use proto::dialect::Side;
 use proto::time::{Duration, Time};
 use stateright::Property;
@@ -16,6 +19,8 @@ const CLIENT: usize = 0;
 const SERVER: usize = 1;
 /// A direction is one byte, and then its FIN.
 const LENGTH: u8 = 2;
+/// The sequence number of a question, which no byte has.
+const OLD: u8 = u8::MAX;
 /// Time stands still, but for the steps that let a deadline pass.
 const NOW: Time = Time(0);
 const MUCH_LATER: Time = Time(Duration::from_secs(3600).0);
@@ -48,6 +53,8 @@ struct LinkSide {
 struct Link {
     /// An end that has closed it, or lost it, has none.
     sides: [Option<LinkSide>; 2],
+    /// Nothing passes any more, not even a disconnect.
+    silent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -60,6 +67,8 @@ struct End {
     reset: bool,
     /// It was the module that reset it.
     aborted: bool,
+    /// A question has reached it, or the answer to its own, since it was last on TCP.
+    heard_wire: bool,
     queue: VecDeque<Segment>,
     wire: VecDeque<Segment>,
 }
@@ -81,8 +90,24 @@ enum Step {
     Drive(usize, usize),
     FromLink(usize, usize),
     LoseLink(usize, usize),
+    Silence(usize),
+    /// The client hears that a link is silent.
+    Alarm(usize),
+    Ask,
+    RepeatAck,
+    /// A silent link's deadline passes.
+    Expire(usize, usize),
     DeleteRule(usize),
     GraceEnds(usize),
+}
+
+impl Step {
+    fn is_fault(&self) -> bool {
+        matches!(
+            self,
+            Self::Reset(_) | Self::LoseLink(..) | Self::Silence(_) | Self::DeleteRule(_)
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -116,6 +141,7 @@ impl Connection {
                 received: 0,
                 reset: false,
                 aborted: false,
+                heard_wire: false,
                 queue: VecDeque::new(),
                 wire: VecDeque::new(),
             }
@@ -136,12 +162,13 @@ impl Connection {
 
     fn transmit(&mut self, at: usize, kind: SegmentKind, sequence: u8) {
         let end = &mut self.ends[at];
+        let question = end.switch.take_question(kind);
         let segment = Segment {
             kind,
-            sequence,
+            sequence: question.map_or(sequence, |_| OLD),
             ack: end.received,
         };
-        if end.switch.diverts(kind) {
+        if question != Some(Way::Wire) && end.switch.diverts(kind) {
             end.queue.retain(|queued| queued.kind != SegmentKind::Ack);
             end.queue.push_back(segment);
         } else {
@@ -158,7 +185,7 @@ impl Connection {
         match segment.kind {
             SegmentKind::Reset => end.reset |= !end.is_closed(),
             // What is left of a closed socket answers by the wire.
-            SegmentKind::Data if end.is_closed() => {
+            kind if end.is_closed() && (kind == SegmentKind::Data || segment.sequence == OLD) => {
                 let kind = if end.reset {
                     SegmentKind::Reset
                 } else {
@@ -172,7 +199,13 @@ impl Connection {
                 self.ends[1 - at].wire.push_back(answer);
             }
             _ if end.is_closed() => {}
+            _ if segment.sequence == OLD => {
+                end.heard_wire |= by_wire;
+                let sent = end.sent;
+                self.transmit(at, SegmentKind::Ack, sent);
+            }
             kind => {
+                end.heard_wire |= by_wire && end.switch.is_doubting();
                 end.acknowledged = end.acknowledged.max(segment.ack);
                 if kind == SegmentKind::Data {
                     // An end that is carried cannot tell the two ways apart, so its sender must.
@@ -193,7 +226,8 @@ impl Connection {
     }
 
     fn post(&mut self, link: usize, from: usize, message: Message) {
-        if let Some(other) = &mut self.links[link].sides[1 - from] {
+        let Link { sides, silent } = &mut self.links[link];
+        if let (Some(other), false) = (&mut sides[1 - from], silent) {
             other.inbound.push_back(message);
         }
     }
@@ -207,7 +241,8 @@ impl Connection {
 
     /// As `Carrier::advance`.
     fn drive(&mut self, link: usize, at: usize) {
-        let (id, other_gone) = (link as u64, self.links[link].sides[1 - at].is_none());
+        let id = link as u64;
+        let other_gone = self.links[link].sides[1 - at].is_none() && !self.links[link].silent;
         let Some(side) = self.links[link].sides[at].clone() else {
             return;
         };
@@ -223,6 +258,11 @@ impl Connection {
             || (side.inbound.is_empty() && (other_gone || (side.shut && side.ended)))
         {
             return self.close_link(link, at, Reason::LinkFailed);
+        }
+        let end = &self.ends[at];
+        if order == LinkOrder::Carry && end.heard_wire && end.switch.may_follow() {
+            self.close_link(link, at, [Reason::Unreachable, Reason::Released][at]);
+            return self.transmit(at, SegmentKind::Ack, self.ends[at].sent);
         }
         while self.ends[at].switch.feeds(id) && !side.shut {
             let Some(segment) = self.ends[at].queue.pop_front() else {
@@ -264,16 +304,19 @@ impl Connection {
             && sides.into_iter().all(|side| side.inbound.is_empty())
     }
 
+    fn carries(&self, link: usize, at: usize) -> bool {
+        self.ends[at].switch.order(NOW, link as u64) == LinkOrder::Carry
+    }
+
+    /// Whether what an end sends is lost, so that sending it again is no progress.
+    fn is_muted(&self, at: usize) -> bool {
+        (0..self.links.len()).any(|link| self.links[link].silent && self.carries(link, at))
+    }
+
     fn is_final(&self) -> bool {
         let mut steps = Vec::new();
         self.steps(&mut steps);
-        let is_fault = |step: &Step| {
-            matches!(
-                step,
-                Step::Reset(_) | Step::LoseLink(..) | Step::DeleteRule(_)
-            )
-        };
-        steps.iter().all(is_fault)
+        steps.iter().all(Step::is_fault)
     }
 
     fn changes(&self, step: Step) -> bool {
@@ -295,7 +338,7 @@ impl World for Connection {
             offer(open && end.sent < LENGTH, Step::Send(at));
             offer(open && faulty, Step::Reset(at));
             offer(
-                open && end.acknowledged < end.sent && self.is_quiet(),
+                open && end.acknowledged < end.sent && self.is_quiet() && !self.is_muted(at),
                 Step::Retransmit(at),
             );
             offer(!end.wire.is_empty(), Step::FromWire(at));
@@ -310,7 +353,20 @@ impl World for Connection {
                 offer(self.changes(Step::Drive(link, at)), Step::Drive(link, at));
                 offer(!side.inbound.is_empty(), Step::FromLink(link, at));
                 offer(faulty, Step::LoseLink(link, at));
+                let (silent, carries) = (self.links[link].silent, self.carries(link, at));
+                let may_expire = !carries || self.ends[1 - at].is_closed();
+                offer(silent && may_expire, Step::Expire(link, at));
+                if at == CLIENT && carries && self.required == [false; 2] {
+                    offer(faulty && self.carries(link, SERVER), Step::Silence(link));
+                    offer(silent && !end.switch.is_asking(), Step::Alarm(link));
+                }
             }
+        }
+        if self.ends[CLIENT].switch.clone().poll_question(NOW) {
+            steps.push(Step::Ask);
+        }
+        if self.ends[CLIENT].switch.owes_ack() {
+            steps.push(Step::RepeatAck);
         }
         if self.links_left > 0 && self.ends[CLIENT].switch.wants_link(MUCH_LATER) {
             steps.push(Step::BeginLink);
@@ -339,12 +395,29 @@ impl World for Connection {
                     .handle_link_begun(NOW, self.links.len() as u64);
                 self.links.push(Link {
                     sides: [Some(LinkSide::default()), Some(LinkSide::default())],
+                    silent: false,
                 });
                 self.post(self.links.len() - 1, CLIENT, Message::Claim);
             }
             Step::Drive(link, at) => self.drive(link, at),
             Step::FromLink(link, at) => self.receive(link, at),
-            Step::LoseLink(link, at) => self.close_link(link, at, Reason::LinkFailed),
+            Step::LoseLink(link, at) | Step::Expire(link, at) => {
+                self.close_link(link, at, Reason::LinkFailed)
+            }
+            Step::Silence(link) => {
+                self.links[link].silent = true;
+                for side in self.links[link].sides.iter_mut().flatten() {
+                    side.inbound.clear();
+                }
+            }
+            Step::Alarm(link) => {
+                self.ends[CLIENT].switch.handle_silence(NOW, link as u64);
+            }
+            Step::RepeatAck => self.transmit(CLIENT, SegmentKind::Ack, self.ends[CLIENT].sent),
+            Step::Ask => {
+                self.ends[CLIENT].switch.poll_question(NOW);
+                self.transmit(CLIENT, SegmentKind::Ack, self.ends[CLIENT].sent);
+            }
             Step::DeleteRule(at) => {
                 self.required[at] = false;
                 self.ends[at].switch.handle_rules(NOW, None);
@@ -357,10 +430,7 @@ impl World for Connection {
                 }
             }
         }
-        self.faults_left -= u8::from(matches!(
-            step,
-            Step::Reset(_) | Step::LoseLink(..) | Step::DeleteRule(_)
-        ));
+        self.faults_left -= u8::from(step.is_fault());
         self.switched = None;
         for (end, was_carried) in self.ends.iter_mut().zip(before) {
             if end.is_closed() {
@@ -368,6 +438,7 @@ impl World for Connection {
             } else if end.switch.is_carried() != was_carried {
                 self.switched = Some((!was_carried, end.sent, end.received));
             }
+            end.heard_wire &= was_carried && end.switch.is_carried();
             if !end.switch.keeps_queue() {
                 end.queue.clear();
             }
@@ -418,6 +489,10 @@ fn a_connection_survives_each_switch_in_each_state_of_closing() {
     claims.push(Property::always(
         "the module resets nothing that may use TCP",
         |_, world: &Connection| !world.ends.iter().any(|end| end.aborted),
+    ));
+    claims.push(Property::sometimes(
+        "an answer by the wire ends a silence",
+        |_, world: &Connection| world.ends[CLIENT].heard_wire,
     ));
     explore([Connection::new([false; 2], 2, 1)], claims);
 }

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Selections, frames, a server's record and the watch on the firewall.
+//! Selections, frames, a server's record, the watch on the firewall, and a silent link.
 
 use crate::for_all;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proto::carry::*;
+use proto::dialect::Side;
 use proto::time::{Duration, Time};
 use std::net::{IpAddr, SocketAddr};
 
@@ -322,4 +323,175 @@ fn a_firewall_blocks_only_if_tries_keep_failing() {
         ]),
         None
     );
+}
+
+const LINK: u64 = 7;
+const RESET: Incoming = Incoming::Segment(SegmentKind::Reset);
+
+fn carried(side: Side, policy: RulePolicy) -> Switch {
+    let mut switch = Switch::new(side, policy);
+    switch.handle_established(at(0));
+    if side == Side::Connector {
+        switch.handle_link_begun(at(0), LINK);
+    }
+    assert!(switch.handle_proven(at(0), LINK));
+    switch
+}
+
+/// The questions that `switch` sends in that time, each with its own.
+fn questions(switch: &mut Switch, millis: std::ops::Range<u32>) -> Vec<(u32, Way)> {
+    let ask = |millis| {
+        let is_due = switch.poll_timeout(at(millis)) == Some(at(millis));
+        assert!(
+            !switch.poll_question(at(millis)) || is_due,
+            "it has no timer"
+        );
+        assert_eq!(switch.take_question(SegmentKind::Data), None);
+        Some((millis, switch.take_question(SegmentKind::Ack)?))
+    };
+    millis.filter_map(ask).collect()
+}
+
+#[test]
+fn a_silent_link_keeps_its_segments_while_the_wire_is_asked() {
+    let mut switch = carried(Side::Connector, RulePolicy::default());
+    assert!(!switch.filters_input() && !switch.handle_silence(at(0), LINK + 1));
+    assert!(switch.handle_silence(at(0), LINK));
+    let asked = questions(&mut switch, 0..3200);
+    let by_link = asked.iter().filter(|(_, way)| *way == Way::Link);
+    assert_eq!((asked.len(), asked[0]), (18, (0, Way::Wire)));
+    assert!(by_link.map(|(millis, _)| *millis).eq([20, 1440, 2860]));
+    assert!(switch.diverts(SegmentKind::Data) && switch.diverts(SegmentKind::Ack));
+    assert!(switch.filters_input() && switch.refuses(RESET));
+    assert!(!switch.refuses(Incoming::Segment(SegmentKind::Data)));
+
+    switch.handle_heard(at(3200), LINK);
+    assert!(switch.is_carried() && !switch.filters_input() && !switch.refuses(RESET));
+    assert_eq!(questions(&mut switch, 3200..9000), []);
+}
+
+#[test]
+fn an_answer_by_the_wire_spares_the_connection_and_no_answer_dooms_it() {
+    for (how, doomed) in [
+        (LinkEnd::Fallback(Reason::Unreachable), false),
+        (LinkEnd::ServerLost, true),
+    ] {
+        let mut switch = carried(Side::Connector, RulePolicy::default());
+        switch.handle_silence(at(1000), LINK);
+        switch.handle_link_end(at(2000), LINK, how);
+        assert_eq!(
+            (switch.take_doom(), switch.wants_link(at(2050))),
+            (doomed, !doomed)
+        );
+        assert!(!switch.refuses(RESET) && questions(&mut switch, 2000..9000).is_empty());
+    }
+}
+
+#[test]
+fn an_acknowledgement_that_became_a_question_is_sent_again_once_it_can_arrive() {
+    let mut switch = carried(Side::Connector, RulePolicy::default());
+    switch.handle_silence(at(0), LINK);
+    assert!(questions(&mut switch, 0..1).len() == 1 && !switch.owes_ack());
+    switch.handle_link_end(at(1), LINK, LinkEnd::Fallback(Reason::LinkFailed));
+    assert!(questions(&mut switch, 1..2).len() == 1 && switch.owes_ack());
+    assert!(switch.take_question(SegmentKind::Ack).is_none() && !switch.owes_ack());
+}
+
+#[test]
+fn a_connection_that_may_not_use_tcp_neither_asks_nor_follows() {
+    let plain = RulePolicy::default();
+    assert!(carried(Side::Acceptor, plain).may_follow());
+    assert!(!carried(Side::Acceptor, plain).handle_silence(at(0), LINK));
+    for (required, relayed) in [(true, false), (false, true)] {
+        let policy = RulePolicy {
+            required,
+            relayed,
+            ..plain
+        };
+        assert!(!carried(Side::Acceptor, policy).may_follow());
+        let mut client = carried(Side::Connector, policy);
+        assert!(!client.handle_silence(at(0), LINK));
+        client.handle_link_end(at(0), LINK, LinkEnd::Fallback(Reason::LinkFailed));
+        assert!(!client.is_asking());
+    }
+}
+
+/// When a server leaves a link that began at time zero. At the times `by_link` that delivers a
+/// segment, which reaches the socket after `lag` or never. Others come `by_wire`. The server runs for
+/// each delivery, for each answer that TCP's limit on their rate allows, and for its timer.
+fn leaves_at(by_link: &[u32], lag: Option<u32>, by_wire: &[u32]) -> Option<u32> {
+    // The socket's count wraps on the way.
+    let first = u32::MAX - 1;
+    let (mut watch, mut timer, mut answered) = (WireWatch::new(at(0), first), None, None);
+    (0..20_000).find(|now| {
+        let count = |times: &[u32], lag| times.iter().filter(|at| *at + lag <= *now).count() as u32;
+        let answers = by_wire.contains(now) && answered.is_none_or(|last| now - last >= 500);
+        if answers {
+            answered = Some(*now);
+        } else if !by_link.contains(now) && timer != Some(at(*now)) {
+            return false;
+        }
+        let counts = Passage {
+            offered: count(by_link, 0),
+            passed: first
+                .wrapping_add(count(by_wire, 0) + lag.map_or(0, |lag| count(by_link, lag))),
+        };
+        let left = watch.has_client_left(at(*now), counts);
+        timer = watch.poll_timeout(at(*now));
+        left
+    })
+}
+
+#[test]
+fn a_server_follows_a_client_whose_link_has_failed_within_its_one_round() {
+    let trickle: Vec<_> = (0..9000).step_by(30).collect();
+    for (failed, by_link, lag, within) in [
+        (5000, &[][..], Some(0), 300),
+        (5000, &trickle[..], Some(0), 300),
+        (5000, &[100, 200, 300][..], None, 900),
+        (10, &[][..], Some(0), 1200),
+    ] {
+        let mut client = carried(Side::Connector, RulePolicy::default());
+        client.handle_link_end(at(failed), LINK, LinkEnd::Fallback(Reason::LinkFailed));
+        assert!(!client.refuses(RESET));
+        let asked = questions(&mut client, failed..20_000);
+        assert!(asked.len() == 8 && asked.iter().all(|(_, way)| *way == Way::Wire));
+        let by_wire: Vec<_> = asked.iter().map(|(millis, _)| *millis).collect();
+        let left = leaves_at(by_link, lag, &by_wire);
+        assert!(
+            left.is_some_and(|left| left - failed <= within),
+            "{failed}: {left:?}"
+        );
+    }
+}
+
+#[test]
+fn a_server_keeps_its_link_through_stray_and_late_segments() {
+    let busy: Vec<_> = (0..9000).step_by(70).collect();
+    assert_eq!(leaves_at(&busy, Some(50), &[]), None);
+    assert_eq!(leaves_at(&busy, Some(0), &[1, 300, 600, 900]), None);
+    assert_eq!(leaves_at(&[], None, &[3000, 3001, 3090, 6000, 9000]), None);
+}
+
+#[test]
+fn a_server_answers_on_its_link_only_what_may_have_come_by_it() {
+    let mut watch = WireWatch::new(at(0), 0);
+    let mut holds = |millis, offered, passed| {
+        watch.has_client_left(at(millis), Passage { offered, passed });
+        assert!(!watch.holds_acks() || watch.poll_timeout(at(millis)).is_some());
+        watch.holds_acks()
+    };
+    assert!(
+        !holds(10, 0, 1),
+        "the client has yet to hear that it is carried"
+    );
+    assert!(holds(5000, 0, 2) && holds(5010, 0, 2) && !holds(5020, 1, 3));
+    assert!(holds(9000, 1, 4) && holds(9200, 1, 5) && holds(10_100, 1, 5));
+    assert!(!holds(10_200, 1, 5));
+}
+
+#[test]
+fn a_frame_counts_as_the_segments_that_it_stands_for() {
+    let counts = [0, 1, 1448, 1449, 14480].map(|payload| head(0x10, 0, payload, 0).segments());
+    assert_eq!(counts, [1, 1, 1, 2, 10]);
 }

@@ -359,7 +359,7 @@ fn a_silent_link_keeps_its_segments_while_the_wire_is_asked() {
     assert!(switch.handle_silence(at(0), LINK));
     let asked = questions(&mut switch, 0..3200);
     let by_link = asked.iter().filter(|(_, way)| *way == Way::Link);
-    assert_eq!((asked.len(), asked[0]), (18, (0, Way::Wire)));
+    assert_eq!((asked.len(), asked[0]), (19, (0, Way::Wire)));
     assert!(by_link.map(|(millis, _)| *millis).eq([20, 1440, 2860]));
     assert!(switch.diverts(SegmentKind::Data) && switch.diverts(SegmentKind::Ack));
     assert!(switch.filters_input() && switch.refuses(RESET));

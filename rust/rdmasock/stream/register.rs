@@ -27,7 +27,7 @@ pub(super) struct Register<T> {
     state: SpinLock<RegisterState<T>>,
 }
 
-impl<T: Clone> Register<T> {
+impl<T: Clone + Unpin> Register<T> {
     pub(super) fn new(work: Arc<DelayedWork>) -> Result<Arc<Self>> {
         let state = RegisterState {
             by_id: RBTree::new(),

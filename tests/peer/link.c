@@ -18,12 +18,42 @@
 			err(1, "%s", #condition);	\
 	} while (0)
 
+static struct rdma_cm_id *second_listener;
+static void (*answer_second)(struct link *request);
+
+static void serve_second_listener(void)
+{
+	struct rdma_cm_id *listener = second_listener;
+	struct link request;
+
+	/* Taking a request is a wait too. */
+	second_listener = NULL;
+	link_await_request(&request, listener);
+	answer_second(&request);
+	second_listener = listener;
+}
+
+/* False after the timeout. It may return with no file ready, having served the second listener. */
+static bool watch(struct pollfd *files, size_t count, int timeout_ms)
+{
+	struct pollfd all[count + 1];
+	int ready;
+
+	memcpy(all, files, count * sizeof(*files));
+	all[count] = (struct pollfd){
+		.fd = second_listener ? second_listener->channel->fd : -1,
+		.events = POLLIN,
+	};
+	MUST((ready = poll(all, count + 1, timeout_ms)) >= 0);
+	memcpy(files, all, count * sizeof(*files));
+	if (all[count].revents)
+		serve_second_listener();
+	return ready;
+}
+
 static void await_any(struct pollfd *files, size_t count)
 {
-	int ready = poll(files, count, PATIENCE_MS);
-
-	MUST(ready >= 0);
-	if (!ready)
+	if (!watch(files, count, PATIENCE_MS))
 		errx(1, "nothing happened for %d ms", PATIENCE_MS);
 }
 
@@ -34,7 +64,11 @@ static enum rdma_cm_event_type next_event(struct link *link, struct rdma_event_c
 	struct rdma_cm_event *event;
 	struct rdma_conn_param *said;
 
-	await_any(&file, 1);
+	do {
+		await_any(&file, 1);
+		if (!file.revents && link->ended)
+			return RDMA_CM_EVENT_DISCONNECTED;
+	} while (!file.revents);
 	MUST(!rdma_get_cm_event(channel, &event));
 	type = event->event;
 	said = &event->param.conn;
@@ -91,13 +125,28 @@ struct rdma_cm_id *link_listen(const char *address, const char *port)
 	return id;
 }
 
+void link_serve_meanwhile(struct rdma_cm_id *listener, void (*answer)(struct link *request))
+{
+	second_listener = listener;
+	answer_second = answer;
+}
+
+bool link_watch(struct rdma_cm_id *listener, int timeout_ms)
+{
+	struct pollfd file = { .fd = listener ? listener->channel->fd : -1, .events = POLLIN };
+
+	watch(&file, 1, timeout_ms);
+	return file.revents;
+}
+
 void link_await_request(struct link *link, struct rdma_cm_id *listener)
 {
 	struct rdma_event_channel *own;
 
 	*link = (struct link){};
 	/* A standby may have any time to wait. */
-	MUST(poll(&(struct pollfd){ .fd = listener->channel->fd, .events = POLLIN }, 1, -1) > 0);
+	while (!link_watch(listener, -1))
+		;
 	expect(link, listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST);
 	MUST(own = rdma_create_event_channel());
 	MUST(!rdma_migrate_id(link->id, own));
@@ -313,7 +362,8 @@ void link_wait(struct link *link)
 
 	await_any(files, ARRAY_SIZE(files));
 	if (!files[0].revents) {
-		expect(link, link->id->channel, RDMA_CM_EVENT_DISCONNECTED);
+		if (files[1].revents)
+			expect(link, link->id->channel, RDMA_CM_EVENT_DISCONNECTED);
 		return;
 	}
 	MUST(!ibv_get_cq_event(link->completions, &cq, &context));

@@ -27,12 +27,19 @@ struct link {
 	size_t send_size, receive_size, receives;
 	/* From the other end's request, reply or rejection. */
 	struct private_data heard;
-	/* The other end has rejected or disconnected. */
+	/* The other end has rejected or disconnected, or this one has left the link. */
 	bool ended;
 };
 
 struct rdma_cm_id *link_listen(const char *address, const char *port);
 void link_await_request(struct link *link, struct rdma_cm_id *listener);
+/*
+ * From now on, whatever waits also passes this second listener's requests to `answer`.
+ * That must close each or keep a copy. It may end the link that waits.
+ */
+void link_serve_meanwhile(struct rdma_cm_id *listener, void (*answer)(struct link *request));
+/* Waits for a request at either listener. True if `listener`, which may be NULL, has one. */
+bool link_watch(struct rdma_cm_id *listener, int timeout_ms);
 void link_resolve(struct link *link, const char *address, const char *port);
 
 /* Unless `completes`, a connect takes the reply and never confirms it. */

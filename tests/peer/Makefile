@@ -5,4 +5,4 @@ CFLAGS = -O2 -g -D_GNU_SOURCE -Wall -Wextra -Werror
 
 $(OUT)/wire-peer: $(wildcard *.c *.h) Makefile
 	mkdir -p $(OUT)
-	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -lrdmacm -libverbs
+	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -lrdmacm -libverbs -lcrypto

@@ -15,6 +15,7 @@
  *                 the last plan, it waits for the other end to drop those links
  *
  * A plan that starts with "beegfs," is in that dialect; see beegfs.h.
+ * One that starts with "rails," knows of rails, as no other does; see rails.h.
  */
 #include <endian.h>
 #include <err.h>
@@ -24,9 +25,11 @@
 
 #include "beegfs.h"
 #include "faults.h"
+#include "rails.h"
 #include "steps.h"
 
 #define BEEGFS "beegfs,"
+#define RAILS "rails,"
 
 struct plan {
 	struct hello hello;
@@ -216,6 +219,10 @@ int main(int argc, char **argv)
 	for (int i = 4; i < argc; i++) {
 		bool keep;
 
+		if (!strncmp(argv[i], RAILS, strlen(RAILS))) {
+			rails_run(listener, argv[2], argv[3], argv[i] + strlen(RAILS));
+			continue;
+		}
 		if (listener) {
 			keep = run_listener(link, listener, argv[i]);
 		} else {

@@ -20,6 +20,13 @@ void steps_expect_cues(void)
 	sigprocmask(SIG_BLOCK, &cues, NULL);
 }
 
+bool steps_take_cue(bool patient)
+{
+	if (patient)
+		return !sigwait(&cues, &(int){ 0 });
+	return sigtimedwait(&cues, NULL, &(struct timespec){}) > 0;
+}
+
 static uint8_t *allocate(size_t size)
 {
 	uint8_t *bytes = malloc(size);
@@ -167,7 +174,7 @@ const char *steps_run(struct session *session, char *steps)
 		if (IS("tell"))
 			warnx("cue");
 		else if (IS("wait"))
-			sigwait(&cues, &(int){ 0 });
+			steps_take_cue(true);
 		else if (!*stopped && !step(session, name, value ?: ""))
 			stopped = name;
 	}

@@ -39,6 +39,8 @@ struct session {
 
 /* Must come before the first connection, since a cue may then arrive at any time. */
 void steps_expect_cues(void);
+/* Takes a cue if there is one. If `patient`, waits for it. */
+bool steps_take_cue(bool patient);
 /* Returns the name of the step that the link's end cut short, or "". */
 const char *steps_run(struct session *session, char *steps);
 

@@ -22,9 +22,24 @@ void stream_start(struct stream *stream, struct link *link, const struct hello *
 	};
 }
 
+void stream_resume(struct stream *stream, const struct hello *ours, const struct hello *theirs)
+{
+	struct stream old = *stream;
+
+	stream_start(stream, old.link, ours, theirs);
+	/* Every message is read as it is taken, so none of an earlier link is held. */
+	stream->data = (struct credits){ .owed = ours->data_credits };
+	stream->fin_sent = old.fin_sent;
+	stream->fin_received = old.fin_received;
+	stream->sent = old.sent;
+	stream->received = old.received;
+	stream->ledger = old.ledger;
+	stream->ledger->relinked = true;
+}
+
 size_t stream_room(const struct stream *stream)
 {
-	return MIN(1 << stream->their_order, LINK_SEND_SIZE) - sizeof(struct header);
+	return MIN(1 << stream->their_order, LINK_SEND_SIZE) - stream_header_size(stream);
 }
 
 static void forbid(bool broken, const char *what)
@@ -33,15 +48,22 @@ static void forbid(bool broken, const char *what)
 		errx(1, "the other end sent %s", what);
 }
 
-static void take(struct stream *stream, const uint8_t *message, size_t length)
+static void take_count(struct stream *stream, const uint8_t *message)
+{
+	const char *wrong = ledger_hear(stream->ledger, header_count(message));
+
+	forbid(wrong, wrong);
+}
+
+void stream_take(struct stream *stream, uint8_t *message, size_t length)
 {
 	struct credits *spent;
 	struct header header;
 	bool data;
 
-	forbid(length < sizeof(header), "less than a header");
+	forbid(length < stream_header_size(stream), "less than a header");
 	memcpy(&header, message, sizeof(header));
-	length -= sizeof(header);
+	length -= stream_header_size(stream);
 	data = header.kind == KIND_DATA;
 	spent = data ? &stream->data : &stream->control;
 
@@ -56,6 +78,8 @@ static void take(struct stream *stream, const uint8_t *message, size_t length)
 	       "its last control credit without granting one");
 	forbid(data && stream->fin_received, "data after a fin");
 	forbid(stream->reset_received, "a message after a reset");
+	if (stream->ledger)
+		take_count(stream, message);
 
 	spent->granted--;
 	spent->owed++;
@@ -71,7 +95,10 @@ static void take(struct stream *stream, const uint8_t *message, size_t length)
 		stream->pinged = true;
 		warnx("pinged");
 	}
-	tally_add(&stream->received, message + sizeof(header), length);
+	tally_add(&stream->received, message + stream_header_size(stream), length);
+	if (stream->ledger)
+		ledger_receive(stream->ledger, length, header.flags & FLAG_FIN);
+	link_give_back(stream->link, message);
 }
 
 bool stream_listen(struct stream *stream)
@@ -79,14 +106,12 @@ bool stream_listen(struct stream *stream)
 	size_t length;
 	uint8_t *message = link_receive(stream->link, &length);
 
-	if (message) {
-		take(stream, message, length);
-		link_give_back(stream->link, message);
-	} else if (stream->link->ended) {
+	if (message)
+		stream_take(stream, message, length);
+	else if (stream->link->ended)
 		return false;
-	} else {
+	else
 		link_wait(stream->link);
-	}
 	return true;
 }
 
@@ -104,6 +129,8 @@ struct header stream_header(struct stream *stream, uint8_t kind, uint8_t flags)
 enum ibv_wc_status stream_send_raw(struct stream *stream, struct header header, size_t length)
 {
 	memcpy(stream->link->outgoing, &header, sizeof(header));
+	if (stream->ledger)
+		header_set_count(stream->link->outgoing, ledger_tell(stream->ledger));
 	return link_send(stream->link, length);
 }
 
@@ -121,6 +148,7 @@ bool stream_send(struct stream *stream, uint8_t flags, size_t payload)
 	struct credits *spent = payload ? &stream->data : &stream->control;
 	unsigned int reserved = !payload && !stream->control.owed;
 	struct header header;
+	size_t resent = 0;
 
 	if (spent->held <= reserved || stream->link->ended)
 		return false;
@@ -129,8 +157,11 @@ bool stream_send(struct stream *stream, uint8_t flags, size_t payload)
 	header.data_credits = grant(&stream->data);
 	header.control_credits = grant(&stream->control);
 	stream->fin_sent |= !!(flags & FLAG_FIN);
-	tally_add(&stream->sent, stream_payload(stream), payload);
-	if (stream_send_raw(stream, header, sizeof(header) + payload) != IBV_WC_SUCCESS)
+	if (stream->ledger)
+		resent = ledger_send(stream->ledger, stream_payload(stream), payload,
+				     flags & FLAG_FIN);
+	tally_add(&stream->sent, stream_payload(stream) + resent, payload - resent);
+	if (stream_send_raw(stream, header, stream_header_size(stream) + payload) != IBV_WC_SUCCESS)
 		link_await_end(stream->link);
 	else if (stream->pinged)
 		warnx("answered");
@@ -138,18 +169,26 @@ bool stream_send(struct stream *stream, uint8_t flags, size_t payload)
 	return true;
 }
 
-bool stream_turn(struct stream *stream)
+void stream_answer(struct stream *stream)
 {
 	bool starved = stream->data.owed && stream->data.owed >= stream->data.granted;
+	bool news = stream->ledger && ledger_has_news(stream->ledger);
 
-	if (stream->pinged || starved || stream->control.owed >= 2)
+	if (stream->pinged || starved || news || stream->control.owed >= 2)
 		stream_send(stream, 0, 0);
+}
+
+bool stream_turn(struct stream *stream)
+{
+	stream_answer(stream);
 	return stream_listen(stream);
 }
 
 /* Tiny messages, which the other end may merge, full ones, and those between. */
-static size_t some_size(size_t room)
+size_t stream_some_size(const struct stream *stream)
 {
+	size_t room = stream_room(stream);
+
 	switch (random() % 4) {
 	case 0:
 		return 1 + random() % 16;
@@ -165,7 +204,7 @@ static bool send_some(struct stream *stream, size_t size, bool last)
 {
 	bool early = last && !stream->fin_received;
 	size_t left = (early ? size / 2 : size) - stream->sent.bytes;
-	size_t length = some_size(stream_room(stream));
+	size_t length = stream_some_size(stream);
 
 	if (stream->fin_sent)
 		return false;

@@ -58,17 +58,40 @@ bool hello_parse(struct hello *hello, const void *bytes, size_t length)
 	       hello->data_credits >= 1 && hello->control_credits >= 3;
 }
 
+uint64_t header_count(const uint8_t *message)
+{
+	uint64_t count;
+
+	memcpy(&count, message + sizeof(struct header), sizeof(count));
+	return le64toh(count);
+}
+
+void header_set_count(uint8_t *message, uint64_t count)
+{
+	count = htole64(count);
+	memcpy(message + sizeof(struct header), &count, sizeof(count));
+}
+
 struct rejection rejection_new(uint8_t reason)
 {
 	return (struct rejection){ .tag = TAG, .version = VERSION, .reason = reason };
 }
 
-void rejection_report(const void *bytes, size_t length)
+uint8_t rejection_reason(const void *bytes, size_t length)
 {
 	const struct rejection *rejection = bytes;
 
 	if (length < sizeof(*rejection) || memcmp(rejection->tag, tag, sizeof(tag)) ||
 	    rejection->version < VERSION)
+		return 0;
+	return rejection->reason;
+}
+
+void rejection_report(const void *bytes, size_t length)
+{
+	uint8_t reason = rejection_reason(bytes, length);
+
+	if (!reason)
 		errx(1, "rejected without a reason");
-	printf("{\"rejected\": %d}\n", rejection->reason);
+	printf("{\"rejected\": %d}\n", reason);
 }

@@ -13,8 +13,10 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { VERSION = 1, MIN_ORDER = 12, MAX_ORDER = 24, MAX_CREDITS = 255 };
-enum { FEATURE_PROBE = 1 };
-enum { REJECT_HELLO = 1, REJECT_BUSY, REJECT_PROBE };
+enum { FEATURE_PROBE = 1, FEATURE_RESUME = 4, FEATURE_PORTS = 8 };
+enum { FEATURES_OF_RAILS = FEATURE_RESUME | FEATURE_PORTS };
+enum { REJECT_HELLO = 1, REJECT_BUSY, REJECT_PROBE, REJECT_MOVED };
+enum { REJECT_OTHER_NODE = 7, REJECT_UNKNOWN };
 enum { KIND_DATA = 1, KIND_CONTROL };
 enum { FLAG_PING = 1, FLAG_FIN = 2, FLAG_RESET = 4 };
 enum { NOTICE_DRAINED = 1 };
@@ -64,7 +66,12 @@ _Static_assert(sizeof(struct header) == 8, "a header has no padding");
 bool base_parse(struct base *base, const void *bytes, size_t length);
 struct hello hello_new(void);
 bool hello_parse(struct hello *hello, const void *bytes, size_t length);
+/* The count follows the header in a message of a resumable stream. */
+uint64_t header_count(const uint8_t *message);
+void header_set_count(uint8_t *message, uint64_t count);
 struct rejection rejection_new(uint8_t reason);
+/* The reason in a rejection's private data, or 0 if it has none. */
+uint8_t rejection_reason(const void *bytes, size_t length);
 /* Prints the report of a connector that was rejected with this private data. */
 void rejection_report(const void *bytes, size_t length);
 

@@ -24,8 +24,6 @@ AS_CONNECTOR = {"native": NATIVE, "beegfs": f"beegfs,{SEND},{TAKE},end"}
 
 def scenario(lab):
     install_command(lab.client)
-    install_peer(lab.oss1)
-    lab.client.put(Path(__file__).with_name("module_end.py"), f"{GUEST}/module_end.py")
     checks = [
         by_default_a_connect_is_native_only,
         a_socket_option_lets_a_connect_speak_beegfs,
@@ -33,7 +31,14 @@ def scenario(lab):
         by_default_a_listener_is_native_only,
         a_socket_option_lets_a_listener_speak_beegfs,
     ]
-    run_checks(checks, lab, Puppet(lab.client, command=program("module_end")))
+    run_checks(checks, lab, prepare_ends(lab))
+
+
+def prepare_ends(lab):
+    """Returns the module's."""
+    install_peer(lab.oss1)
+    lab.client.put(Path(__file__).with_name("module_end.py"), f"{GUEST}/module_end.py")
+    return Puppet(lab.client, command=program("module_end"))
 
 
 def by_default_a_connect_is_native_only(lab, module):
@@ -78,16 +83,16 @@ def listen(module, option=None):
     return port
 
 
-def module_connects(lab, module, wire, option=None):
-    server, port = lab.oss1, next(ports)
-    old_peer = start_peer(server, "listen", server.address, port, AS_LISTENER[wire])
-    summary = module.connect(server.address, port, option, FROM_MODULE, FROM_PEER)
+def module_connects(lab, module, wire, option=None, rail=0):
+    address, port = lab.oss1.addresses[rail], next(ports)
+    old_peer = start_peer(lab.oss1, "listen", address, port, AS_LISTENER[wire])
+    summary = module.connect(address, port, option, FROM_MODULE, FROM_PEER)
     both_ends_agree(wire, summary, old_peer)
 
 
-def module_accepts(lab, module, wire, port):
+def module_accepts(lab, module, wire, port, rail=0):
     accepting = module.begin("accept", port, FROM_MODULE, FROM_PEER)
-    old_peer = start_peer(lab.oss1, "connect", lab.client.address, port, AS_CONNECTOR[wire])
+    old_peer = start_peer(lab.oss1, "connect", lab.client.addresses[rail], port, AS_CONNECTOR[wire])
     both_ends_agree(wire, accepting(), old_peer)
 
 

@@ -3,11 +3,14 @@
 
 import json
 import shlex
+import signal
 
 from helpers import links
 from helpers.common import program
 
-UNACCEPTABLE, BUSY, PROBED = 1, 2, 3
+NO_REASON, UNACCEPTABLE, BUSY, PROBED, MOVED = range(5)
+OTHER_NODE, UNKNOWN = 7, 8
+CAN_RESUME, SEVERAL_PORTS = 4, 8
 
 
 def start_peer(node, role, address, port, *plans):
@@ -16,6 +19,15 @@ def start_peer(node, role, address, port, *plans):
 
 def start_beegfs_peer(node, role, address, port, *plans):
     return start_peer(node, role, address, port, *(f"beegfs,{plan}" for plan in plans))
+
+
+def start_rails_peer(node, role, address, port, *plans):
+    return start_peer(node, role, address, port, *(f"rails,{plan}" for plan in plans))
+
+
+def cue(peer):
+    """Ends its `wait` or its `flow`."""
+    peer.kill(signal.SIGRTMIN)
 
 
 def start_beegfs_partner(node, role, address, port, *plans):

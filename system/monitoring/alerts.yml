@@ -34,9 +34,10 @@ groups:
           summary: >-
             {{ $labels.instance }} has links to more than one address of {{ $labels.peer }}.
       # Streams go on over the other paths, so no program will report this.
+      # A peer with no links does not probe its paths, so their states may be out of date.
       - alert: RdmasockPathDown
         expr: >-
-          rdmasock_path_down == 1
+          rdmasock_path_down == 1 and on (instance, peer) rdmasock_peer_links > 0
         for: 2m
         labels:
           severity: warning

@@ -21,6 +21,7 @@ def scenario(lab):
         each_path_is_shown_with_its_links,
         a_cut_cable_is_reported_until_it_is_mended,
         doctor_names_a_path_that_the_server_refuses,
+        doctor_only_warns_if_the_routes_rail_is_cut,
     ]
     run_checks(checks, lab, Puppet(lab.client))
 
@@ -132,3 +133,10 @@ def doctor_names_a_path_that_the_server_refuses(lab, caller):
     said = wait_until(lambda: problems(client, "strict", "warning").get("path"), "a refusal", 20)
     assert f"on eth1 to {server.addresses[1]} is refused by the server" in said, said
     has(await_paths(client, "strict", "up", "unknown")[1], cause="refused", links=0)
+
+
+def doctor_only_warns_if_the_routes_rail_is_cut(lab, _):
+    lab.oss1.cut(0)
+    await_paths(lab.client, "oss", "down", "up")
+    assert problems(lab.client, "oss") == {}
+    assert problems(lab.client, "oss", "warning").keys() == {"path", "route"}

@@ -65,6 +65,12 @@ tests:
         values: 0 1x5
       - series: rdmasock_path_down{instance="node",peer="oss",interface="eth0",remote="192.0.2.11"}
         values: 0x2 1 1 0 0
+      - series: rdmasock_peer_links{instance="node",peer="oss"}
+        values: 4x6
+      - series: rdmasock_path_down{instance="node",peer="idle",interface="eth1",remote="203.0.113.12"}
+        values: 1x6
+      - series: rdmasock_peer_links{instance="node",peer="idle"}
+        values: 0x6
     alert_rule_test:
       - alertname: RdmasockPathDown
         eval_time: 2m

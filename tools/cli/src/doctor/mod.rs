@@ -180,7 +180,7 @@ fn examine(node: Option<model::Host>, report: &mut dyn FnMut(Finding)) -> Result
                     .for_each(&mut *report);
             }
         }
-        for (address, mut severity, result) in visit_all(&Vec::from_iter(targets), &needs)? {
+        for (address, severity, result) in visit_all(&Vec::from_iter(targets), &needs)? {
             let findings = match result {
                 Ok((ping, visit)) => match detour(&host, sysfs, &ping) {
                     Some(detour) => vec![detour],
@@ -189,12 +189,13 @@ fn examine(node: Option<model::Host>, report: &mut dyn FnMut(Finding)) -> Result
                         .chain(server::findings(address, &visit, &needs))
                         .collect(),
                 },
-                Err(error) => {
-                    if rails::is_reached_otherwise(&needs.peers, address) {
-                        severity = Status::Warning;
-                    }
-                    vec![checks::route(address, &error)]
+                Err(error)
+                    if error.errno() != Some(libc::EPERM)
+                        && rails::is_reached_otherwise(&needs.peers, address) =>
+                {
+                    vec![rails::excuse(checks::route(address, &error))]
                 }
+                Err(error) => vec![checks::route(address, &error)],
             };
             for mut finding in findings {
                 finding.status = finding.status.min(severity);

@@ -85,6 +85,10 @@ fn path(peer: &Peer, path: &PeerPath) -> Finding {
             "The server's allow-list needs this node's address on each rail. `rdmasock access` there shows it, \
              and `rdmasock access set --allow NET,NET` replaces it.",
         ),
+        (PeerState::Down, _) if peer.links == 0 && peer.waiters == 0 => warn(
+            "was down when the peer was last used",
+            "It is probed again at the next connect. If it stays down, check the cable, the switch and the port at each end.",
+        ),
         (PeerState::Down, _) => warn(
             "is down",
             "Check the cable, the switch and the port at each end (`rdma link`). The path is used again once it answers.",
@@ -111,6 +115,12 @@ pub fn is_reached_otherwise(peers: &[Peer], address: IpAddr) -> bool {
         paths.any(|path| path.address == address && path.state == state)
     };
     has(PeerState::Down) && has(PeerState::Up)
+}
+
+/// A failed ping of an address for which [`is_reached_otherwise`] holds.
+pub fn excuse(failure: Finding) -> Finding {
+    let advice = "A ping goes only by the route, and another path to this server is up. Mend the path that is down, and try again.";
+    Finding::problem(failure.check, Status::Warning, failure.message, advice)
 }
 
 /// What keeps two rails in one subnet from working apart, besides `arp_ignore`, which any two interfaces need.

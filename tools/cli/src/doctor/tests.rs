@@ -287,6 +287,16 @@ fn a_path_is_a_problem_if_it_is_down_or_refused_or_its_rail_reaches_nothing() {
 }
 
 #[test]
+fn the_path_of_an_idle_peer_is_not_said_to_be_down_now() {
+    let peer = Peer::with_paths("auto", vec![PeerPath::sample(1, 1, PeerState::Down, None)]);
+    let message = &rails::findings(&peer, &host_with_rails())[0].message;
+    assert!(
+        message.ends_with("was down when the peer was last used"),
+        "{message}"
+    );
+}
+
+#[test]
 fn a_failed_ping_is_excused_only_by_a_path_that_is_down_beside_one_that_is_up() {
     use PeerState::{Down, Up};
 

@@ -113,6 +113,11 @@ impl Peer {
         let rails: super::RailChoice = rails.parse().unwrap();
         let payload = rails.encode(message).payload().unwrap();
         let peer = Self::decode(&Attributes::parse(&payload[4..]).unwrap()).unwrap();
-        Self { paths, ..peer }
+        let links = paths.iter().map(|path| path.links).sum();
+        Self {
+            paths,
+            links,
+            ..peer
+        }
     }
 }

@@ -98,6 +98,7 @@ def a_cut_cable_is_reported_until_it_is_mended(lab, caller):
     client, server, watch = lab.client, lab.oss1, monitor(lab.client)
     local, remote = client.addresses[1], server.addresses[1]
     moving = len(established(client, path_local=local))
+    has(peer(client, "oss"), path_losses=0, resumptions=0)
     server.cut(1)
     try:
         _, lost = await_paths(client, "oss", "up", "down")

@@ -37,6 +37,8 @@ pub fn check(input: &[u8]) -> bool {
         order: 12,
         probe: false,
         lowers_mtu: false,
+        resumable: false,
+        several_ports: false,
         ack_exponent: 0,
         data_credits,
         control_credits,

@@ -10,6 +10,8 @@ const HELLO: Hello = Hello {
     order: 12,
     probe: false,
     lowers_mtu: false,
+    resumable: false,
+    several_ports: false,
     ack_exponent: 0,
     data_credits: 16,
     control_credits: 4,
@@ -45,11 +47,23 @@ fn parse(data: &[u8]) -> bool {
     let ours = Offer::default();
     let as_reply = |native, beegfs| Proposal { native, beegfs }.conclude(data).ok();
     let echoed = beegfs.filter(|_| offer.is_some_and(|offer| offer.sizes == ours.sizes));
-    assert_eq!(as_reply(Some(HELLO), None), native);
+    // A reply cannot make a stream resumable that was not offered as such.
+    let bound = hello.map(|hello| {
+        Terms::Native(Hello {
+            resumable: false,
+            ..hello
+        })
+    });
+    let roaming = Hello {
+        resumable: true,
+        ..HELLO
+    };
+    assert_eq!(as_reply(Some(roaming), None), native);
+    assert_eq!(as_reply(Some(HELLO), None), bound);
     assert_eq!(as_reply(None, Some(ours)), echoed);
     assert_eq!(
         as_reply(Some(HELLO), Some(ours)),
-        if extended { native } else { echoed }
+        if extended { bound } else { echoed }
     );
 
     let again = Proposal {
@@ -98,6 +112,8 @@ fn hello(data: &[u8]) -> Option<Hello> {
         order: data[39],
         probe: data[40] & 1 != 0,
         lowers_mtu: data[40] & 2 != 0,
+        resumable: data[40] & 4 != 0,
+        several_ports: data[40] & 8 != 0,
         ack_exponent: data[41] % 32,
         data_credits: data[42],
         control_credits: data[43],
@@ -120,6 +136,8 @@ fn rejection(data: &[u8]) {
         [b'r', b's', _, 4, ..] => Some(Rejection::Absent),
         [b'r', b's', _, 5, mtu @ 1..=5, ..] if data.len() >= 12 => Some(Rejection::Mtu(*mtu)),
         [b'r', b's', _, 6, ..] => Some(Rejection::Forbidden),
+        [b'r', b's', _, 7, ..] => Some(Rejection::Stranger),
+        [b'r', b's', _, 8, ..] => Some(Rejection::Gone),
         _ => None,
     };
     assert_eq!(decoded, expected);

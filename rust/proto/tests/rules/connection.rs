@@ -278,7 +278,7 @@ fn send_two(now: &mut Time, [near, far]: &mut [Connection; 2], gap: Duration) ->
     let Some(Transmit::Send { header, .. }) = far.poll_transmit(0, large.clone()) else {
         panic!("no heartbeat");
     };
-    near.handle_message(*now, &header);
+    near.handle_message(*now, &header[..Header::LEN]);
     near.handle_reposted();
     near.handle_write(*now, (2 << BULK_ORDER) - near.sent().unsent());
     let payloads = [(); 2].map(|()| {
@@ -289,7 +289,7 @@ fn send_two(now: &mut Time, [near, far]: &mut [Connection; 2], gap: Duration) ->
         else {
             panic!("no message");
         };
-        far.handle_message(*now, &[&header[..], &vec![0; payload]].concat());
+        far.handle_message(*now, &[&header[..Header::LEN], &vec![0; payload]].concat());
         far.handle_read(payload);
         far.handle_released();
         payload
@@ -335,7 +335,10 @@ fn nothing_is_sent_until_a_control_receive_has_been_posted_again() {
     let Some(Transmit::Send { header, .. }) = near.poll_transmit(0, orders.clone()) else {
         panic!("no heartbeat");
     };
-    assert_eq!(far.handle_message(START, &header), Disposition::Repost);
+    assert_eq!(
+        far.handle_message(START, &header[..Header::LEN]),
+        Disposition::Repost
+    );
     assert_eq!(far.poll_transmit(0, orders.clone()), None);
     far.handle_reposted();
     assert!(far.poll_transmit(0, orders).is_some());

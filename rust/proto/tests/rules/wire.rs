@@ -14,6 +14,8 @@ pub const HELLO: Hello = Hello {
     order: 12,
     probe: false,
     lowers_mtu: false,
+    resumable: false,
+    several_ports: false,
     ack_exponent: 0,
     data_credits: 16,
     control_credits: 4,

@@ -46,6 +46,8 @@ impl Shape {
             order: MIN_ORDER,
             probe: false,
             lowers_mtu: false,
+            resumable: false,
+            several_ports: false,
             ack_exponent: 0,
             data_credits: self.data_credits,
             control_credits: MIN_CONTROL_CREDITS,

@@ -257,13 +257,15 @@ impl Socket {
             }
             let transmit = (self.connection).poll_transmit(gatherable, MIN_ORDER..=MIN_ORDER);
             let Some(Transmit::Send {
-                header, payload, ..
+                header,
+                header_len,
+                payload,
             }) = transmit
             else {
                 break;
             };
             let bytes = (sent.posted as u8..).take(payload).map(|at| byte(id, at));
-            (endpoint.outbox).push(header.into_iter().chain(bytes).collect());
+            (endpoint.outbox).push(header.into_iter().take(header_len).chain(bytes).collect());
             endpoint.sends.push(payload as u8);
         }
         self.settle(out);

@@ -8,7 +8,7 @@ use proto::connection::{Action, Connection, LinkEvent, LinkProtocol, Phase, Stre
 use proto::dialect::Side;
 use proto::peer::{
     Addresses, Caller, Context, Handle, JoinRequest, Member, MemberId, MemberList, Path,
-    PeerAction, PeerCommand, PeerMachine,
+    PeerAction, PeerCommand, PeerMachine, Rails,
 };
 use proto::settings::PeerSettings;
 use proto::time::Time;
@@ -67,6 +67,7 @@ pub struct Members {
 
 impl MemberList for Members {
     type Handle = Index;
+    type Rails = Box<Rails>;
 
     fn push(&mut self, member: Member<Index>) -> bool {
         self.members.push(member);
@@ -256,6 +257,7 @@ impl Client {
             let socket = &mut self.sockets[index];
             match ending {
                 Ending::Retry(_) | Ending::Abandoned => {}
+                Ending::Suspended(_) => panic!("no stream here is resumable"),
                 Ending::GaveUp(_) => {
                     (socket.membership, socket.first_attempt) = (None, FirstAttempt::Settled)
                 }
@@ -269,8 +271,8 @@ impl Client {
     }
 
     pub fn fault(&mut self, index: usize, cause: Cause, neighbour: Option<u8>) {
-        self.handle(index, neighbour, |connection, _| {
-            connection.handle_fault(cause)
+        self.handle(index, neighbour, |connection, now| {
+            connection.handle_fault(now, cause)
         });
     }
 

@@ -36,6 +36,7 @@ pub struct List(Vec<Member<Heard>>);
 
 impl MemberList for List {
     type Handle = Heard;
+    type Rails = Box<Rails>;
 
     fn all(&self) -> &[Member<Heard>] {
         &self.0
@@ -178,6 +179,7 @@ impl World {
             PeerAction::AnnounceSelf(..) => self.announcements += 1,
             PeerAction::Ask(question) => self.questions.push(question),
             PeerAction::Wake(_) | PeerAction::TimeScheduler => {}
+            PeerAction::ProbePaths => panic!("there is only one path"),
         };
         if self.starved {
             self.peer.handle_starvation(self.now);

@@ -426,9 +426,8 @@ impl Connection {
     }
 
     fn rewind(&mut self) {
-        let finished = self.link().is_some_and(|link| link.flow.finished());
         if let Some(resumption) = &mut self.resumption {
-            resumption.rewind(&mut self.sent, finished);
+            resumption.rewind(&mut self.sent);
         }
     }
 
@@ -475,6 +474,7 @@ impl Connection {
             link.flow.prompt();
         }
         let mut transmit = link.poll_transmit(backlog, receive_orders);
+        let finished = link.flow.finished();
         let over = (link.is_quiet() || (is_settled && link.in_flight == 0)) && !link.reposting;
         match (&mut transmit, self.last_word()) {
             (
@@ -486,7 +486,7 @@ impl Connection {
                 self.sent.posted += *payload as u64;
                 if let Some(resumption) = &mut self.resumption {
                     header[Header::LEN..].copy_from_slice(&count.to_le_bytes());
-                    resumption.tell(count);
+                    resumption.tell(count, finished);
                 }
             }
             (None, Some(outcome)) if over => self.end(outcome),
@@ -521,9 +521,8 @@ impl Connection {
             let count = message[Header::LEN..]
                 .first_chunk()
                 .map_or(0, |count| u64::from_le_bytes(*count));
-            let ends = (link.flow.finished(), link.flow.ended());
             handled = resumption
-                .handle_count(now, count, &mut self.sent, ends)
+                .handle_count(now, count, &mut self.sent, link.flow.ended())
                 .map(|()| received);
         }
         let received = match handled {

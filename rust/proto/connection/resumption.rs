@@ -33,6 +33,8 @@ pub(super) struct Suspension {
 struct LinkCounts {
     /// The last that we sent.
     told: u64,
+    /// Our fin has been posted. The flow no longer says so once a reset follows.
+    finished: bool,
     /// The offset for which one was last asked.
     asked: u64,
     /// When one is to be asked for.
@@ -82,20 +84,21 @@ impl Resumption {
         self.link.told == count
     }
 
-    pub(super) fn tell(&mut self, count: u64) {
+    /// A message with `count` has been posted, and our direction may have `finished` with it.
+    pub(super) fn tell(&mut self, count: u64, finished: bool) {
         self.link.told = count;
+        self.link.finished |= finished;
     }
 
-    /// Takes the count of a message. Our fin is `finished` if this link has had it, and the other
-    /// end's has come if it has `ended`.
+    /// Takes the count of a message. The other end's fin has come if it has `ended`.
     pub(super) fn handle_count(
         &mut self,
         now: Time,
         count: u64,
         sent: &mut SendOffsets,
-        (finished, ended): (bool, bool),
+        ended: bool,
     ) -> Result<(), Violation> {
-        let offered = (sent.posted + u64::from(finished))
+        let offered = (sent.posted + u64::from(self.link.finished))
             .max(core::mem::take(&mut self.offered))
             .max(self.theirs.min(sent.written + 1));
         let most = offered + u64::from(offered > sent.written && ended);
@@ -133,9 +136,11 @@ impl Resumption {
         core::mem::replace(&mut self.link.asked, sent.posted).max(self.theirs) < sent.posted
     }
 
-    /// Goes back to the last count, as a link that may have `finished` is left.
-    pub(super) fn rewind(&mut self, sent: &mut SendOffsets, finished: bool) {
-        self.offered = self.offered.max(sent.posted + u64::from(finished));
+    /// Goes back to the last count, as a link is left.
+    pub(super) fn rewind(&mut self, sent: &mut SendOffsets) {
+        self.offered = self
+            .offered
+            .max(sent.posted + u64::from(self.link.finished));
         let covered = self.theirs.min(sent.written);
         (sent.posted, sent.completed, sent.delivered) = (covered, covered, covered);
         self.link = LinkCounts::default();

@@ -9,6 +9,7 @@ mod negotiation;
 mod peer;
 mod ports;
 mod relay;
+mod resumption;
 mod timing;
 mod transports;
 mod wire;

@@ -37,6 +37,7 @@ fn private_data_is_read_as_the_manual_says() {
 #[test]
 fn a_header_is_read_as_the_manual_says() {
     run(checks::header::check, 12);
+    run(checks::header::check, 20);
 }
 
 #[test]
@@ -47,4 +48,14 @@ fn a_native_link_keeps_its_accounts_whatever_arrives() {
 #[test]
 fn a_beegfs_link_keeps_its_accounts_whatever_arrives() {
     run(checks::beegfs_flow::check, 100);
+}
+
+#[test]
+fn the_private_data_of_rails_is_read_as_the_manual_says() {
+    run(checks::rail_data::check, 150);
+}
+
+#[test]
+fn a_resumable_stream_takes_only_counts_of_what_it_has_sent() {
+    run(checks::counts::check, 100);
 }

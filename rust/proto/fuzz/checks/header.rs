@@ -12,6 +12,16 @@ pub(super) fn is_well_formed(message: &[u8]) -> bool {
 }
 
 pub fn check(message: &[u8]) -> bool {
+    // A count is any eight bytes between the header and the payload.
+    let counted = Header::decode_before(message, Header::COUNTED_LEN).ok();
+    let uncounted = message
+        .get(16..)
+        .map(|payload| [&message[..8], payload].concat());
+    assert_eq!(
+        counted,
+        uncounted.and_then(|rest| Header::decode(&rest).ok())
+    );
+
     let decoded = Header::decode(message);
     assert_eq!(decoded.is_ok(), is_well_formed(message));
     let Ok(header) = decoded else { return false };

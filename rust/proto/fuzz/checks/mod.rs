@@ -6,9 +6,11 @@
 //! if `proto` gives another. It returns whether the input got past the parser.
 
 pub mod beegfs_flow;
+pub mod counts;
 pub mod header;
 pub mod native_flow;
 pub mod private_data;
+pub mod rail_data;
 
 use proto::dialect::Backlog;
 

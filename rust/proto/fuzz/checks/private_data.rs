@@ -4,9 +4,9 @@
 
 use proto::wire::{Dialect, Hello, Offer, Proposal, Rejection, Terms};
 
-const START: &[u8] = b"fhgfs0 \0\x01\0\0\0\0\0\0\0";
+pub(super) const START: &[u8] = b"fhgfs0 \0\x01\0\0\0\0\0\0\0";
 
-const HELLO: Hello = Hello {
+pub(super) const HELLO: Hello = Hello {
     order: 12,
     probe: false,
     lowers_mtu: false,
@@ -78,7 +78,7 @@ fn parse(data: &[u8]) -> bool {
     hello.is_some() && offer.is_some()
 }
 
-fn number(bytes: &[u8]) -> u64 {
+pub(super) fn number(bytes: &[u8]) -> u64 {
     (bytes.iter().rev()).fold(0, |high, byte| (high << 8) | u64::from(*byte))
 }
 

@@ -8,6 +8,7 @@ mod flow;
 mod negotiation;
 mod peer;
 mod ports;
+mod rail_wire;
 mod relay;
 mod resumption;
 mod timing;

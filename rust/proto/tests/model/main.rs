@@ -10,3 +10,4 @@ mod carry;
 mod explore;
 mod native;
 mod peer;
+mod resumption;

@@ -5,6 +5,7 @@
 mod callers;
 mod drain;
 mod evidence;
+mod rails;
 mod status;
 mod world;
 

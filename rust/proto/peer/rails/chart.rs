@@ -91,6 +91,10 @@ impl RailPath {
         self.health == PathHealth::Up
     }
 
+    pub(super) fn is_far_from(&self, numa_node: i32) -> bool {
+        numa_node >= 0 && self.numa_node >= 0 && numa_node != self.numa_node
+    }
+
     /// Whether it has ever answered.
     pub(super) fn is_proven(&self) -> bool {
         !matches!(self.health, PathHealth::Untried(_))
@@ -184,6 +188,15 @@ impl Rails {
         self.to(home).filter(|(_, path)| path.is_proven()).count() > 1
     }
 
+    /// Whether `path` shares a port with one that has failed, and has not answered since that one was
+    /// asked, `patience` before its failure.
+    pub(super) fn is_suspect(&self, path: &RailPath, patience: Duration) -> bool {
+        self.to(path.home).any(|(_, other)| {
+            (other.port == path.port || other.way.remote == path.way.remote)
+                && matches!(other.health, PathHealth::Down(since) if path.answered + patience <= since)
+        })
+    }
+
     /// When the server at `home` was last heard by any path, if it has several.
     pub(in crate::peer) fn heard(&self, home: IpAddr) -> Option<Time> {
         self.to(home)
@@ -267,7 +280,14 @@ impl Rails {
                 && path.way.interface != port.interface
         });
         let is_other = choice.allows(&port.name) && port.is_attached_to(remote) && !has_twin;
-        if !(is_route || is_other) || ports().any(|own| own.address == remote) {
+        // The direct paths are known first, and must leave room for those that a survey will add.
+        let direct = self
+            .to(home.ip)
+            .filter(|(_, path)| path.is_direct())
+            .count();
+        let has_room =
+            remote != home.ip || direct < MAX_PATHS / 2 || self.find(home.ip, way.ends()).is_some();
+        if !(is_route || (is_other && has_room)) || ports().any(|own| own.address == remote) {
             return None;
         }
         let known = self.find(home.ip, way.ends());

@@ -271,7 +271,7 @@ impl<R: MemberList> PeerMachine<R> {
         let path = *self.path(place).filter(|path| path.is_up())?;
         let asked = earliest([
             path.asked,
-            usage.attempt.filter(|since| path.answered < *since),
+            usage.attempt.map(|since| since.max(path.answered)),
         ])?;
         let rails = self
             .rails
@@ -401,7 +401,12 @@ impl<R: MemberList> PeerMachine<R> {
         }
         let home = self.rails.as_mut()?.home_mut(ip)?;
         (home.node, home.others) = (Some(survey.node), survey.others);
-        self.path_mut(place)?.remote_speed = survey.speed;
+        let remote = self.path(place)?.way.remote;
+        for path in self.rails.as_mut()?.paths.iter_mut().flatten() {
+            if path.way.remote == remote {
+                path.remote_speed = survey.speed;
+            }
+        }
         self.path_answered(cx, place);
         self.chart(cx.now);
         Some(())
@@ -478,6 +483,9 @@ impl<R: MemberList> PeerMachine<R> {
         path.losses += 1;
         path.relapses = (path.relapses + u8::from(cause == Cause::Heartbeat)).min(MAX_RELAPSES);
         let path = *path;
+        for other in self.rails.as_mut()?.paths.iter_mut().flatten() {
+            other.is_doubted |= other.port == path.port || other.way.remote == path.way.remote;
+        }
         self.stats.path_losses += 1;
         (cx.out)(PeerAction::Report(
             Change::PathDown(path.way, cause),

@@ -11,6 +11,7 @@ use crate::cause::{Cause, Outcome};
 use crate::local_port::RailChoice;
 use crate::peer::member::{Linked, Member, MemberState, Mobility, Server, Trying, Way};
 use crate::peer::{Cx, Handle, Health, MemberId, MemberList, PeerAction, PeerCommand, PeerMachine};
+use crate::settings::Setting;
 use crate::time::{earliest, Duration, Time};
 use crate::transport::Mac;
 use core::net::IpAddr;
@@ -89,7 +90,7 @@ impl Loads {
                 .map(|(place, _)| u64::from(self.0[place][usize::from(is_busy)]))
                 .sum::<u64>()
         };
-        let is_far = numa_node >= 0 && path.numa_node >= 0 && numa_node != path.numa_node;
+        let is_far = path.is_far_from(numa_node);
         let local = links(&|other| other.port == path.port) + u64::from(is_far);
         let remote = links(&|other| other.way.remote == path.way.remote);
         let known = |speed: u32, or: u32| if speed == 0 { or } else { speed };
@@ -174,6 +175,7 @@ impl<R: MemberList> PeerMachine<R> {
                 (
                     is_broken(path),
                     !is_fresh(path),
+                    self.is_suspect(path),
                     now < path.shunned_until,
                     !path.is_direct(),
                     cost,
@@ -226,6 +228,14 @@ impl<R: MemberList> PeerMachine<R> {
                 false
             }
             Cause::Local(_) => false,
+            // One packet has been lost, or the listener is slow.
+            Cause::Timeout
+                if self
+                    .path(place)
+                    .is_some_and(|path| path.answered > trying.since) =>
+            {
+                true
+            }
             _ => {
                 self.lose_path(cx, place, cause);
                 true
@@ -453,7 +463,12 @@ impl<R: MemberList> PeerMachine<R> {
             member.linked().is_some() && self.attempt_of(member).is_some()
         };
         let mut moving = self.members().filter(is_moving).count();
-        for index in 0..self.size() {
+        // Links that are on another NUMA node than their callers choose first.
+        let size = self.size();
+        for (wants_far, index) in [true, false]
+            .into_iter()
+            .flat_map(|wants_far| (0..size).map(move |index| (wants_far, index)))
+        {
             let member = &self.member_list.all()[index];
             let Some((link, mobility)) = member
                 .linked()
@@ -461,7 +476,11 @@ impl<R: MemberList> PeerMachine<R> {
             else {
                 continue;
             };
-            if let Some((way, since)) = mobility.destination {
+            let path = self.place_of(&link).and_then(|place| self.path(place));
+            let is_far = path.is_some_and(|path| path.is_far_from(mobility.numa_node));
+            if is_far != wants_far {
+                continue;
+            } else if let Some((way, since)) = mobility.destination {
                 next = earliest([next, self.poll_move(cx, index, (link.path.ip, way), since)]);
                 continue;
             } else if moving >= MAX_MOVES || !self.can_move(member) {
@@ -471,7 +490,11 @@ impl<R: MemberList> PeerMachine<R> {
             loads.add(own, mobility.is_busy, -1);
             let mut place = own;
             match self.next_place(cx.now, &loads, (&link, &mobility), moving) {
-                Some((_, due)) if cx.now < due => next = earliest([next, Some(due)]),
+                Some((better, due)) if cx.now < due => {
+                    next = earliest([next, Some(due)]);
+                    // Its place is kept for it, or a link that is near its caller would take it.
+                    place = Some(better).filter(|_| is_far).or(own);
+                }
                 Some((better, _)) => {
                     place = self.begin_move(cx, index, better).and(Some(better)).or(own);
                     moving += usize::from(place == Some(better));
@@ -532,6 +555,7 @@ impl<R: MemberList> PeerMachine<R> {
                     (
                         !path.is_up(),
                         path.is_unplugged(),
+                        self.is_suspect(path),
                         has_failed,
                         now < path.shunned_until,
                         cost(path),
@@ -560,6 +584,11 @@ impl<R: MemberList> PeerMachine<R> {
         member.mobility_mut()?.destination = Some((way, cx.now));
         (cx.out)(PeerAction::Wake(&member.handle));
         Some(())
+    }
+
+    fn is_suspect(&self, path: &RailPath) -> bool {
+        let patience = self.settings.duration(Setting::Death) / 2;
+        (self.rails.iter()).any(|rails| rails.is_suspect(path, patience))
     }
 
     /// That of the path on which `link` is, unless it has failed.

@@ -94,14 +94,17 @@ impl<T> SendBuffer<T> {
         })
     }
 
-    /// Whether it has a place for another chunk, and the next write would otherwise start one
-    /// that is smaller than `1 << order` bytes.
+    /// Whether it has a place for another chunk, or a spare one to give up, and the next write would
+    /// otherwise start one that is smaller than `1 << order` bytes.
     pub fn wants_chunk(&self, order: u8) -> bool {
         let lacks = self
             .spare
             .last()
             .is_none_or(|spare| spare.room() < 1 << order);
-        self.open.is_none() && lacks && !self.is_none() && self.chunks() < MAX_CHUNKS
+        self.open.is_none()
+            && lacks
+            && !self.is_none()
+            && (!self.spare.is_empty() || self.chunks() < MAX_CHUNKS)
     }
 
     /// How many chunks it has, the open one apart. They are counted afresh, since one that a send
@@ -118,8 +121,13 @@ impl<T> SendBuffer<T> {
         self.spare.capacity() == 0
     }
 
-    /// Takes a new chunk, or frees it if there is no place.
+    /// Takes a new chunk. If there is no place, the smallest of it and the spare ones is freed.
     pub fn supply(&mut self, chunk: Chunk<T>) {
+        match self.spare.first().filter(|_| self.chunks() >= MAX_CHUNKS) {
+            Some(smallest) if smallest.room() >= chunk.room() => return,
+            Some(_) => drop(self.spare.remove(0)),
+            None => {}
+        }
         self.keep_spare(chunk.recycle());
     }
 

@@ -50,18 +50,23 @@ pub(crate) enum Asker {
 }
 
 /// A probe's queue pair is charged to no one, so their number is bounded. Those that anyone can
-/// bring about are counted apart.
-const MAX_PROBES: u32 = 256;
+/// bring about are counted apart, and so are surveys, of which one dead switch makes one for each server.
+const MAX_PROBES: [u32; 3] = [256, 256, 1024];
 
-static PROBES: [Atomic<u32>; 2] = [const { Atomic::new(0) }; 2];
+static PROBES: [Atomic<u32>; 3] = [const { Atomic::new(0) }; 3];
 
 /// One of [`MAX_PROBES`].
 struct ProbeSlot(&'static Atomic<u32>);
 
 impl ProbeSlot {
     fn take(asker: Asker) -> Result<Self> {
-        let slot = Self(&PROBES[usize::from(asker == Asker::Anyone)]);
-        (slot.0.fetch_add(1, Relaxed) < MAX_PROBES)
+        let pool = match asker {
+            Asker::Operator | Asker::Failback => 0,
+            Asker::Anyone => 1,
+            Asker::Surveyor(_) => 2,
+        };
+        let slot = Self(&PROBES[pool]);
+        (slot.0.fetch_add(1, Relaxed) < MAX_PROBES[pool])
             .then_some(slot)
             .ok_or(EBUSY)
     }
@@ -156,10 +161,7 @@ impl<F: FnOnce(Result<Answer, Cause>) + Send + Unpin + 'static> Probe<F> {
             match (event.kind, state.asked) {
                 (cm::REJECTED | sys::RDMA_CM_EVENT_ESTABLISHED, Some(asked)) => {
                     let is_survey = matches!(self.asker, Asker::Surveyor(_));
-                    return match is_survey && Survey::decode(event.data()).is_none() {
-                        true => Err(Cause::from_cm(event.kind, event.status, event.data())),
-                        false => answer(endpoint, &event, asked, is_survey).map(Some),
-                    };
+                    return answer(endpoint, &event, asked, is_survey).map(Some);
                 }
                 (sys::RDMA_CM_EVENT_ADDR_RESOLVED, _) => {
                     endpoint
@@ -213,6 +215,12 @@ fn answer(
     asked: Time,
     is_survey: bool,
 ) -> Result<Answer, Cause> {
+    let survey = is_survey
+        .then(|| {
+            Survey::decode(event.data())
+                .ok_or_else(|| Cause::from_cm(event.kind, event.status, event.data()))
+        })
+        .transpose()?;
     let (id, rejection) = (endpoint.id(), Rejection::decode(event.data()));
     let node = match rejection {
         Some(Rejection::Absent) => return Err(Cause::Absent),
@@ -224,7 +232,7 @@ fn answer(
         listening: event.is_progress() || rejection.is_some(),
         draining: rejection == Some(Rejection::Draining),
         node,
-        survey: Survey::decode(event.data()).filter(|_| is_survey),
+        survey,
         round_trip: Time(event.time) - asked,
         source: source.ip(),
         device: (device.name(), device.port()),

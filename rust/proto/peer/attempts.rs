@@ -36,6 +36,11 @@ impl<R: MemberList> PeerMachine<R> {
         if self.is_path_failure(cx, &trying, cause) {
             return self.pause(cx.now, index);
         }
+        let cause = if cause == Cause::Gone {
+            Cause::Refused
+        } else {
+            cause
+        };
         let forgot = (trying.path).is_some_and(|path| self.forget_old_holder(cx, &path, cause));
         let call = self.member_list.all()[index].call;
         if self.awaits_new_holder(cx, (call, trying.ip), cause) {
@@ -216,6 +221,7 @@ impl<R: MemberList> PeerMachine<R> {
         if let Some(address) = self.address_states.get_mut(path.ip) {
             (address.served, address.unanswered) = (Some((port, path.transport)), Duration::ZERO);
         }
+        self.forget_last_holder(path.ip, node);
         if trying.is_placed {
             self.note_link(cx, &link);
         }

@@ -156,6 +156,8 @@ pub(super) struct Mobility {
     pub(super) adrift: Option<Cause>,
     /// Where it is getting a new one, and since when.
     pub(super) destination: Option<(Way, Time)>,
+    /// It set out for there because it had to.
+    pub(super) is_forced: bool,
     /// Where it last failed.
     pub(super) failed: Option<Server>,
     /// When it may next move: if it must, and if that would only even the load.
@@ -172,6 +174,7 @@ impl Mobility {
             numa_node,
             adrift: None,
             destination: None,
+            is_forced: false,
             failed: None,
             retry_at: Time::default(),
             rests_until,

@@ -149,7 +149,6 @@ impl Handshake {
     pub(crate) fn cause_of(&self, event: &CmEvent) -> Cause {
         match Cause::from_cm(event.kind, event.status, event.data()) {
             Cause::Protocol(Violation::HelloRejected) => Cause::Protocol(self.ours.rejected()),
-            Cause::Gone if !matches!(self.purpose, Purpose::Resume(_)) => Cause::Refused,
             cause => cause,
         }
     }

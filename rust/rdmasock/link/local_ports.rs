@@ -92,8 +92,12 @@ impl LocalPorts {
 
     fn up_to_date(net: &Net) -> Result<Arc<Self>> {
         let (this, now) = (Self::of(net)?, clock::now());
-        let (changes, list) = (this.changes.load(Relaxed), this.list.lock());
+        let (changes, mut list) = (this.changes.load(Relaxed), this.list.lock());
         let is_stale = list.changes != changes || list.expires <= now;
+        // Others may go on with a list that has only grown old.
+        if is_stale && list.expires != Time::default() {
+            list.expires = now + LIFE;
+        }
         drop(list);
         // If this fails, as for lack of memory, the old list will do.
         if let Some(Ok(mut ports)) = is_stale.then(|| this.find(net, false)) {

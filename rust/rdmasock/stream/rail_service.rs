@@ -15,6 +15,7 @@ use knet::namespace::{Net, PerNet, Registry, WeakNet};
 use knet::route;
 use knet::work::{DelayedWork, Runnable};
 use proto::local_port::LocalPort;
+use proto::peer::Addresses;
 use proto::time::{Duration, Time};
 use proto::wire::{Dialect, Errand, Hello, RailRequest, Rejection, RAIL_PORT};
 use rdma::{CmId, ConnectRequest};
@@ -84,7 +85,11 @@ impl RailService {
         let hello = asked.map_or([0; Hello::LEN], |asked| asked.hello.encode());
         let mut request = welcome.vet_for(net, id, &hello, Some(arrival))?;
         let asked = asked?;
+        // A request that had come to the home itself could have had no other.
+        let is_fit =
+            Addresses::usable(asked.home).is_ok() && asked.home.is_ipv4() == arrival.is_ipv4();
         let holder = route::interface_with(net, asked.home)
+            .filter(|_| is_fit)
             .filter(|index| knet::interface::vrf(net, *index) == 0);
         let rejection = match asked.errand {
             _ if !route::is_local(net, arrival.ip(), interface) => Rejection::Stranger,

@@ -255,6 +255,7 @@ fn establish(mut locked: Locked<'_>, buffers: Option<StreamBuffers>) -> Locked<'
     };
     let id = link.endpoint.id();
     (locked.local, locked.numa_node) = (locked.local.or(id.local()), id.numa_node());
+    locked.short_of_memory = false;
     locked.interface = id.interface().unwrap_or(0);
     locked.roaming = buffers.roaming.or(locked.roaming.take());
     (locked.send_buffer, locked.backlog) = (buffers.send, buffers.backlog);

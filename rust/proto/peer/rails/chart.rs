@@ -20,9 +20,7 @@ const REMEMBERED: Duration = Duration::from_secs(600);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Home {
     pub(super) ip: IpAddr,
-    /// It has had a resumable stream, so it answers surveys.
-    pub(super) is_surveyed: bool,
-    /// Its name and its other addresses, from the last of those.
+    /// Its name and its other addresses, from the last survey.
     pub(super) node: Option<u64>,
     pub(super) others: [Option<IpAddr>; Survey::MAX_OTHERS],
     /// How the routing table reaches it.
@@ -133,20 +131,24 @@ impl Rails {
         self.homes.iter_mut().flatten().find(|home| home.ip == ip)
     }
 
-    /// The home at `ip`, which is added if need be, in the place of one that is not `in_use`.
+    /// The home at `ip`, which is added if need be, in the place of those that are not `in_use`.
     pub(super) fn add_home(
         &mut self,
         ip: IpAddr,
         in_use: impl Fn(IpAddr) -> bool,
     ) -> Option<&mut Home> {
         if self.home(ip).is_none() {
-            if self.homes.iter().all(Option::is_some) {
-                let unused = self.homes.iter().flatten().find(|home| !in_use(home.ip))?;
-                self.forget(unused.ip);
+            for other in self
+                .homes
+                .each_ref()
+                .map(|home| home.as_ref().map(|home| home.ip))
+            {
+                other
+                    .filter(|other| !in_use(*other))
+                    .inspect(|unused| self.forget(*unused));
             }
             *self.homes.iter_mut().find(|place| place.is_none())? = Some(Home {
                 ip,
-                is_surveyed: false,
                 node: None,
                 others: [None; Survey::MAX_OTHERS],
                 route: None,
@@ -163,7 +165,15 @@ impl Rails {
         self.remove_paths(|path| path.home == ip);
     }
 
-    pub(super) fn remove_paths(&mut self, outdated: impl Fn(&RailPath) -> bool) {
+    /// Forgets all that the server at `ip` has said of itself.
+    pub(super) fn forget_survey(&mut self, ip: IpAddr) {
+        if let Some(home) = self.home_mut(ip) {
+            (home.node, home.others) = (None, [None; Survey::MAX_OTHERS]);
+        }
+        self.remove_paths(|path| path.home == ip && !path.is_direct());
+    }
+
+    fn remove_paths(&mut self, outdated: impl Fn(&RailPath) -> bool) {
         self.paths
             .iter_mut()
             .for_each(|place| _ = place.take_if(|path| outdated(path)));

@@ -5,7 +5,7 @@
 use super::chart::{PathHealth, Probing, RailPath, MAX_PATHS};
 use crate::cause::{Cause, Outcome};
 use crate::local_port::{InterfaceName, LocalPort};
-use crate::peer::member::{Member, MemberState, Server, Way};
+use crate::peer::member::{Member, MemberState, Server, Trying, Way};
 use crate::peer::{Change, Cx, Handle, MemberList, PeerAction, PeerCommand, PeerMachine};
 use crate::settings::Setting;
 use crate::time::{earliest, Duration, Time};
@@ -20,6 +20,8 @@ const DOWN_PAUSE: Duration = Duration::from_secs(1);
 const SPARE_PAUSE: Duration = Duration::from_secs(5);
 /// That for any other, after which a port that the server has gained is found.
 const LONG_PAUSE: Duration = Duration::from_secs(30);
+/// A path has relapsed if it answers a probe this soon after its links fell silent.
+const AT_ONCE: Duration = Duration::from_millis(200);
 /// How long a path is shunned after its first relapse. That doubles, so many times.
 const SHUNNED: Duration = Duration::from_secs(1);
 const MAX_RELAPSES: u8 = 10;
@@ -156,6 +158,12 @@ impl<R: MemberList> PeerMachine<R> {
         self.rails.as_ref()?.find(home, ends)
     }
 
+    /// A server listens for them only while it has a resumable stream.
+    pub(super) fn answers_surveys(&self, ip: IpAddr) -> bool {
+        (self.members().filter_map(Member::linked))
+            .any(|link| link.path.ip == ip && link.mobility.is_some())
+    }
+
     /// Whether a member has a stream at `ip`, or is trying for one.
     pub(super) fn is_wanted(&self, ip: IpAddr) -> bool {
         self.members().any(|member| member.home() == Some(ip))
@@ -173,6 +181,7 @@ impl<R: MemberList> PeerMachine<R> {
     pub(in crate::peer) fn poll_paths(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         self.rails.as_ref()?;
         self.chart_streams(cx);
+        self.forget_surveys(cx.now);
         let uses = self.path_uses();
         for (place, heard) in uses.iter().map(|usage| usage.heard).enumerate() {
             if let Some(path) = self.path_mut(place) {
@@ -226,22 +235,22 @@ impl<R: MemberList> PeerMachine<R> {
                 .mobility?
                 .destination
                 .map(|(way, since)| (way.ends(), since)),
-            MemberState::Trying(trying) if trying.is_placed && !trying.stale => {
-                let route = || {
-                    Some(
-                        trying
-                            .path
-                            .or(self.rails.as_ref()?.home(trying.ip)?.route)?
-                            .server(),
-                    )
-                };
-                Some((
-                    trying.way.map(|way| way.ends()).or_else(route)?,
-                    trying.since,
-                ))
+            MemberState::Trying(trying) if !trying.stale => {
+                Some((self.ends_of(trying)?, trying.since))
             }
             _ => None,
         }
+    }
+
+    /// Those of a connect's attempt, if it was free to choose them.
+    pub(super) fn ends_of(&self, trying: &Trying) -> Option<Server> {
+        let home = self
+            .rails
+            .as_ref()?
+            .home(trying.ip)
+            .filter(|_| trying.is_placed)?;
+        let route = trying.path.or(home.route).map(|route| route.server());
+        trying.way.map(|way| way.ends()).or(route)
     }
 
     /// Sends a heartbeat on a path whose links have been silent, by each of them in turn.
@@ -315,9 +324,9 @@ impl<R: MemberList> PeerMachine<R> {
         let is_route = home
             .route
             .is_some_and(|route| route.server() == path.way.ends());
-        let has_use = match home.is_surveyed {
+        let has_use = match self.answers_surveys(home.ip) {
             true => path.is_allowed || is_route,
-            false => path.is_allowed && rails.to(home.ip).count() > 1,
+            false => path.is_allowed && path.is_direct() && rails.to(home.ip).count() > 1,
         };
         let doubling = FIRST_PAUSE * (1 << path.misses.min(16));
         let due = ended
@@ -347,7 +356,7 @@ impl<R: MemberList> PeerMachine<R> {
         path.is_doubted = false;
         let path = *path;
         let (home, way) = (path.home, path.way);
-        let is_survey = rails.home(home).is_some_and(|home| home.is_surveyed);
+        let is_survey = self.answers_surveys(home);
         // It may have to wait behind the data of links, which judge that path by themselves.
         let is_loaded = path.is_up() && self.members().any(|member| is_on(member, &path));
         Some(PathProbe {
@@ -394,7 +403,7 @@ impl<R: MemberList> PeerMachine<R> {
                 return None;
             }
             (false, true) if is_direct => {
-                (self.rails.as_mut()?).remove_paths(|path| path.home == ip && !path.is_direct());
+                self.rails.as_mut()?.forget_survey(ip);
             }
             (false, _) => return self.probe_failed(cx, place, cx.now, Cause::Replaced),
             (true, true) => {}
@@ -429,14 +438,25 @@ impl<R: MemberList> PeerMachine<R> {
             && (rails.heard(path.home)).is_some_and(|heard| heard >= sent);
         if !path.is_up() {
             let path = self.path_mut(place)?;
-            (path.cause, path.relapses) = (Some(cause), 0);
+            // More silence adds nothing to the first cause, unless that was a fault of the port.
+            if !path.is_proven()
+                || path.is_unplugged()
+                || cause.is_port_fault()
+                || cause.outcome() == Outcome::Refusal
+            {
+                path.cause = Some(cause);
+            }
         } else if cause.is_port_fault()
             || (path.answered < sent && (is_proof || cause == Cause::Replaced))
         {
             self.lose_path(cx, place, cause);
         }
         if is_silence && path.answered < sent {
-            (cx.out)(PeerAction::Forget(path.way.remote, path.way.interface));
+            // A server can name any neighbour as its own.
+            (cx.out)(match path.is_proven() {
+                true => PeerAction::Forget(path.way.remote, path.way.interface),
+                false => PeerAction::Doubt(path.way.remote, path.way.interface),
+            });
         }
         Some(())
     }
@@ -449,8 +469,9 @@ impl<R: MemberList> PeerMachine<R> {
         match before {
             PathHealth::Up => return None,
             PathHealth::Untried(_) => path.cause = None,
-            PathHealth::Down(_) => {
+            PathHealth::Down(since) => {
                 path.asked = None;
+                path.relapses *= u8::from(cx.now < since + AT_ONCE);
                 if let Some(doublings) = path.relapses.checked_sub(1) {
                     path.shunned_until = cx.now + SHUNNED * (1 << doublings);
                 }
@@ -511,9 +532,13 @@ impl<R: MemberList> PeerMachine<R> {
     /// The server has said by another path that it no longer has `ip`. Its streams end, and connects
     /// look there for the next holder.
     pub(super) fn lose_home(&mut self, cx: &mut Cx<'_, R>, ip: IpAddr) -> Option<()> {
-        if self.has_link(ip) {
-            let lost =
-                |member: &Member<R::Handle>| member.linked().is_some_and(|link| link.path.ip == ip);
+        let node = self.rails.as_ref()?.home(ip)?.node;
+        let lost = |member: &Member<R::Handle>| {
+            member
+                .linked()
+                .is_some_and(|link| (link.path.ip, link.node) == (ip, node))
+        };
+        if self.members().any(lost) {
             self.moved_within_node = false;
             self.fail_lost_links(cx, ip, Cause::Neighbour, lost);
             self.report_address_loss(cx, ip, Cause::Neighbour);

@@ -207,22 +207,18 @@ impl<R: MemberList> PeerMachine<R> {
         trying: &Trying,
         cause: Cause,
     ) -> bool {
-        let route = self
-            .rails
-            .as_ref()
-            .and_then(|rails| rails.home(trying.ip)?.route);
-        let ends = (trying.way.map(|way| way.ends())).or(route.map(|route| route.server()));
-        let Some(place) = ends
-            .filter(|_| trying.is_placed)
-            .and_then(|ends| self.find_path(trying.ip, ends))
-        else {
+        let ends = self.ends_of(trying);
+        let Some(place) = ends.and_then(|ends| self.find_path(trying.ip, ends)) else {
             return false;
         };
         let is_direct = ends.is_some_and(|(remote, _)| remote == trying.ip);
         match cause {
             _ if cause.is_port_fault() => self.lose_path(cx, place, cause).is_some() || !is_direct,
             _ if is_direct => false,
-            Cause::Absent => self.lose_home(cx, trying.ip).is_some(),
+            Cause::Absent => {
+                self.lose_home(cx, trying.ip);
+                true
+            }
             // These are the listener's own answers.
             Cause::Gone | Cause::Busy | Cause::Draining | Cause::Mtu(_) | Cause::Protocol(_) => {
                 false
@@ -270,11 +266,54 @@ impl<R: MemberList> PeerMachine<R> {
 
     /// Has the server of a resumable stream surveyed, unless one has named its node.
     fn survey_for(&mut self, link: &Linked) -> Option<()> {
-        let home = self.rails.as_mut()?.home_mut(link.path.ip)?;
-        let is_news = !core::mem::replace(&mut home.is_surveyed, true)
-            || home.node.is_some_and(|node| Some(node) != link.node);
+        let is_news = self.rails.as_ref()?.home(link.path.ip)?.node != link.node;
         let place = self.find_path(link.path.ip, link.path.server())?;
         self.path_mut(place)?.is_doubted |= is_news;
+        Some(())
+    }
+
+    /// A link has been made to `ip`, whose server may have named its `node`. Forgets the paths of an
+    /// earlier one there, which its streams have all left.
+    pub(in crate::peer) fn forget_last_holder(
+        &mut self,
+        ip: IpAddr,
+        node: Option<u64>,
+    ) -> Option<()> {
+        let known = self
+            .rails
+            .as_ref()?
+            .home(ip)?
+            .node
+            .filter(|known| node.is_some_and(|node| node != *known))?;
+        let is_in_use = (self.members().filter_map(Member::linked))
+            .any(|link| (link.path.ip, link.node) == (ip, Some(known)));
+        self.rails
+            .as_mut()
+            .filter(|_| !is_in_use)
+            .map(|rails| rails.forget(ip))
+    }
+
+    /// Forgets the other ports of each server whose links cannot use them, once those are out of date.
+    pub(super) fn forget_surveys(&mut self, now: Time) -> Option<()> {
+        for home in self
+            .rails
+            .as_ref()?
+            .homes
+            .each_ref()
+            .map(|home| home.as_ref().and_then(|home| home.node.and(Some(home.ip))))
+        {
+            let Some(ip) = home.filter(|ip| self.has_link(*ip) && !self.answers_surveys(*ip))
+            else {
+                continue;
+            };
+            let rails = self.rails.as_mut()?;
+            if rails
+                .to(ip)
+                .all(|(_, path)| path.is_direct() || now >= path.answered + FRESH_FOR_CONNECT)
+            {
+                rails.forget_survey(ip);
+            }
+        }
         Some(())
     }
 
@@ -388,11 +427,11 @@ impl<R: MemberList> PeerMachine<R> {
         let index = self.index(id)?;
         let link = *self.member_list.all()[index].linked()?;
         let (ip, before) = (link.path.ip, link.mobility?);
-        let is_forced = before.adrift.is_some()
-            || self
-                .place_of(&link)
-                .and_then(|place| self.path(place))
-                .is_some_and(|path| !path.is_up());
+        // The disconnect of the old link can overtake the reply, so that alone is no failure.
+        let has_failed = self
+            .find_path(ip, link.ends)
+            .and_then(|place| self.path(place))
+            .is_some_and(|path| !path.is_up());
         let (place, member) = (
             self.find_path(ip, way.ends()),
             &mut self.member_list.all_mut()[index],
@@ -408,7 +447,7 @@ impl<R: MemberList> PeerMachine<R> {
             };
             (link.ends, link.since, link.doubted, link.mobility) =
                 (way.ends(), cx.now, None, Some(mobility));
-            self.stats.resumptions += u64::from(is_forced);
+            self.stats.resumptions += u64::from(before.is_forced || has_failed);
             return self.path_answered(cx, place?);
         };
         before.destination.filter(|(wanted, _)| *wanted == way)?;
@@ -427,7 +466,7 @@ impl<R: MemberList> PeerMachine<R> {
         });
         match cause {
             Cause::Absent => self.lose_home(cx, ip),
-            Cause::Gone if is_forced => {
+            Cause::Gone if before.adrift.is_some() || has_failed => {
                 member.state = MemberState::Leaving;
                 let is_own = |cause: &Cause| cause.is_disconnect();
                 member.send_command(
@@ -581,7 +620,8 @@ impl<R: MemberList> PeerMachine<R> {
             return None;
         }
         let (way, member) = (path.way, &mut self.member_list.all_mut()[index]);
-        member.mobility_mut()?.destination = Some((way, cx.now));
+        let mobility = member.mobility_mut()?;
+        (mobility.destination, mobility.is_forced) = (Some((way, cx.now)), !works);
         (cx.out)(PeerAction::Wake(&member.handle));
         Some(())
     }

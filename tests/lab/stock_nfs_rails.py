@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""fio writes to an NFS mount through the loss of either cable, and its connections stay as they were."""
+"""fio writes to an NFS mount through the loss of either cable, on the same connections."""
 
 import time
 from itertools import pairwise

@@ -55,6 +55,10 @@ def connects_reach_the_vip_while_its_rail_is_cut(lab):
         wait_until(lambda: not links_by_device(lab.client)["rxe0"], "the links to move")
         before = traffic.roll_call()["finished"]
         wait_until(lambda: traffic.roll_call()["finished"] > before + 10, "new streams to finish")
+        caller = Puppet(lab.client)
+        caller.expect("ECONNREFUSED", "connect", "refused", lab.vip, PORT + 1)
+        caller.exit()
+        traffic.roll_call()
         lab.oss2.mend(0)
 
 

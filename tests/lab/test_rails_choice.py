@@ -97,7 +97,7 @@ def both_rails_may_be_in_one_subnet(lab):
 
 
 def beegfs_connections_are_spread_over_the_local_ports(lab):
-    # With a hub for each rail, both local ports reach an address only if both of the server's have it.
+    # Each rail has its own hub, so both local ports reach only an address that is on both rails.
     lab.oss2.run(f"ip address add {lab.vip}/32 dev eth1")
     await_links(lab.client, 0, 0)
     server, caller = Puppet(lab.oss2), Puppet(lab.client)

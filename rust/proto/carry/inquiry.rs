@@ -28,7 +28,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(1);
 
 /// Which way a question goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Way {
+pub enum Conduit {
     /// Past the link.
     Wire,
     /// As any other segment. It is answered there if the link was only slow, which ends the asking.
@@ -42,7 +42,7 @@ pub(super) struct Inquiry {
     /// How many questions this round has had.
     asked: u8,
     /// What TCP's next acknowledgement is to become.
-    pub(super) question: Option<Way>,
+    pub(super) question: Option<Conduit>,
 }
 
 impl Inquiry {
@@ -65,8 +65,8 @@ impl Inquiry {
                 },
             asked,
             question: Some(match has_link && asked == 2 {
-                true => Way::Link,
-                false => Way::Wire,
+                true => Conduit::Link,
+                false => Conduit::Wire,
             }),
         })
     }

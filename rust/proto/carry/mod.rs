@@ -32,7 +32,7 @@ mod switch;
 pub use claim::{Claim, Verdict};
 pub use firewall::{FirewallWatch, Passage};
 pub use frame::{Frame, FrameReader, Piece, SegmentHead};
-pub use inquiry::{Doubt, Way, WireWatch};
+pub use inquiry::{Conduit, Doubt, WireWatch};
 pub use packet::{Endpoints, Incoming, SegmentKind, TcpHeader};
 pub use pause::next_look;
 pub use reason::Reason;

@@ -13,10 +13,10 @@
 //! An end that is to be relayed chooses once. Its data waits until it has a link, and then it is
 //! reset where another would leave; or until it is known to get none, and then it stays on TCP.
 
-use super::inquiry::{Inquiry, Way};
+use super::inquiry::{Conduit, Inquiry};
 use super::{Incoming, Reason, SegmentKind};
-use crate::dialect::Side;
 use crate::time::{earliest, Duration, Time};
+use crate::wire::Side;
 
 /// A connection that ends sooner than this, and moves little, would not repay its link.
 const NEW_FOR: Duration = Duration::from_millis(250);
@@ -463,7 +463,7 @@ impl Switch {
     }
 
     /// Whether a segment that is being sent is to be made a question, and which way that goes.
-    pub fn take_question(&mut self, kind: SegmentKind) -> Option<Way> {
+    pub fn take_question(&mut self, kind: SegmentKind) -> Option<Conduit> {
         if kind != SegmentKind::Ack {
             return None;
         }

@@ -4,12 +4,12 @@
 
 use super::resumption::Resumption;
 use super::SendOffsets;
-use crate::dialect::{AnyFlow, Backlog, Received, Side, Transmit};
+use crate::dialect::{AnyFlow, Backlog, Received, Transmit};
 use crate::message_limit::MessageLimit;
 use crate::time::{earliest, Duration, Time};
 use crate::watchdog::{Limits, Watchdog, WatchdogAction};
 use crate::window::Window;
-use crate::wire::{Proposal, Terms, Violation};
+use crate::wire::{Proposal, Side, Terms, Violation};
 use core::ops::RangeInclusive;
 
 /// After this long with no data, the buffers shrink to their first size.

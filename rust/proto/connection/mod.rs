@@ -28,13 +28,13 @@ pub use types::{
 };
 
 use crate::cause::{Cause, Ending};
-use crate::dialect::{Backlog, Side, Transmit};
+use crate::dialect::{Backlog, Transmit};
 use crate::peer::PeerCommand;
 use crate::settings::{PeerSettings, Setting};
 use crate::time::{earliest, Duration, Time};
 use crate::watchdog::Limits;
 use crate::window::{Window, DATA_CREDITS};
-use crate::wire::{Header, Violation};
+use crate::wire::{Header, Side, Violation};
 use attempt::{Attempt, AttemptStep};
 use core::ops::RangeInclusive;
 use resumption::{Resumption, Suspension};

@@ -9,10 +9,9 @@
 
 use super::SendOffsets;
 use crate::cause::Cause;
-use crate::dialect::Side;
 use crate::time::{Duration, Time};
 use crate::watchdog::Limits;
-use crate::wire::Violation;
+use crate::wire::{Side, Violation};
 
 /// How long bytes wait for a count to come by itself, before one is asked for. It is that of TCP's
 /// delayed acknowledgements.

@@ -14,20 +14,11 @@ pub use flow::{Backlog, Flow, Received, Transmit};
 pub use profile::Profile;
 
 use crate::settings::PeerSettings;
-use crate::wire::{Dialect, Errand, Hello, Offer, Proposal, RailRequest, Sizes, Terms};
+use crate::wire::{Dialect, Errand, Hello, Offer, Proposal, RailRequest, Side, Sizes, Terms};
 use beegfs::BeegfsFlow;
 use core::net::IpAddr;
 use core::ops::{Deref, DerefMut};
 use native::NativeFlow;
-
-/// Which end of a link this is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Side {
-    /// It sent the request.
-    Connector,
-    /// It sent the reply.
-    Acceptor,
-}
 
 /// The [`Flow`] of either dialect. This crate does not allocate, so it cannot box one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

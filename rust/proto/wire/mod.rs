@@ -10,7 +10,7 @@ mod rail;
 
 pub use header::{Flags, Header};
 pub use hello::{Hello, Rejection};
-pub use negotiation::{Dialect, Proposal, Terms};
+pub use negotiation::{Dialect, Proposal, Side, Terms};
 pub use offer::{Offer, Sizes};
 pub use rail::{Errand, RailRequest, StreamKey, Survey, RAIL_PORT};
 

@@ -7,6 +7,15 @@
 
 use super::{Hello, Offer, Violation};
 
+/// Which end of a link this is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    /// It sent the request.
+    Connector,
+    /// It sent the reply.
+    Acceptor,
+}
+
 /// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dialect {

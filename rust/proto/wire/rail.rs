@@ -2,8 +2,8 @@
 
 //! The private data by which a stream finds and takes another path.
 
+use super::Side;
 use super::{concatenate, Hello, Offer, Rejection, Violation};
-use crate::dialect::Side;
 use core::net::{IpAddr, Ipv6Addr};
 
 /// Where a node takes each [`RailRequest`].

@@ -27,9 +27,8 @@ use proto::carry::{
 };
 use proto::cause::{wc, Cause};
 use proto::connection::Phase;
-use proto::dialect::Side;
 use proto::time::{earliest, Duration, Time};
-use proto::wire::{Dialect, Violation};
+use proto::wire::{Dialect, Side, Violation};
 
 /// How long a server keeps a link that has claimed no connection.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(10);

@@ -8,7 +8,7 @@ use crate::clock;
 use crate::stream::{Stream, TakenMessage};
 use kernel::sync::Arc;
 use proto::carry::{Claim, Endpoints, LinkEnd, Reason, Verdict};
-use proto::dialect::Side;
+use proto::wire::Side;
 
 /// So many bytes have come of a claim, or of its answer.
 pub(super) struct ClaimReader([u8; Claim::LEN], usize);

@@ -19,8 +19,8 @@ use knet::route::Egress;
 use knet::tcp::{HeldTcpSock, TcpSock};
 use knet::work::DelayedWork;
 use proto::carry::{Endpoints, Incoming, Reason, SegmentKind, Switch, SERVICE_PORT};
-use proto::dialect::Side;
 use proto::time::Time;
+use proto::wire::Side;
 
 /// The ends, in any namespace, for which a packet that arrives may have to be dropped.
 pub(super) static FILTERING: Count = Count::zero();

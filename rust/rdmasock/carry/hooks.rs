@@ -17,8 +17,8 @@ use knet::namespace::Net;
 use knet::netfilter::{self, Fate, Outbound, OutputFilter};
 use knet::tcp::TcpSock;
 use knet::tracepoint::TcpObserver;
-use proto::carry::{Endpoints, Reason, SegmentKind, TcpHeader, Way};
-use proto::dialect::Side;
+use proto::carry::{Conduit, Endpoints, Reason, SegmentKind, TcpHeader};
+use proto::wire::Side;
 
 /// The most segments that wait for one link. TCP is told that any more could not be sent.
 const MAX_QUEUED: usize = 256;
@@ -112,7 +112,7 @@ impl PacketHook {
             if kind == SegmentKind::Syn && payload > 0 && state.switch.withholds() {
                 // Fast Open then sends a SYN with no data.
                 return (packet.refuse(), None);
-            } else if question == Some(Way::Wire) || !state.switch.diverts(kind) {
+            } else if question == Some(Conduit::Wire) || !state.switch.diverts(kind) {
                 return (packet.pass(), None);
             } else if state.queue.len() >= MAX_QUEUED && kind == SegmentKind::Data {
                 return (packet.refuse(), None);

@@ -24,9 +24,9 @@ use knet::tcp::TcpSock;
 use knet::work::Runnable;
 use proto::carry::{Ports, Reason};
 use proto::checkup::Report;
-use proto::dialect::Side;
 use proto::peer::Name;
 use proto::time::{earliest, Time};
+use proto::wire::Side;
 
 /// The namespaces that have their hooks. While there is none, TCP's changes of state are ignored.
 pub(super) static HOOKED: Count = Count::zero();

@@ -13,8 +13,8 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use knet::tcp::{HeldTcpSock, TcpSock};
 use proto::carry::{Network, Ports, RulePolicy, Selection};
-use proto::dialect::Side;
 use proto::peer::Name;
+use proto::wire::Side;
 
 /// Why the rules cannot be changed as was asked.
 pub(crate) enum RuleError {

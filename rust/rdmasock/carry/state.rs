@@ -22,9 +22,9 @@ use knet::tcp::TcpSock;
 use knet::work::DelayedWork;
 use proto::carry::{Advice, Reason, ServerRecord};
 use proto::cause::Cause;
-use proto::dialect::Side;
 use proto::settings::Setting;
 use proto::time::Duration;
+use proto::wire::Side;
 
 /// A connection that ends sooner than this is given no work item.
 pub(super) const UNSUPERVISED_FOR: Duration = Duration::from_millis(100);

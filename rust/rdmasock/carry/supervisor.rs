@@ -16,9 +16,9 @@ use knet::neighbour::Neighbour;
 use knet::tcp_probe::TcpProbe;
 use knet::work::{DelayedWork, Runnable};
 use proto::carry::{next_look, Advice, Reason, Search};
-use proto::dialect::Side;
 use proto::settings::Setting;
 use proto::time::{earliest, Duration, Time};
+use proto::wire::Side;
 
 /// How often a connect to a lost server is repeated. TCP's own pauses start at a second.
 const SYN_INTERVAL: Duration = Duration::from_millis(100);

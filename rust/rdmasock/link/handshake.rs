@@ -14,10 +14,10 @@ use knet::namespace::Net;
 use knet::work::DelayedWork;
 use proto::cause::Cause;
 use proto::connection::LinkProtocol;
-use proto::dialect::{Profile, Side};
+use proto::dialect::Profile;
 use proto::settings::RETRIES;
 use proto::window::{CONTROL_CREDITS, RECEIVES};
-use proto::wire::{Hello, Proposal, StreamKey, Terms, Violation, MIN_ORDER};
+use proto::wire::{Hello, Proposal, Side, StreamKey, Terms, Violation, MIN_ORDER};
 use rdma::{CmEvent, CmId, Depths, Endpoint, Parameters, Urgency};
 
 /// Room for a header of each send.

@@ -4,8 +4,7 @@
 
 use core::net::{IpAddr, SocketAddr};
 use kernel::prelude::*;
-use proto::dialect::Side;
-use proto::wire::{Errand, Hello, Proposal, RailRequest, StreamKey, Terms, Violation};
+use proto::wire::{Errand, Hello, Proposal, RailRequest, Side, StreamKey, Terms, Violation};
 use rdma::CmId;
 
 /// Room for the longest private data that we send.

@@ -253,9 +253,9 @@ fn put_peer(message: &mut Message<'_>, peer: &Peer) -> Result {
     }
     put_bucket(message, None, stats.outages.0)?;
     message.uint(sys::RDMASOCK_A_PEER_OUTAGES_MS, stats.outages.1.as_millis())?;
-    rules
-        .path_statuses()
-        .try_for_each(|path| rails::put_path(message, &path))?;
+    for path in rules.path_statuses() {
+        rails::put_path(message, &path)?;
+    }
     message.uint(sys::RDMASOCK_A_PEER_RESUMPTIONS, stats.resumptions)?;
     message.uint(sys::RDMASOCK_A_PEER_PATH_LOSSES, stats.path_losses)?;
     put_cause(message, sys::RDMASOCK_A_PEER_CAUSE, stats.cause)

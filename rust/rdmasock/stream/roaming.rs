@@ -7,9 +7,8 @@ use crate::memory::MemoryCharge;
 use core::net::SocketAddr;
 use kernel::prelude::*;
 use proto::connection::LinkProtocol;
-use proto::dialect::Side;
 use proto::peer::Destination;
-use proto::wire::StreamKey;
+use proto::wire::{Side, StreamKey};
 use rdma::Chunk;
 
 /// The link that is to take the place of a stream's own.

@@ -19,9 +19,8 @@ use kernel::sync::Arc;
 use knet::namespace::Net;
 use proto::cause::Cause;
 use proto::connection::{Action, LinkEvent};
-use proto::dialect::Side;
 use proto::peer::{Placement, WayChoice};
-use proto::wire::{Dialect, StreamKey, MIN_ORDER};
+use proto::wire::{Dialect, Side, StreamKey, MIN_ORDER};
 use rdma::{Chunk, CmEvent, Ring, SendBuffer, Urgency};
 
 /// What a stream needs in order to move bytes. More only makes it faster.

@@ -15,9 +15,8 @@ use crate::memory::MemoryCharge;
 use kernel::prelude::*;
 use proto::cause::Cause;
 use proto::connection::LinkProtocol;
-use proto::dialect::Side;
 use proto::peer::Destination;
-use proto::wire::{Errand, RailRequest, Rejection};
+use proto::wire::{Errand, RailRequest, Rejection, Side};
 use rdma::Chunk;
 
 /// Where the peer wants the stream to go.

@@ -6,9 +6,9 @@ use super::private_data::{number, HELLO};
 use super::DEEP;
 use proto::cause::{Cause, Ending};
 use proto::connection::{Connection, LinkEvent, LinkProtocol, StreamOptions};
-use proto::dialect::{Side, Transmit};
+use proto::dialect::Transmit;
 use proto::time::Time;
-use proto::wire::{Hello, Proposal, Terms, Violation};
+use proto::wire::{Hello, Proposal, Side, Terms, Violation};
 
 const NOW: Time = Time(0);
 const FIN: u8 = 2;

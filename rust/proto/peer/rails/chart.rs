@@ -138,14 +138,9 @@ impl Rails {
         in_use: impl Fn(IpAddr) -> bool,
     ) -> Option<&mut Home> {
         if self.home(ip).is_none() {
-            for other in self
-                .homes
-                .each_ref()
-                .map(|home| home.as_ref().map(|home| home.ip))
-            {
-                other
-                    .filter(|other| !in_use(*other))
-                    .inspect(|unused| self.forget(*unused));
+            let known = (self.homes.each_ref()).map(|home| Some(home.as_ref()?.ip));
+            for unused in known.into_iter().flatten().filter(|ip| !in_use(*ip)) {
+                self.forget(unused);
             }
             *self.homes.iter_mut().find(|place| place.is_none())? = Some(Home {
                 ip,

@@ -125,14 +125,11 @@ impl<R: MemberList> PeerMachine<R> {
 
     /// That of each path to a server that has several.
     pub fn path_statuses(&self) -> impl Iterator<Item = PathStatus> + '_ {
-        let rails = self.rails.as_deref();
-        let paths = rails
-            .into_iter()
-            .flat_map(|rails| rails.paths.iter().flatten());
-        paths.filter_map(move |path| {
+        (0..MAX_PATHS).filter_map(move |place| {
+            let (rails, path) = (self.rails.as_ref()?, self.path(place)?);
             let links = self.members().filter(|member| is_on(member, path)).count();
             let speeds = [path.local_speed, path.remote_speed].into_iter();
-            let is_shown = (path.is_allowed || links > 0) && rails?.to(path.home).count() > 1;
+            let is_shown = (path.is_allowed || links > 0) && rails.to(path.home).count() > 1;
             is_shown.then_some(PathStatus {
                 home: path.home,
                 way: path.way,
@@ -180,6 +177,11 @@ fn is_on<H>(member: &Member<H>, path: &RailPath) -> bool {
 impl<R: MemberList> PeerMachine<R> {
     pub(in crate::peer) fn poll_paths(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         self.rails.as_ref()?;
+        self.poll_rails(cx)
+    }
+
+    #[inline(never)] // Its large frame stays off the stack of a peer with one path.
+    fn poll_rails(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         self.chart_streams(cx);
         self.forget_surveys(cx.now);
         let uses = self.path_uses();

@@ -295,17 +295,13 @@ impl<R: MemberList> PeerMachine<R> {
 
     /// Forgets the other ports of each server whose links cannot use them, once those are out of date.
     pub(super) fn forget_surveys(&mut self, now: Time) -> Option<()> {
-        for home in self
-            .rails
-            .as_ref()?
-            .homes
-            .each_ref()
-            .map(|home| home.as_ref().and_then(|home| home.node.and(Some(home.ip))))
-        {
-            let Some(ip) = home.filter(|ip| self.has_link(*ip) && !self.answers_surveys(*ip))
-            else {
+        let homes = self.rails.as_ref()?.homes.each_ref();
+        let surveyed =
+            homes.map(|home| home.as_ref().and_then(|home| home.node.and(Some(home.ip))));
+        for ip in surveyed.into_iter().flatten() {
+            if !self.has_link(ip) || self.answers_surveys(ip) {
                 continue;
-            };
+            }
             let rails = self.rails.as_mut()?;
             if rails
                 .to(ip)

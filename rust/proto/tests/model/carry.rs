@@ -9,9 +9,11 @@
 //! so only the client's question can save the connection. One stands for the series.
 
 use crate::explore::{explore, Claim, World};
-use proto::carry::{Incoming, LinkEnd, LinkOrder, Reason, RulePolicy, SegmentKind, Switch, Way};
-use proto::dialect::Side;
+use proto::carry::{
+    Conduit, Incoming, LinkEnd, LinkOrder, Reason, RulePolicy, SegmentKind, Switch,
+};
 use proto::time::{Duration, Time};
+use proto::wire::Side;
 use stateright::Property;
 use std::collections::VecDeque;
 
@@ -168,7 +170,7 @@ impl Connection {
             sequence: question.map_or(sequence, |_| OLD),
             ack: end.received,
         };
-        if question != Some(Way::Wire) && end.switch.diverts(kind) {
+        if question != Some(Conduit::Wire) && end.switch.diverts(kind) {
             end.queue.retain(|queued| queued.kind != SegmentKind::Ack);
             end.queue.push_back(segment);
         } else {

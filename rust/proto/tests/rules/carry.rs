@@ -6,8 +6,8 @@ use crate::for_all;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proto::carry::*;
-use proto::dialect::Side;
 use proto::time::{Duration, Time};
+use proto::wire::Side;
 use std::net::{IpAddr, SocketAddr};
 
 const PORT: u16 = 2049;
@@ -339,7 +339,7 @@ fn carried(side: Side, policy: RulePolicy) -> Switch {
 }
 
 /// The questions that `switch` sends in that time, each with its own.
-fn questions(switch: &mut Switch, millis: std::ops::Range<u32>) -> Vec<(u32, Way)> {
+fn questions(switch: &mut Switch, millis: std::ops::Range<u32>) -> Vec<(u32, Conduit)> {
     let ask = |millis| {
         let is_due = switch.poll_timeout(at(millis)) == Some(at(millis));
         assert!(
@@ -358,8 +358,8 @@ fn a_silent_link_keeps_its_segments_while_the_wire_is_asked() {
     assert!(!switch.filters_input() && !switch.handle_silence(at(0), LINK + 1));
     assert!(switch.handle_silence(at(0), LINK));
     let asked = questions(&mut switch, 0..3200);
-    let by_link = asked.iter().filter(|(_, way)| *way == Way::Link);
-    assert_eq!((asked.len(), asked[0]), (19, (0, Way::Wire)));
+    let by_link = asked.iter().filter(|(_, way)| *way == Conduit::Link);
+    assert_eq!((asked.len(), asked[0]), (19, (0, Conduit::Wire)));
     assert!(by_link.map(|(millis, _)| *millis).eq([20, 1440, 2860]));
     assert!(switch.diverts(SegmentKind::Data) && switch.diverts(SegmentKind::Ack));
     assert!(switch.filters_input() && switch.refuses(RESET));
@@ -455,7 +455,7 @@ fn a_server_follows_a_client_whose_link_has_failed_within_its_one_round() {
         client.handle_link_end(at(failed), LINK, LinkEnd::Fallback(Reason::LinkFailed));
         assert!(!client.refuses(RESET));
         let asked = questions(&mut client, failed..20_000);
-        assert!(asked.len() == 8 && asked.iter().all(|(_, way)| *way == Way::Wire));
+        assert!(asked.len() == 8 && asked.iter().all(|(_, way)| *way == Conduit::Wire));
         let by_wire: Vec<_> = asked.iter().map(|(millis, _)| *millis).collect();
         let left = leaves_at(by_link, lag, &by_wire);
         assert!(

@@ -10,13 +10,13 @@ use proto::connection::{
     Action, Connection, Disposition, LinkEvent, LinkProtocol, Phase, State, StreamOptions,
     WriteError,
 };
-use proto::dialect::{Side, Transmit};
+use proto::dialect::Transmit;
 use proto::message_limit::{PROMPT_RUN, STALL, STALLED_ORDER};
 use proto::peer::PeerCommand;
 use proto::settings::PeerSettings;
 use proto::time::{Duration, Time};
 use proto::window::BULK_ORDER;
-use proto::wire::{Dialect, Header, Proposal, Terms, Violation, MIN_ORDER};
+use proto::wire::{Dialect, Header, Proposal, Side, Terms, Violation, MIN_ORDER};
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr};

@@ -4,8 +4,9 @@
 
 use crate::wire::HELLO;
 use proto::cause::{cm, Cause};
-use proto::dialect::Side;
-use proto::wire::{Errand, Hello, RailRequest, Rejection, StreamKey, Survey, Terms, Violation};
+use proto::wire::{
+    Errand, Hello, RailRequest, Rejection, Side, StreamKey, Survey, Terms, Violation,
+};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 const HOME: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));

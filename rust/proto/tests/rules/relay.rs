@@ -6,8 +6,8 @@ use crate::for_all;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proto::carry::*;
-use proto::dialect::Side;
 use proto::time::{Duration, Time};
+use proto::wire::Side;
 use std::collections::VecDeque;
 
 const NOW: Time = Time(1 << 40);

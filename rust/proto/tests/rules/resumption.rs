@@ -5,9 +5,9 @@
 use crate::wire::HELLO;
 use proto::cause::{cm, wc, Cause, Ending};
 use proto::connection::{Connection, Disposition, LinkEvent, LinkProtocol, State, StreamOptions};
-use proto::dialect::{Side, Transmit};
+use proto::dialect::Transmit;
 use proto::time::{Duration, Time};
-use proto::wire::{Hello, Proposal, Terms, MIN_ORDER};
+use proto::wire::{Hello, Proposal, Side, Terms, MIN_ORDER};
 
 const START: Time = Time(0);
 const ERROR: Cause = Cause::Completion(wc::RETRY_EXCEEDED);

@@ -5,9 +5,10 @@
 use arrayvec::ArrayVec;
 use proto::cause::{cm, wc, Cause};
 use proto::connection::{LinkEvent, LinkProtocol};
-use proto::dialect::Side;
 use proto::time::Time;
-use proto::wire::{Header, Hello, Proposal, Rejection, Terms, MIN_CONTROL_CREDITS, MIN_ORDER};
+use proto::wire::{
+    Header, Hello, Proposal, Rejection, Side, Terms, MIN_CONTROL_CREDITS, MIN_ORDER,
+};
 
 /// The most bytes in one message, and in one receive.
 pub const PAYLOAD: usize = 2;

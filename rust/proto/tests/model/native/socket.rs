@@ -5,11 +5,11 @@
 use super::fabric::{byte, Completion, Fabric, Id, Packet, Payload, Shape, Stage};
 use proto::cause::{Cause, Ending};
 use proto::connection::{Action, Connection, Disposition, LinkEvent, State, StreamOptions};
-use proto::dialect::{Side, Transmit};
+use proto::dialect::Transmit;
 use proto::peer::PeerCommand;
 use proto::settings::{PeerSettings, Setting};
 use proto::time::Time;
-use proto::wire::{Header, MIN_ORDER};
+use proto::wire::{Header, Side, MIN_ORDER};
 use std::net::Ipv4Addr;
 
 const OPTIONS: StreamOptions = StreamOptions {

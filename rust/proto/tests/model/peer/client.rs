@@ -5,7 +5,6 @@
 use super::monitor::Monitor;
 use proto::cause::{cm, Cause, Ending};
 use proto::connection::{Action, Connection, LinkEvent, LinkProtocol, Phase, StreamOptions};
-use proto::dialect::Side;
 use proto::peer::{
     Addresses, Caller, Context, Handle, JoinRequest, Member, MemberId, MemberList, Path,
     PeerAction, PeerCommand, PeerMachine, Rails,
@@ -13,7 +12,7 @@ use proto::peer::{
 use proto::settings::PeerSettings;
 use proto::time::Time;
 use proto::transport::{Mac, Transport};
-use proto::wire::{Offer, Proposal, Terms, MIN_ORDER};
+use proto::wire::{Offer, Proposal, Side, Terms, MIN_ORDER};
 use std::cell::Cell;
 use std::net::{IpAddr, Ipv4Addr};
 

@@ -5,12 +5,12 @@
 use arrayvec::ArrayVec;
 use proto::cause::{Cause, Ending};
 use proto::connection::{Connection, Disposition, LinkEvent, LinkProtocol, State, StreamOptions};
-use proto::dialect::{Side, Transmit};
+use proto::dialect::Transmit;
 use proto::peer::PeerCommand;
 use proto::settings::PeerSettings;
 use proto::time::Time;
 use proto::window::{CONTROL_CREDITS, RECEIVES};
-use proto::wire::{Header, Hello, Proposal, Terms, MIN_ORDER};
+use proto::wire::{Header, Hello, Proposal, Side, Terms, MIN_ORDER};
 use std::net::Ipv4Addr;
 
 const OPTIONS: StreamOptions = StreamOptions {

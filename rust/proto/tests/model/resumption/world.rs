@@ -9,8 +9,8 @@ use super::end::{End, Far, Wrong};
 use crate::explore::{Claim, World};
 use proto::cause::{cm, wc, Cause};
 use proto::connection::State;
-use proto::dialect::Side;
 use proto::time::{earliest, Duration, Time};
+use proto::wire::Side;
 
 pub const CONNECTOR: usize = 0;
 pub const ACCEPTOR: usize = 1;

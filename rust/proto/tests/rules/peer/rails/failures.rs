@@ -194,6 +194,22 @@ fn a_connect_goes_by_an_open_while_the_rail_of_the_home_is_down() {
 }
 
 #[test]
+fn an_open_that_finds_no_listener_is_refused_and_harms_no_path() {
+    let mut world = World::with(APART).settled(2, NATIVE);
+    world.set_cable(0, Cable::Silent);
+    world.run(10_000);
+    world.changes.clear();
+    world.listens = false;
+    let refused = world.connect(NATIVE);
+    world.run(AT_ONCE);
+    assert_eq!(
+        world.sockets[refused].status,
+        Status::Failed(Cause::Refused)
+    );
+    assert_eq!((world.failures(), &world.changes[..]), (1, &[][..]));
+}
+
+#[test]
 fn a_connect_that_meets_the_failure_of_its_path_takes_another() {
     for cable in [Cable::Silent, Cable::Unplugged] {
         for mut world in worlds() {

@@ -135,6 +135,8 @@ pub struct World {
     pub near_cables: Vec<Cable>,
     pub far_cables: Vec<Cable>,
     pub has_home: bool,
+    /// Connects find a listener.
+    pub listens: bool,
     /// Another node has this address.
     pub stranger: Option<IpAddr>,
     pub sockets: Vec<Socket>,
@@ -166,6 +168,7 @@ impl World {
             near_cables: vec![Cable::Whole; near.len()],
             far_cables: vec![Cable::Whole; far.len()],
             has_home: true,
+            listens: true,
             stranger: None,
             sockets: Vec::new(),
             changes: Vec::new(),
@@ -453,6 +456,11 @@ impl World {
             _ if self.now > since + TICK => Err(Cause::Timeout),
             HOME => self.reach(way),
             _ => self.ask_rail_port(way, NODE).map(|()| NODE),
+        };
+        let answer = match answer {
+            Ok(_) if !self.listens && way.remote == HOME => Err(Cause::Refused),
+            Ok(_) if !self.listens => Err(Cause::Gone),
+            answer => answer,
         };
         let node = match answer {
             Err(Cause::Timeout) if self.now < since + self.peer.settings().attempt_timeout() => {

@@ -163,6 +163,9 @@ class Node:
         self.run(self._first_steps)
         self.channel.call("awaken", time.time(), data=os.urandom(64))
         self.run(START_UP.format_map(vars(self)), timeout=300)
+        if len(self.addresses) > 1:
+            # Otherwise a lost carrier now and then ends soft-RoCE's use of that rail for good.
+            self.run("insmod /opt/rdmasock/test_lenient.ko")
         for rail, address in list(enumerate(self.addresses))[1:]:
             mac = self.mac.replace(":00:00:00:", f":00:00:{rail:02}:")
             self.run(FURTHER_RAIL.format(rail=rail, mac=mac, address=address, driver=self.driver))

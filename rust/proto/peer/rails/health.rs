@@ -35,6 +35,8 @@ pub struct PathProbe {
     pub way: Way,
     /// It is to be a survey. Otherwise any answer of the connection manager will do.
     pub is_survey: bool,
+    /// When it was sent.
+    pub sent: Time,
     /// How long it may take.
     pub timeout: Duration,
 }
@@ -365,6 +367,7 @@ impl<R: MemberList> PeerMachine<R> {
             home,
             way,
             is_survey,
+            sent: now,
             timeout: self.settings.attempt_timeout() * if is_loaded { 4 } else { 1 } / 2,
         })
     }
@@ -377,16 +380,14 @@ impl<R: MemberList> PeerMachine<R> {
         finding: PathFinding,
     ) -> Option<()> {
         let place = self.find_path(probe.home, probe.way.ends())?;
-        let path = self.path_mut(place)?;
-        // Otherwise it was sent to a server that has been forgotten since.
-        let Probing::Out(sent) = path.probing else {
-            return None;
-        };
+        // Otherwise the path has been lost since, or its server forgotten.
+        let path =
+            (self.path_mut(place)).filter(|path| path.probing == Probing::Out(probe.sent))?;
         path.probing = Probing::Idle(cx.now);
         match finding {
             PathFinding::Answer => self.path_answered(cx, place),
             PathFinding::Survey(survey) => self.handle_survey(cx, place, survey),
-            PathFinding::Failure(cause) => self.probe_failed(cx, place, sent, cause),
+            PathFinding::Failure(cause) => self.probe_failed(cx, place, probe.sent, cause),
         }
     }
 
@@ -503,6 +504,10 @@ impl<R: MemberList> PeerMachine<R> {
             return None;
         }
         (path.health, path.is_doubted) = (PathHealth::Down(cx.now), true);
+        // A probe that is out has been given time to wait behind data, and would delay the next.
+        if let Probing::Out(sent) = path.probing {
+            path.probing = Probing::Idle(sent);
+        }
         path.losses += 1;
         path.relapses = (path.relapses + u8::from(cause == Cause::Heartbeat)).min(MAX_RELAPSES);
         let path = *path;

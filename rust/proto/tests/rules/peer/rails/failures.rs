@@ -101,6 +101,21 @@ fn a_mended_path_is_reported_and_used_again() {
 }
 
 #[test]
+fn a_path_that_is_mended_just_after_its_loss_is_soon_back() {
+    let mut world = World::with(APART).settled(4, NATIVE);
+    let (near, far) = world.used();
+    world.far_cables[far] = Cable::Silent;
+    world.run(500);
+    // This has the path probed while it still has a link.
+    world.fault(0, Cause::Timeout);
+    let is_lost = |world: &World| world.paths().contains(&((near, far), Some(false)));
+    world.run_until(DEATH, is_lost).unwrap();
+    world.far_cables[far] = Cable::Whole;
+    let took = world.run_until(10_000, |world| !is_lost(world)).unwrap();
+    assert!(took <= DEATH / 2 + AT_ONCE, "{took} ms");
+}
+
+#[test]
 fn a_dead_server_is_lost_no_later_with_several_paths_than_with_one() {
     let noticed = |mut world: World| {
         world.far_cables.fill(Cable::Silent);

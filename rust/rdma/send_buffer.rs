@@ -123,10 +123,11 @@ impl<T> SendBuffer<T> {
 
     /// Takes a new chunk. If there is no place, the smallest of it and the spare ones is freed.
     pub fn supply(&mut self, chunk: Chunk<T>) {
-        match self.spare.first().filter(|_| self.chunks() >= MAX_CHUNKS) {
-            Some(smallest) if smallest.room() >= chunk.room() => return,
-            Some(_) => drop(self.spare.remove(0)),
-            None => {}
+        if self.chunks() >= MAX_CHUNKS {
+            match self.spare.first() {
+                Some(smallest) if smallest.room() < chunk.room() => drop(self.spare.remove(0)),
+                _ => return,
+            }
         }
         self.keep_spare(chunk.recycle());
     }

@@ -36,7 +36,7 @@ mod suite {
         far.allocate_resources()?;
         far.link.accept(&saying(&[0x5a; 100]), 0)?;
         let reply = near.expect(sys::RDMA_CM_EVENT_ESTABLISHED)?;
-        assert_eq!(reply.data(), [0x5a; 56]);
+        assert_eq!(reply.data()[..100], [0x5a; 100]);
         assert!(reply.time > request.time);
         assert_eq!(far.link.id().remote(), near.link.id().local());
         far.expect(sys::RDMA_CM_EVENT_ESTABLISHED)?;

@@ -264,9 +264,15 @@ mod suite {
         end.write(TEXT)?;
         assert!(end.bytes.wants_chunk(4));
         end.supply(&[3; 2])?;
+        assert_eq!(end.ledger.live(), 1 + 48);
+        // A larger one takes the place of a spare one.
+        end.supply(&[4])?;
         assert!(!end.bytes.wants_chunk(4));
         assert_eq!(end.ledger.live(), 1 + 48);
-        end.write(&[0; 48 * 8 - TEXT.len()])?;
+        end.write(&[0; 47 * 8 + 16 - TEXT.len()])?;
+        assert!(!end.bytes.wants_chunk(4));
+        end.supply(&[4])?;
+        assert_eq!(end.ledger.live(), 1 + 48);
         assert_eq!(end.write(b"a"), Err(ENOBUFS));
         assert!(end.closes_cleanly());
         Ok(())

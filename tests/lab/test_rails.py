@@ -49,17 +49,17 @@ def a_removed_device_costs_no_error(lab):
 
 
 def connects_reach_the_vip_while_its_rail_is_cut(lab):
+    caller = Puppet(lab.client)
     with Duplex(lab, STREAMS, passing=2) as traffic:
         wait_until(lambda: links_by_device(lab.client)["rxe1"], "a link on the second rail")
         lab.oss2.cut(0)
         wait_until(lambda: not links_by_device(lab.client)["rxe0"], "the links to move")
         before = traffic.roll_call()["finished"]
         wait_until(lambda: traffic.roll_call()["finished"] > before + 10, "new streams to finish")
-        caller = Puppet(lab.client)
         caller.expect("ECONNREFUSED", "connect", "refused", lab.vip, PORT + 1)
-        caller.exit()
         traffic.roll_call()
         lab.oss2.mend(0)
+    caller.exit()
 
 
 def a_socket_that_chose_its_source_or_device_is_left_alone(lab):

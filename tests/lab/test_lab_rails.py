@@ -23,6 +23,8 @@ def scenario(lab):
     assert server.addresses == ["192.0.2.11", "203.0.113.11"]
     serve(server)
     for rail, address in enumerate(server.addresses):
+        # Otherwise the link may move to the other rail.
+        caller.bind(f"rail{rail}", client.addresses[rail])
         caller.reach(server, f"rail{rail}", address)
         (link,) = established(client, remote_address=address)
         has(link, device=f"{lab.driver}{rail}", local_address=client.addresses[rail])

@@ -198,7 +198,8 @@ def press_memory(then):
     def strike(site, chance):
         node = site.either_end(chance)
         with short_of_memory(node):
-            reader = node.start("dd if=$(findmnt -no SOURCE /) of=/dev/null bs=1M count=160")
+            # It must also fill what the links give back when they fail.
+            reader = node.start("dd if=$(findmnt -no SOURCE /) of=/dev/null bs=1M count=400")
             then(site, chance)
             reader.wait()
 

@@ -160,12 +160,15 @@ impl Handshake {
         }
         self.allocate_resources()?;
         let room = &mut [0; size_of::<PrivateData>()];
-        let data = self
-            .purpose
-            .encode(&self.ours, self.link.endpoint.id(), room)?;
-        self.link
-            .endpoint
-            .connect(&parameters_with(&self.ours, data))
+        let parameters = self.parameters(room)?;
+        self.link.endpoint.connect(&parameters)
+    }
+
+    /// Those of our request or reply, whose private data is put in `room`.
+    fn parameters<'a>(&self, room: &'a mut PrivateData) -> Result<rdma::Parameters<'a>> {
+        let id = self.link.endpoint.id();
+        let data = self.purpose.encode(&self.ours, id, room)?;
+        Ok(parameters_with(&self.ours, data))
     }
 
     /// Reads the reply, with the key that it gives a resumable stream, and readies the link for the
@@ -197,12 +200,8 @@ impl Handshake {
         self.allocate_resources()?;
         let allocated = allocate(&self.link)?;
         let room = &mut [0; size_of::<PrivateData>()];
-        let data = self
-            .purpose
-            .encode(&self.ours, self.link.endpoint.id(), room)?;
-        self.link
-            .endpoint
-            .accept(&parameters_with(&self.ours, data), self.tos)?;
+        let parameters = self.parameters(room)?;
+        self.link.endpoint.accept(&parameters, self.tos)?;
         self.link.request = None;
         if needs_region(&self.ours) {
             self.link.qp()?.register_region()?;

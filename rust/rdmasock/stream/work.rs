@@ -145,14 +145,11 @@ fn take_completions(mut locked: Locked<'_>) -> Locked<'_> {
             Completion::Received(message) => locked = received(locked, now, message),
             Completion::Failed(status) => failed(&mut locked, now, status),
         }
+        let released = locked.connection.released();
         if let Some((membership, heard)) = locked.stream.membership().zip(locked.connection.heard())
         {
-            membership.set_heard(
-                heard,
-                locked.connection.released() + locked.connection.received(),
-            );
+            membership.set_heard(heard, released + locked.connection.received());
         }
-        let released = locked.connection.released();
         locked.send_buffer.release(released);
         locked.handle_ending();
     }

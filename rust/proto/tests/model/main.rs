@@ -11,3 +11,13 @@ mod explore;
 mod native;
 mod peer;
 mod resumption;
+use proto::connection::StreamOptions;
+
+/// Those of each stream in a model.
+const OPTIONS: StreamOptions = StreamOptions {
+    send_buffer: usize::MAX,
+    receive_buffer: None,
+    low_water: 1,
+    keepalive: None,
+    user_timeout: None,
+};

@@ -3,22 +3,15 @@
 //! A [`Connection`] between a caller and the fabric. It makes no decision of its own.
 
 use super::fabric::{byte, Completion, Fabric, Id, Packet, Payload, Shape, Stage};
+use crate::OPTIONS;
 use proto::cause::{Cause, Ending};
-use proto::connection::{Action, Connection, Disposition, LinkEvent, State, StreamOptions};
+use proto::connection::{Action, Connection, Disposition, LinkEvent, State};
 use proto::dialect::Transmit;
 use proto::peer::PeerCommand;
 use proto::settings::{PeerSettings, Setting};
 use proto::time::Time;
 use proto::wire::{Header, Side, MIN_ORDER};
 use std::net::Ipv4Addr;
-
-const OPTIONS: StreamOptions = StreamOptions {
-    send_buffer: usize::MAX,
-    receive_buffer: None,
-    low_water: 1,
-    keepalive: None,
-    user_timeout: None,
-};
 
 /// A connect outlasts one silent step of an attempt, but not two.
 fn settings() -> PeerSettings {

@@ -2,9 +2,10 @@
 
 //! One end of a resumable stream: a [`Connection`], its reader and its present link.
 
+use crate::OPTIONS;
 use arrayvec::ArrayVec;
 use proto::cause::{Cause, Ending};
-use proto::connection::{Connection, Disposition, LinkEvent, LinkProtocol, State, StreamOptions};
+use proto::connection::{Connection, Disposition, LinkEvent, LinkProtocol, State};
 use proto::dialect::Transmit;
 use proto::peer::PeerCommand;
 use proto::settings::PeerSettings;
@@ -12,14 +13,6 @@ use proto::time::Time;
 use proto::window::{CONTROL_CREDITS, RECEIVES};
 use proto::wire::{Header, Hello, Proposal, Side, Terms, MIN_ORDER};
 use std::net::Ipv4Addr;
-
-const OPTIONS: StreamOptions = StreamOptions {
-    send_buffer: usize::MAX,
-    receive_buffer: None,
-    low_water: 1,
-    keepalive: None,
-    user_timeout: None,
-};
 
 /// A header, and at most one byte. That byte is its own offset in the stream.
 pub type Message = ArrayVec<u8, { Header::COUNTED_LEN + 1 }>;

@@ -9,14 +9,17 @@ def scenario(lab):
     client = lab.client
     client.run(f"rdmasock peer add oss {lab.vip}")
     watch = monitor(client)
-    # An abort allocates nothing in the module but the buffer for its event.
+    # An abort allocates nothing in the module but the buffer for its event. The command would
+    # first list the peers.
     client.run(
         python("""
-        import subprocess
         from failing_allocations import Injector
+        from ynl_client import family
+
+        ynl = family()
 
         def abort():
-            subprocess.check_call("rdmasock peer abort oss".split())
+            ynl.do("peer-abort", {"name": "oss"})
 
         assert Injector("failslab").fail_first("[rdmasock]", abort), "nothing failed"
         """)

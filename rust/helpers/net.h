@@ -17,7 +17,11 @@ RSK_NET(void rsk_wait_for_zero(int *count), wait_var_event(count, !atomic_read((
 RSK_NET(void rsk_wait_for_zero_timeout(int *count, long timeout),
 	wait_var_event_timeout(count, !atomic_read((atomic_t *)count), timeout))
 RSK_NET(void rsk_init_waitqueue_head(struct wait_queue_head *wq), init_waitqueue_head(wq))
-RSK_NET(void rsk_wake_up(struct wait_queue_head *wq), wake_up(wq))
+/* The caller has had a full barrier since it changed the condition. */
+RSK_NET(void rsk_wake_up(struct wait_queue_head *wq),
+	/* That barrier pairs with the one in prepare_to_wait(). */
+	if (waitqueue_active(wq))
+		wake_up(wq))
 RSK_NET(long rsk_wait_for_change(struct wait_queue_head *wq, u32 *word, u32 from, long timeout),
 	return wait_event_interruptible_timeout(*wq, READ_ONCE(*word) != from, timeout))
 RSK_NET(int rsk_wait_for_change_killable(struct wait_queue_head *wq, u32 *word, u32 from),

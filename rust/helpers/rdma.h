@@ -22,17 +22,23 @@ RSK_RDMA(u64 rsk_ib_dma_map_single(struct ib_device *device, void *start, size_t
 	 return ib_dma_map_single(device, start, len, direction))
 RSK_RDMA(int rsk_ib_dma_mapping_error(struct ib_device *device, u64 address),
 	 return ib_dma_mapping_error(device, address))
-RSK_RDMA(void rsk_ib_dma_unmap_single(struct ib_device *device, u64 address, size_t len,
-				      enum dma_data_direction direction),
-	 ib_dma_unmap_single(device, address, len, direction))
-/* ib_map_mr_sg() of one range that is mapped already. */
-RSK_RDMA(int rsk_ib_map_mr_single(struct ib_mr *mr, u64 address, unsigned int len),
-	 struct scatterlist sg;
-
-	 sg_init_table(&sg, 1);
-	 sg_dma_address(&sg) = address;
-	 sg_dma_len(&sg) = len;
-	 return ib_map_mr_sg(mr, &sg, 1, NULL, PAGE_SIZE))
+/* ib_dma_unmap_single(), but for its sync, which would undo what the processor has written since. */
+RSK_RDMA(void rsk_ib_dma_unmap_unsynced(struct ib_device *device, u64 address, size_t len,
+					enum dma_data_direction direction),
+	 if (!ib_uses_virt_dma(device))
+		dma_unmap_single_attrs(device->dma_device, address, len, direction,
+				       DMA_ATTR_SKIP_CPU_SYNC))
+RSK_RDMA(void rsk_ib_dma_sync_single_for_cpu(struct ib_device *device, u64 address, size_t len,
+					     enum dma_data_direction direction),
+	 ib_dma_sync_single_for_cpu(device, address, len, direction))
+RSK_RDMA(void rsk_ib_dma_sync_single_for_device(struct ib_device *device, u64 address, size_t len,
+						enum dma_data_direction direction),
+	 ib_dma_sync_single_for_device(device, address, len, direction))
+/* Makes an entry stand for a range that is mapped already. */
+RSK_RDMA(void rsk_sg_set_dma(struct scatterlist *sg, u64 address, unsigned int len),
+	 sg_dma_address(sg) = address;
+	 sg_dma_len(sg) = len)
+RSK_RDMA(void rsk_ib_update_fast_reg_key(struct ib_mr *mr, u8 key), ib_update_fast_reg_key(mr, key))
 
 RSK_RDMA(int rsk_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr),
 	 return ib_post_send(qp, wr, NULL))

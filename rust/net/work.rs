@@ -123,6 +123,8 @@ pub trait Runnable: Send + Sync {
 pub struct DelayedWork {
     queue: &'static WorkQueue,
     due: Atomic<i32>,
+    /// The timer has been forgotten since it was last set.
+    forgotten: Atomic<u32>,
     #[pin]
     work: Opaque<sys::work_struct>,
     #[pin]
@@ -142,6 +144,7 @@ impl DelayedWork {
         let init = pin_init!(Self {
             queue,
             due: Atomic::new(0),
+            forgotten: Atomic::new(0),
             // SAFETY: The slot is valid and pinned.
             work <- Opaque::ffi_init(|slot| unsafe { sys::rsk_init_work(slot, Some(Self::work)) }),
             timer <- Opaque::ffi_init(|slot| {
@@ -195,11 +198,17 @@ impl DelayedWork {
         } else {
             nanos
         };
+        self.forgotten.store(0, Relaxed);
         // SAFETY: `drop` cancels the timer.
         unsafe {
             let delay = sys::nsecs_to_jiffies(nanos) + 1;
             sys::timer_reduce(self.timer.get(), jiffies().wrapping_add(delay));
         }
+    }
+
+    /// Calls off the run that [`Self::wake_within`] has asked for, if that is not too late.
+    pub fn forget_timer(&self) {
+        self.forgotten.store(1, Relaxed);
     }
 
     /// # Safety
@@ -223,7 +232,10 @@ impl DelayedWork {
     /// `timer` is the timer of a live `DelayedWork`.
     unsafe extern "C" fn timer(timer: *mut sys::timer_list) {
         // SAFETY: `drop` waits for this function.
-        unsafe { &*kernel::container_of!(Opaque::cast_from(timer), Self, timer) }.wake();
+        let this = unsafe { &*kernel::container_of!(Opaque::cast_from(timer), Self, timer) };
+        if this.forgotten.load(Relaxed) == 0 {
+            this.wake();
+        }
     }
 }
 

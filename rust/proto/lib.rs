@@ -18,6 +18,7 @@ pub mod connection;
 pub mod dialect;
 pub mod local_port;
 pub mod message_limit;
+pub mod pace;
 pub mod peer;
 pub mod ports;
 pub mod settings;

@@ -76,6 +76,14 @@ impl Div<u64> for Duration {
 }
 
 /// The earliest of some deadlines, any of which may be absent.
+#[inline]
 pub fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
-    deadlines.into_iter().flatten().min()
+    let mut first = None;
+    for deadline in deadlines {
+        first = match (first, deadline) {
+            (Some(one), Some(other)) => Some(Time::min(one, other)),
+            _ => first.or(deadline),
+        };
+    }
+    first
 }

@@ -49,6 +49,11 @@ impl Window {
         self.wanted
     }
 
+    /// Whether the other end has filled a receive since the link was last idle.
+    pub fn is_bulk(&self) -> bool {
+        self.wanted > MIN_ORDER
+    }
+
     /// Notes a data message of `len` bytes, header included. `limit` is the
     /// most that the receives for data may hold together, if the owner set one.
     pub fn received(&mut self, len: usize, limit: Option<usize>) {

@@ -2,17 +2,28 @@
 
 //! Work requests that go to the device together, for one ring of its doorbell.
 
-use crate::send_queue::MAX_SGES;
-use crate::{RemoteRegion, SendBuffer, SendQueue};
+use crate::mappings::Mappings;
+use crate::send_queue::{SendOutcome, MAX_SGES};
+use crate::{RegionTable, RemoteRegion, SendBuffer, SendQueue, REGION_ADDRESS};
+use core::mem::MaybeUninit;
 use core::ops::Range;
 use kernel::error::to_result;
 use kernel::prelude::*;
 
 /// These are on the stack.
-const REQUESTS: usize = 8;
-const SGES: usize = 2 * MAX_SGES;
-/// Completions show that the other end lives, so no more bytes than this go without one.
+const REQUESTS: usize = 6;
+const SGES: usize = 3 * MAX_SGES;
+/// Completions show that the other end lives, so no more bytes than this go without one, but for
+/// those of one message.
 const SIGNAL_BYTES: usize = 64 << 10;
+
+/// Each starts with an `ib_send_wr`.
+#[repr(C)]
+union Request {
+    send: sys::ib_send_wr,
+    rdma: sys::ib_rdma_wr,
+    registration: sys::ib_reg_wr,
+}
 
 /// Sends that are being gathered. Dropping it posts them too, but loses the error.
 ///
@@ -29,23 +40,33 @@ const SIGNAL_BYTES: usize = 64 << 10;
 ///
 /// # Invariants
 ///
-/// The first `len` requests are the newest sends of `queue`, and have not been posted.
-/// They use the first `used` of `sges`, in order.
+/// The first `len` requests are initialised, are the newest of `queue`, and have not been posted.
+/// They use the first `used` of `sges`, in order. Those that are inline name bytes that `queue` or
+/// a send buffer keeps for `'a`.
 pub struct Chain<'a, T> {
     queue: &'a mut SendQueue<T>,
-    requests: [sys::ib_send_wr; REQUESTS],
-    sges: [sys::ib_sge; SGES],
+    mappings: &'a mut Mappings<T>,
+    regions: &'a mut RegionTable<T>,
+    requests: [MaybeUninit<Request>; REQUESTS],
+    sges: [MaybeUninit<sys::ib_sge>; SGES],
     len: usize,
     used: usize,
     unsignalled: usize,
 }
 
 impl<'a, T> Chain<'a, T> {
-    pub(crate) fn new(queue: &'a mut SendQueue<T>) -> Self {
+    #[inline(always)]
+    pub(crate) fn new(
+        queue: &'a mut SendQueue<T>,
+        mappings: &'a mut Mappings<T>,
+        regions: &'a mut RegionTable<T>,
+    ) -> Self {
         Self {
             queue,
-            requests: Default::default(),
-            sges: [sys::ib_sge::default(); SGES],
+            mappings,
+            regions,
+            requests: [const { MaybeUninit::uninit() }; REQUESTS],
+            sges: [const { MaybeUninit::uninit() }; SGES],
             len: 0,
             used: 0,
             unsignalled: 0,
@@ -58,22 +79,67 @@ impl<'a, T> Chain<'a, T> {
     }
 
     /// Adds a message of `header`, which may be empty, and the bytes of `buffer` at `offsets`.
-    pub fn send(&mut self, header: &[u8], buffer: &SendBuffer<T>, offsets: Range<u64>) -> Result {
+    pub fn send(
+        &mut self,
+        header: &[u8],
+        buffer: &'a SendBuffer<T>,
+        offsets: Range<u64>,
+    ) -> Result {
         let len = offsets.end.saturating_sub(offsets.start) as usize;
-        if self.len == REQUESTS || self.used + MAX_SGES > SGES {
-            self.post()?;
+        let request = self.gather(header, buffer, offsets)?;
+        self.add_message(request, header.len() + len, len)
+    }
+
+    /// Adds WRITEs of the bytes at `offsets` to the other end's region of `key`, and then a message
+    /// of `header` that invalidates that key. They have one completion, as if it had the bytes.
+    pub fn place(
+        &mut self,
+        header: &[u8],
+        buffer: &'a SendBuffer<T>,
+        offsets: Range<u64>,
+        key: u32,
+    ) -> Result {
+        let len = offsets.end.saturating_sub(offsets.start) as usize;
+        if len > self.queue.placeable(buffer, offsets.start) {
+            return Err(EINVAL);
         }
-        let room = self.sges[self.used..].first_chunk_mut().ok_or(ENOSPC)?;
-        let mut request = self
-            .queue
-            .prepare_send(header, buffer, offsets.start, len, room)?;
-        self.unsignalled += header.len() + len;
-        if self.unsignalled >= SIGNAL_BYTES || self.queue.target().quirks.must_signal_every_send {
-            (request.send_flags, self.unsignalled) = (sys::IB_SEND_SIGNALED as c_int, 0);
+        let mut next = offsets.start;
+        while next < offsets.end {
+            let end = self.queue.end_of_write(buffer, next..offsets.end);
+            let mut wr = self.gather(&[], buffer, next..end)?;
+            wr.opcode = sys::IB_WR_RDMA_WRITE;
+            let rdma = sys::ib_rdma_wr {
+                wr,
+                remote_addr: REGION_ADDRESS + (next - offsets.start),
+                rkey: key,
+            };
+            self.add(Request { rdma }, SendOutcome::Silent)?;
+            next = end;
         }
-        self.requests[self.len] = request;
-        (self.len, self.used) = (self.len + 1, self.used + request.num_sge as usize);
-        Ok(())
+        let mut request = self.gather(header, buffer, next..next)?;
+        (request.opcode, request.ex.invalidate_rkey) = (sys::IB_WR_SEND_WITH_INV, key);
+        self.add_message(request, len, len)
+    }
+
+    /// Opens a spare region of this order to the other end, if there is one and the queue has room.
+    /// Returns its key, which is valid by the time that any later message arrives.
+    pub fn open_region(&mut self, order: u8) -> Result<Option<u32>> {
+        let must_fence = self.queue.target().quirks.repeats_registrations;
+        let has_room = self.queue.room() > 1 + usize::from(must_fence);
+        let Some((old_key, registration)) = has_room.then(|| self.regions.open(order)).flatten()
+        else {
+            return Ok(None);
+        };
+        if must_fence && self.queue.in_flight() > 0 {
+            // This waits until all before it have completed.
+            let mut send = sys::ib_send_wr::default();
+            (send.opcode, send.ex.invalidate_rkey) = (sys::IB_WR_LOCAL_INV, old_key);
+            self.make_room()?;
+            self.add(Request { send }, SendOutcome::Silent)?;
+        }
+        self.make_room()?;
+        self.add(Request { registration }, SendOutcome::Silent)?;
+        Ok(Some(registration.key))
     }
 
     /// Posts what has been added, and then a read of the other end's region.
@@ -84,31 +150,93 @@ impl<'a, T> Chain<'a, T> {
 
     /// Posts what has been added.
     pub fn post(&mut self) -> Result {
+        self.signal_last();
+        self.post_unsignalled()
+    }
+
+    /// The same, but the last requests may not complete until a later one does.
+    pub fn post_unsignalled(&mut self) -> Result {
         let Some(last) = core::mem::take(&mut self.len).checked_sub(1) else {
             return Ok(());
         };
-        (self.used, self.unsignalled) = (0, 0);
-        // Its completion stands for those before it.
-        self.requests[last].send_flags = sys::IB_SEND_SIGNALED as c_int;
+        self.used = 0;
         let (first, mut sges) = (self.requests.as_mut_ptr(), self.sges.as_mut_ptr());
-        // SAFETY: By the invariant the pointers stay within the arrays. The queue pair is
+        // SAFETY: By the invariant the pointers stay within what is initialised. The queue pair is
         // alive, and the queue keeps what the requests name until they have completed.
         unsafe {
             for index in 0..=last {
-                let request = first.add(index);
-                (*request).sg_list = sges;
+                let request = first.add(index).cast::<sys::ib_send_wr>();
+                (*request).sg_list = sges.cast();
                 sges = sges.add((*request).num_sge as usize);
                 if index < last {
-                    (*request).next = request.add(1);
+                    (*request).next = first.add(index + 1).cast();
                 }
             }
-            to_result(sys::rsk_ib_post_send(self.queue.target().qp, first))
+            to_result(sys::rsk_ib_post_send(self.queue.target().qp, first.cast()))
+        }
+    }
+
+    fn make_room(&mut self) -> Result {
+        match self.len == REQUESTS || self.used + MAX_SGES > SGES {
+            true => self.post_unsignalled(),
+            false => Ok(()),
+        }
+    }
+
+    /// A send of these bytes, which must be the next request that is added.
+    #[inline]
+    fn gather(
+        &mut self,
+        header: &[u8],
+        buffer: &SendBuffer<T>,
+        offsets: Range<u64>,
+    ) -> Result<sys::ib_send_wr> {
+        self.make_room()?;
+        let room = self.sges[self.used..].first_chunk_mut().ok_or(ENOSPC)?;
+        (self.queue).prepare_send(header, buffer, offsets, self.mappings, room)
+    }
+
+    fn add_message(&mut self, send: sys::ib_send_wr, bytes: usize, payload: usize) -> Result {
+        self.add(Request { send }, SendOutcome::Sent(payload))?;
+        self.unsignalled += bytes;
+        if self.unsignalled >= SIGNAL_BYTES {
+            self.signal_last();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add(&mut self, request: Request, outcome: SendOutcome) -> Result {
+        let slot = self
+            .requests
+            .get_mut(self.len)
+            .ok_or(ENOSPC)?
+            .write(request);
+        // SAFETY: Every kind of request starts with this one.
+        let request = unsafe { &mut slot.send };
+        self.queue.record(request, outcome)?;
+        (self.len, self.used) = (self.len + 1, self.used + request.num_sge as usize);
+        if self.queue.target().quirks.must_signal_every_send {
+            self.signal_last();
+        }
+        Ok(())
+    }
+
+    /// Its completion stands for those before it.
+    fn signal_last(&mut self) {
+        if let Some(last) = self.requests[..self.len].last_mut() {
+            // SAFETY: By the invariant it is initialised, and every kind starts with this one.
+            unsafe { last.assume_init_mut().send.send_flags |= sys::IB_SEND_SIGNALED as c_int };
+            self.unsignalled = 0;
         }
     }
 }
 
 impl<T> Drop for Chain<'_, T> {
+    #[inline]
     fn drop(&mut self) {
-        let _ = self.post();
+        if self.len > 0 {
+            let _ = self.post();
+        }
     }
 }

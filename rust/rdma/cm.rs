@@ -139,6 +139,17 @@ pub struct CmId {
 // SAFETY: An id can be used and destroyed from any thread.
 unsafe impl Send for CmId {}
 
+/// A field of an id's `struct rdma_addr`, unless that is being resolved.
+macro_rules! read_address {
+    ($id:expr, $($field:ident).+) => {
+        $id.settled.then(|| {
+            // SAFETY: The id is alive, and nothing is resolving its address. iWARP's reply
+            // rewrites the two socket addresses, which can tear the copy, no more.
+            unsafe { (&raw const (*$id.as_ptr()).route.addr.$($field).+).read_volatile() }
+        })
+    };
+}
+
 impl CmId {
     /// A fresh id, whose events wake `work`.
     pub fn new(net: &Net, work: Arc<DelayedWork>) -> Result<Self> {
@@ -282,28 +293,27 @@ impl CmId {
 
     /// The local address, once it is known.
     pub fn local(&self) -> Option<SocketAddr> {
-        from_storage(&self.addresses()?.src_addr)
+        from_storage(&read_address!(self, src_addr)?)
     }
 
     /// The remote address, once it is resolved.
     pub fn remote(&self) -> Option<SocketAddr> {
-        from_storage(&self.addresses()?.dst_addr)
+        from_storage(&read_address!(self, dst_addr)?)
     }
 
     /// The index of the local interface, once the id has a source address.
     pub fn interface(&self) -> Option<u32> {
-        Some(self.addresses()?.dev_addr.bound_dev_if.unsigned_abs())
+        Some(read_address!(self, dev_addr.bound_dev_if)?.unsigned_abs())
     }
 
     /// The next hop's hardware address, as it was when the address was resolved.
     pub fn next_hop(&self) -> Option<HardwareAddress> {
-        Some(self.addresses()?.dev_addr.dst_dev_addr)
+        Some(read_address!(self, dev_addr.dst_dev_addr)?)
     }
 
     /// Whether the next hop is an IP router, once the address is resolved.
     pub fn is_routed(&self) -> bool {
-        self.addresses()
-            .is_some_and(|addresses| addresses.dev_addr.network != sys::RDMA_NETWORK_IB)
+        read_address!(self, dev_addr.network).is_some_and(|it| it != sys::RDMA_NETWORK_IB)
     }
 
     /// The local GID, once the route is resolved.
@@ -411,10 +421,8 @@ impl CmId {
 
     /// Asks `f`, which must not sleep, about the interface of a RoCE id whose GID is still valid.
     fn with_gid_interface<R>(&self, f: impl FnOnce(*mut sys::net_device) -> R) -> Option<R> {
-        let addresses = self
-            .addresses()
-            .filter(|_| self.device().is_some_and(Device::is_roce))?;
-        let (gid, _rcu) = (addresses.dev_addr.sgid_attr, rcu::read_lock());
+        self.device().filter(|device| device.is_roce())?;
+        let (gid, _rcu) = (read_address!(self, dev_addr.sgid_attr)?, rcu::read_lock());
         // SAFETY: The id holds its GID entry, which is not null here.
         let interface = || unsafe { sys::rdma_read_gid_attr_ndev_rcu(gid) };
         (!gid.is_null()).then(|| from_err_ptr(interface()).ok().map(f))?
@@ -434,8 +442,9 @@ impl CmId {
     }
 
     fn net(&self) -> Option<ARef<Net>> {
+        let net = read_address!(self, dev_addr.net)?;
         // SAFETY: The id holds its namespace.
-        unsafe { Net::try_get(self.addresses()?.dev_addr.net) }
+        unsafe { Net::try_get(net) }
     }
 
     pub(crate) fn as_ptr(&self) -> *mut sys::rdma_cm_id {
@@ -453,14 +462,6 @@ impl CmId {
 
     pub(crate) fn work(&self) -> Arc<DelayedWork> {
         self.events.work()
-    }
-
-    fn addresses(&self) -> Option<sys::rdma_addr> {
-        self.settled.then(|| {
-            // SAFETY: The id is alive, and nothing is resolving its address. iWARP's reply
-            // rewrites the two socket addresses, which can tear the copy, no more.
-            unsafe { (&raw const (*self.as_ptr()).route.addr).read_volatile() }
-        })
     }
 }
 

@@ -15,6 +15,9 @@ use knet::work::DelayedWork;
 /// How long a local connection's queue pair stays after it has stopped.
 const LOOPBACK_PAUSE: Delta = Delta::from_millis(50);
 
+/// How long a driver is given to tell the other end of its bad access.
+const REFUSAL_PAUSE: Delta = Delta::from_millis(100);
+
 /// So many packets may wait for a lost neighbour. With one more from each thread that is
 /// destroying a connection, they stay below the 64 at which the driver stops.
 const MAX_WAITING_PACKETS: u32 = 16;
@@ -177,6 +180,10 @@ impl<T> Drop for Endpoint<T> {
         // Until the handshake has ended, the other end would get a rejection for a disconnect.
         wait_out(|| self.reply == Reply::Overtaken && self.event().is_none());
         let quirks = self.id.quirks();
+        let event = self.qp().and_then(QueuePair::fatal_event);
+        if quirks.refuses_late && event == Some(sys::IB_EVENT_QP_ACCESS_ERR) {
+            fsleep(REFUSAL_PAUSE);
+        }
         self.id.spare_management_qp();
         if quirks.stalls_on_neighbour {
             self.id.drop_packets_for_lost_neighbour(MAX_WAITING_PACKETS);

@@ -2,8 +2,9 @@
 
 //! A buffer whose bytes are passed on to the network stack with no copy.
 
-use crate::Buffer;
+use crate::buffer::{Buffer, Memory};
 use kernel::page::PAGE_SHIFT;
+use kernel::sync::Arc;
 use knet::socket::Fragment;
 
 /// A buffer of which others may hold fragments. It cannot be changed until they have all gone, and
@@ -60,6 +61,16 @@ impl<T> LentBuffer<T> {
         // The last holder's reads come before the device's writes.
         core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
         free.then_some(self.0)
+    }
+
+    /// Has up to `len` bytes count as filled. Returns how many do.
+    pub(crate) fn set_len(&mut self, len: usize) -> usize {
+        self.0.set_len(len);
+        self.filled().len()
+    }
+
+    pub(crate) fn memory(&self) -> &Arc<Memory<T>> {
+        self.0.memory()
     }
 
     fn page(&self) -> Option<*mut sys::page> {

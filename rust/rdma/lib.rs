@@ -4,9 +4,8 @@
 //!
 //! Callbacks do no more than note an event and wake a [`knet::work::DelayedWork`]. Posting and
 //! polling never sleep, so they can be done under the owner's spinlock. Memory belongs either
-//! to the CPU or to the device, and moving it between them maps and unmaps it: there is no sync
-//! to forget. The only remote key is that of a readable region, which opens eight zeros to one
-//! connection.
+//! to the CPU or to the device, and moving it between them syncs it: there is no sync to forget.
+//! A remote key opens one region to one connection, and only while the device has that region.
 //!
 //! Nothing here knows of rdmasock.
 
@@ -18,13 +17,17 @@ mod chunk;
 mod cm;
 mod device;
 mod dma;
+mod domain;
 mod endpoint;
 mod event;
 mod knock;
 mod lent_buffer;
+mod mappings;
 mod queue_pair;
 mod readable_region;
 mod receive_queue;
+mod region;
+mod region_table;
 mod request;
 mod ring;
 mod send_buffer;
@@ -36,7 +39,8 @@ pub use buffer::{Buffer, Urgency};
 pub use chain::Chain;
 pub use chunk::Chunk;
 pub use cm::{CmId, ConnectRequest};
-pub use device::{CqPoolRegistration, Device, Quirks};
+pub use device::{CqClaim, CqPoolRegistration, Device, Quirks};
+pub use domain::{DomainRef, RegisteredRegion, REGION_ADDRESS};
 pub use endpoint::Endpoint;
 pub use event::{completion_name, event_name, CmEvent};
 pub use knock::{Knock, KnockRegistration};
@@ -44,7 +48,9 @@ pub use lent_buffer::LentBuffer;
 pub use queue_pair::{Completion, Depths, QueuePair, QueuePairMut};
 pub use readable_region::RemoteRegion;
 pub use receive_queue::ReceiveQueue;
+pub use region::Region;
+pub use region_table::RegionTable;
 pub use request::Parameters;
 pub use ring::Ring;
-pub use send_buffer::{SendBuffer, SpliceAllowance};
-pub use send_queue::SendQueue;
+pub use send_buffer::{Allowance, SendBuffer};
+pub use send_queue::{PieceRing, SendQueue};

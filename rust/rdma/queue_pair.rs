@@ -4,13 +4,15 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-use crate::device::{CqShare, Mailbox, WorkCompletion};
+use crate::device::{CqShare, FilledReceive, Mailbox, WorkCompletion};
 use crate::dma::Target;
+use crate::domain::Domain;
+use crate::mappings::Mappings;
 use crate::readable_region::ReadableRegion;
 use crate::send_queue::MAX_SGES;
-use crate::{Buffer, Chain, CmId, ReceiveQueue, RemoteRegion, SendQueue};
-use core::ptr::null_mut;
-use kernel::error::{from_err_ptr, to_result};
+use crate::{Buffer, Chain, CmId, CqClaim, DomainRef, PieceRing, ReceiveQueue, Region};
+use crate::{RegionTable, RegisteredRegion, RemoteRegion, SendQueue};
+use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
@@ -33,37 +35,35 @@ pub enum Completion<T> {
     Registered,
     /// A message has arrived.
     Received(Buffer<T>),
+    /// One has arrived that has closed the oldest region on offer.
+    Placed(Buffer<T>, Region<T>),
     /// The queue pair has failed, with this `enum ib_wc_status`.
     Failed(u32),
 }
 
 /// # Invariants
 ///
-/// `id` outlives this value, which owns whichever of `pd` and `id`'s queue pair are not null.
-struct Verbs {
+/// `id` outlives this value, which owns its queue pair if it has one.
+struct Verbs<T> {
     id: *mut sys::rdma_cm_id,
-    /// Each queue pair has its own, so that a region's key opens it to no other connection.
-    pd: *mut sys::ib_pd,
-    cq: CqShare,
+    // Each field is dropped before those that it uses.
+    regions: RegionTable<T>,
     region: Option<ReadableRegion>,
     /// The queue pair has been given the region, which must now outlive it.
     region_registered: bool,
+    domain: Domain,
+    cq: CqShare,
 }
 
-impl Drop for Verbs {
+impl<T> Drop for Verbs<T> {
     fn drop(&mut self) {
-        // SAFETY: We own them, and each goes before those that it uses. Once the
-        // queue pair is destroyed the device touches none of its memory, so there
-        // is no need to drain it.
+        // SAFETY: We own the queue pair. Once it is destroyed the device touches none of its
+        // memory, so there is no need to drain it.
         unsafe {
             if !(*self.id).qp.is_null() {
                 self.cq.detach((*self.id).qp);
                 sys::rdma_disconnect(self.id);
                 sys::rdma_destroy_qp(self.id);
-            }
-            self.region = None;
-            if !self.pd.is_null() {
-                sys::ib_dealloc_pd_user(self.pd, null_mut());
             }
         }
     }
@@ -72,11 +72,12 @@ impl Drop for Verbs {
 /// A queue pair. [`crate::Endpoint`] makes and owns it.
 pub struct QueuePair<T> {
     // Dropped before the queues take their memory back.
-    verbs: Verbs,
+    verbs: Verbs<T>,
     mailbox: Arc<Mailbox>,
     target: Target,
     send: SendQueue<T>,
     receive: ReceiveQueue<T>,
+    mappings: Mappings<T>,
 }
 
 impl<T> QueuePair<T> {
@@ -88,19 +89,20 @@ impl<T> QueuePair<T> {
     pub(crate) unsafe fn new(id: &CmId, depths: Depths, headers: Buffer<T>) -> Result<Self> {
         let device = id.device().ok_or(EINVAL)?;
         let mailbox = Mailbox::new(device.port(), depths.receive as usize, id.work())?;
-        let mut verbs = Verbs {
+        let verbs = Verbs {
             id: id.as_ptr(),
-            pd: null_mut(),
+            regions: RegionTable::EMPTY,
+            // SAFETY: The id keeps its device, and outlives the domain.
+            domain: unsafe { Domain::new(device.as_ptr()) }?,
             // SAFETY: The id keeps its device, and outlives the share.
             cq: unsafe { device.share_cq(depths.send.saturating_add(depths.receive)) }?,
             region: None,
             region_registered: false,
         };
         // SAFETY: The id keeps its device, and the share its queue. The mailbox is dropped after
-        // `verbs`. INVARIANT: Each object is stored in `verbs` as soon as it is made.
-        let (target, sges) = unsafe {
-            let name = c"rdmasock".as_char_ptr();
-            verbs.pd = from_err_ptr(sys::__ib_alloc_pd(device.as_ptr(), 0, name))?;
+        // `verbs`.
+        let (target, cap) = unsafe {
+            let pd = verbs.domain.as_ptr();
             let sges = MAX_SGES.min((*device.as_ptr()).attrs.max_send_sge as usize);
             let mut attributes = sys::ib_qp_init_attr {
                 event_handler: Some(handle_event),
@@ -118,18 +120,26 @@ impl<T> QueuePair<T> {
                 qp_type: sys::IB_QPT_RC,
                 ..Default::default()
             };
-            to_result(sys::rdma_create_qp(verbs.id, verbs.pd, &raw mut attributes))?;
+            to_result(sys::rdma_create_qp(verbs.id, pd, &raw mut attributes))?;
             let target = Target {
                 device: device.as_ptr(),
                 qp: (*verbs.id).qp,
-                lkey: (*verbs.pd).local_dma_lkey,
+                lkey: (*pd).local_dma_lkey,
                 quirks: device.quirks(),
             };
-            (target, sges)
+            // The driver says how much fits inline in a queue of this shape, which costs no memory.
+            let cap = sys::ib_qp_cap {
+                max_send_wr: depths.send,
+                max_send_sge: sges as u32,
+                ..attributes.cap
+            };
+            (target, cap)
         };
         verbs.cq.attach(target.qp, mailbox.clone())?;
         Ok(Self {
-            send: SendQueue::new(target, depths.send as usize, sges, headers)?,
+            send: SendQueue::new(target, &cap, headers)?,
+            // SAFETY: The id keeps its device, and outlives the result.
+            mappings: unsafe { Mappings::new(target.device) }?,
             receive: ReceiveQueue::new(target, depths.receive as usize)?,
             target,
             mailbox,
@@ -151,6 +161,38 @@ impl<T> QueuePair<T> {
     /// The send queue.
     pub fn send(&self) -> &SendQueue<T> {
         &self.send
+    }
+
+    /// The regions that the other end can be offered.
+    pub fn regions(&self) -> &RegionTable<T> {
+        &self.verbs.regions
+    }
+
+    /// Whether a region can be given up, which has been revoked or is not of `order`.
+    pub fn has_surplus_region(&self, order: Option<u8>) -> bool {
+        self.surplus_region(order).is_some()
+    }
+
+    fn surplus_region(&self, order: Option<u8>) -> Option<usize> {
+        self.verbs
+            .regions
+            .surplus(order, self.send.in_flight() == 0)
+    }
+
+    /// Its protection domain.
+    pub fn domain(&self) -> DomainRef {
+        self.verbs.domain.reference()
+    }
+
+    /// Lets a thread that is about to sleep take the next interrupt itself, if the last completion
+    /// of the queue that we share was ours.
+    pub fn claim(&self) -> Option<CqClaim> {
+        self.verbs.cq.claim(self.target.qp)
+    }
+
+    /// Follows a claim that was woken. Our completions can then be polled, and wake no work item.
+    pub fn serve(&self) {
+        self.verbs.cq.serve(self.target.qp);
     }
 
     /// The receive queue.
@@ -194,7 +236,49 @@ impl<T> core::ops::Deref for QueuePairMut<'_, T> {
 impl<T> QueuePairMut<'_, T> {
     /// Gives the whole of `buffer` to the device, until a message fills it.
     pub fn post_receive(&mut self, buffer: Buffer<T>) -> Result {
-        self.0.receive.post(buffer)
+        self.0.receive.post(buffer, &mut self.0.mappings)
+    }
+
+    /// Frees the buffers that it has used and that have been dropped since.
+    pub fn sweep(&mut self) {
+        self.0.mappings.sweep();
+    }
+
+    /// Lets its sends gather more. Returns the ring if it has no use for it.
+    pub fn widen(&mut self, ring: PieceRing<T>) -> Option<PieceRing<T>> {
+        self.0.send.widen(ring)
+    }
+
+    /// Undoes that, if few enough sends are in flight.
+    pub fn narrow(&mut self) -> Option<PieceRing<T>> {
+        self.0.send.narrow()
+    }
+
+    /// Takes a region, to be offered. Returns it if that cannot be.
+    pub fn add_region(
+        &mut self,
+        region: KBox<RegisteredRegion<T>>,
+    ) -> Option<KBox<RegisteredRegion<T>>> {
+        match region.is_in(&self.0.verbs.domain) {
+            true => self.0.verbs.regions.add(region),
+            false => Some(region),
+        }
+    }
+
+    /// Takes back a region that has been read. One of another connection is dropped.
+    pub fn put_back_region(&mut self, region: Region<T>) {
+        self.0.verbs.regions.put_back(region);
+    }
+
+    /// The other end has said that it will use none of the regions that it was offered.
+    pub fn revoke_regions(&mut self) {
+        self.0.verbs.regions.revoke();
+    }
+
+    /// See [`QueuePair::has_surplus_region`].
+    pub fn take_surplus_region(&mut self, order: Option<u8>) -> Option<KBox<RegisteredRegion<T>>> {
+        let index = self.0.surplus_region(order)?;
+        self.0.verbs.regions.remove(index)
     }
 
     /// Frees the room for all but `count` receives. None may have been posted.
@@ -203,8 +287,13 @@ impl<T> QueuePairMut<'_, T> {
     }
 
     /// Starts a chain of sends.
+    #[inline(always)]
     pub fn begin_chain(&mut self) -> Chain<'_, T> {
-        Chain::new(&mut self.0.send)
+        Chain::new(
+            &mut self.0.send,
+            &mut self.0.mappings,
+            &mut self.0.verbs.regions,
+        )
     }
 
     /// Makes a region, which no one can read until [`Self::register_region`].
@@ -214,7 +303,7 @@ impl<T> QueuePairMut<'_, T> {
             return Err(EEXIST);
         }
         // SAFETY: `Verbs` drops the region before the domain, and the id keeps the device.
-        let region = unsafe { ReadableRegion::new(self.0.target, verbs.pd) }?;
+        let region = unsafe { ReadableRegion::new(self.0.target, verbs.domain.as_ptr()) }?;
         Ok(verbs.region.insert(region).remote())
     }
 
@@ -236,23 +325,28 @@ impl<T> QueuePairMut<'_, T> {
 
     /// Takes the next completion. After a failure there is no other.
     pub fn poll(&mut self) -> Option<Completion<T>> {
-        if let Some(completion) = self.0.send.complete() {
-            return Some(completion);
-        }
+        let qp = &mut *self.0;
         // SAFETY: The mailbox has only what the device said of this queue pair, and each queue
         // completes its requests in order.
         let completion = unsafe {
-            match self.0.mailbox.take()? {
-                WorkCompletion::Sent(id) => {
-                    self.0.send.signal(id);
-                    self.0.send.complete()
+            loop {
+                if let Some(completion) = qp.send.complete() {
+                    return Some(completion);
                 }
-                WorkCompletion::Received(len) => {
-                    (self.0.receive.complete(len as usize)).map(Completion::Received)
+                match qp.mailbox.take()? {
+                    WorkCompletion::Sent(id) => qp.send.signal(id),
+                    WorkCompletion::Received(FilledReceive { len, invalidated }) => {
+                        let message = qp.receive.complete(len as usize);
+                        break match invalidated {
+                            None => message.map(Completion::Received),
+                            Some(key) => (message.zip(qp.verbs.regions.close(key)))
+                                .map(|(message, region)| Completion::Placed(message, region)),
+                        };
+                    }
+                    WorkCompletion::Failed(status) => return Some(Completion::Failed(status)),
                 }
-                WorkCompletion::Failed(status) => Some(Completion::Failed(status)),
             }
         };
-        Some(completion.unwrap_or(Completion::Failed(sys::IB_WC_GENERAL_ERR)))
+        Some(completion.unwrap_or(Completion::Failed(sys::IB_WC_REM_INV_REQ_ERR)))
     }
 }

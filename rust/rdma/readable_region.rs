@@ -11,9 +11,6 @@ use kernel::prelude::*;
 /// How many bytes a region has.
 pub(crate) const LEN: usize = 8;
 
-/// The page that a region seems to be in. Its DMA address could be a kernel pointer.
-const PAGE_ADDRESS: u64 = 1 << 32;
-
 /// Where a region is, as RDMA READ names it.
 #[derive(Clone, Copy)]
 pub struct RemoteRegion {
@@ -42,17 +39,20 @@ impl ReadableRegion {
         // page never changes or goes.
         unsafe {
             let zeros = sys::rsk_zero_page_address().cast();
-            let mapping = Mapping::new(target, zeros, LEN, sys::DMA_TO_DEVICE)?;
-            let address = mapping.sge().addr;
+            let mapping = Mapping::new(target.device, zeros, LEN, sys::DMA_TO_DEVICE)?;
+            let address = mapping.range().address;
             let mr = from_err_ptr(sys::ib_alloc_mr(pd, sys::IB_MR_TYPE_MEM_REG, 1))?;
             let region = Self {
                 mr: NonNull::new(mr).ok_or(ENOMEM)?,
                 _mapping: mapping,
             };
-            if sys::rsk_ib_map_mr_single(mr, address, LEN as u32) != 1 {
+            let mut list = sys::scatterlist::default();
+            sys::sg_init_table(&raw mut list, 1);
+            sys::rsk_sg_set_dma(&raw mut list, address, LEN as u32);
+            if sys::ib_map_mr_sg(mr, &raw mut list, 1, null_mut(), PAGE_SIZE as u32) != 1 {
                 return Err(ENOMEM);
             }
-            (*mr).iova = PAGE_ADDRESS + address % PAGE_SIZE as u64;
+            (*mr).iova = crate::REGION_ADDRESS + address % PAGE_SIZE as u64;
             Ok(region)
         }
     }

@@ -71,17 +71,20 @@ impl<T> Ring<T> {
     }
 
     /// Appends `item`, or drops it if there is no room.
+    #[inline]
     pub fn push(&mut self, item: T) -> Result {
         if self.is_full() {
             return Err(ENOSPC);
         }
         let slot = self.next_slot();
-        self.slots[slot] = Some(item);
+        // The slot is empty, so there is nothing to drop.
+        core::mem::forget(self.slots[slot].replace(item));
         self.len += 1;
         Ok(())
     }
 
     /// Takes the oldest item.
+    #[inline]
     pub fn pop(&mut self) -> Option<T> {
         let item = self.slots.get_mut(self.head)?.take()?;
         (self.head, self.len) = (self.slot(1), self.len - 1);
@@ -89,6 +92,7 @@ impl<T> Ring<T> {
     }
 
     /// Takes the oldest item, if `wanted` says so.
+    #[inline]
     pub fn pop_if(&mut self, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
         wanted(self.slots.get(self.head)?.as_ref()?).then(|| self.pop())?
     }
@@ -99,13 +103,29 @@ impl<T> Ring<T> {
         self.slots[slot].as_mut()
     }
 
+    /// The item that has so many before it.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&T> {
+        (index < self.len).then(|| self.slots.get(self.slot(index))?.as_ref())?
+    }
+
+    /// Moves its items to the empty ring `other` and changes places with that, if they fit.
+    pub(crate) fn move_to(&mut self, other: &mut Self) -> bool {
+        let fits = other.is_empty() && self.len <= other.room();
+        while let Some(item) = fits.then(|| self.pop()).flatten() {
+            // There is room.
+            let _ = other.push(item);
+        }
+        fits.then(|| core::mem::swap(self, other)).is_some()
+    }
+
     /// The items, oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
         (0..self.len).filter_map(|index| self.slots[self.slot(index)].as_ref())
     }
 
     fn slot(&self, index: usize) -> usize {
-        let slot = self.head + index;
+        let slot = self.head.wrapping_add(index);
         slot.checked_sub(self.slots.len()).unwrap_or(slot)
     }
 }

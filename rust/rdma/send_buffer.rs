@@ -14,30 +14,38 @@ use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use knet::socket::Fragment;
 
-const MAX_CHUNKS: usize = 48;
-/// One more, so that the last chunk can go on being filled.
-const COPIED_SEGMENTS: usize = MAX_CHUNKS + 1;
+/// How many chunks a buffer may have without an [`Allowance`].
+const FIRST_CHUNKS: usize = 48;
 
-/// Lets a [`SendBuffer`] hold so many bytes of callers' pages. Dropping it may sleep.
+/// A segment, with the offset of the byte after it.
+type Entry<T> = (u64, Segment<T>);
+
+/// Lets a [`SendBuffer`] hold so many bytes of callers' pages, and more chunks than it can by itself.
+/// Dropping it may sleep.
 ///
 /// # Examples
 ///
 /// ```ignore
-/// let unused = send_buffer.allow_splicing(SpliceAllowance::new(1 << 20, charge)?);
+/// let unused = send_buffer.allow(Allowance::new(1 << 20, 0, Urgency::Optional, charge)?);
 /// ```
-pub struct SpliceAllowance<T> {
-    bytes: usize,
-    /// The larger ring, or while that is in use the buffer's own.
-    ring: Ring<Segment<T>>,
+pub struct Allowance<T> {
+    spliced_bytes: usize,
+    /// The larger lists, or while those are in use the buffer's own.
+    segments: Ring<Entry<T>>,
+    spare: KVVec<Chunk<T>>,
     _tag: T,
 }
 
-impl<T> SpliceAllowance<T> {
-    /// `tag` is dropped with it. This does not wait for memory.
-    pub fn new(bytes: usize, tag: T) -> Result<Self> {
+impl<T> Allowance<T> {
+    /// For `spliced_bytes`, and at least so many `chunks`. `tag` is dropped with it.
+    pub fn new(spliced_bytes: usize, chunks: usize, urgency: Urgency, tag: T) -> Result<Self> {
+        let chunks = chunks.max(FIRST_CHUNKS);
+        // One more, so that the last chunk can go on being filled.
+        let segments = chunks + 1 + most_fragments(spliced_bytes);
         Ok(Self {
-            bytes,
-            ring: Ring::allocate(COPIED_SEGMENTS + most_fragments(bytes), Urgency::Optional)?,
+            spliced_bytes,
+            segments: Ring::allocate(segments, urgency)?,
+            spare: KVVec::with_capacity(chunks, urgency.flags())?,
             _tag: tag,
         })
     }
@@ -61,25 +69,25 @@ fn most_fragments(bytes: usize) -> usize {
 /// send_buffer.release(4096);
 /// ```
 pub struct SendBuffer<T> {
-    segments: Ring<Segment<T>>,
-    /// The offset of the first segment.
-    start: u64,
+    segments: Ring<Entry<T>>,
+    /// The offset of the byte after the last segment.
+    end: u64,
     /// The chunk that has the newest copied bytes, while it has room.
     open: Option<Chunk<T>>,
     /// Empty chunks, the largest last.
-    spare: KVec<Chunk<T>>,
+    spare: KVVec<Chunk<T>>,
     spliced_bytes: usize,
     fragments: usize,
-    allowance: Option<SpliceAllowance<T>>,
+    allowance: Option<Allowance<T>>,
 }
 
 impl<T> SendBuffer<T> {
     /// A buffer that takes nothing, and needs no memory.
     pub const NONE: Self = Self {
         segments: Ring::EMPTY,
-        start: 0,
+        end: 0,
         open: None,
-        spare: KVec::new(),
+        spare: KVVec::new(),
         spliced_bytes: 0,
         fragments: 0,
         allowance: None,
@@ -88,8 +96,8 @@ impl<T> SendBuffer<T> {
     /// A buffer that has no chunk yet.
     pub fn new() -> Result<Self> {
         Ok(Self {
-            segments: Ring::new(COPIED_SEGMENTS)?,
-            spare: KVec::with_capacity(MAX_CHUNKS, GFP_KERNEL_ACCOUNT)?,
+            segments: Ring::new(FIRST_CHUNKS + 1)?,
+            spare: KVVec::with_capacity(FIRST_CHUNKS, GFP_KERNEL_ACCOUNT)?,
             ..Self::NONE
         })
     }
@@ -104,16 +112,29 @@ impl<T> SendBuffer<T> {
         self.open.is_none()
             && lacks
             && !self.is_none()
-            && (!self.spare.is_empty() || self.chunks() < MAX_CHUNKS)
+            && (!self.spare.is_empty() || self.chunks() < self.most_chunks())
     }
 
     /// How many chunks it has, the open one apart. They are counted afresh, since one that a send
     /// still has when its bytes are released goes with that send.
-    fn chunks(&self) -> usize {
+    pub fn chunks(&self) -> usize {
         let mut last = None;
-        let in_use = (self.segments.iter().filter_map(Segment::chunk))
-            .filter(|chunk| last.replace(*chunk) != Some(*chunk));
+        let in_use = (self
+            .segments
+            .iter()
+            .filter_map(|(_, segment)| segment.chunk()))
+        .filter(|chunk| last.replace(*chunk) != Some(*chunk));
         self.spare.len() + in_use.count()
+    }
+
+    /// How many it may have.
+    pub fn most_chunks(&self) -> usize {
+        self.spare.capacity()
+    }
+
+    /// How many bytes its empty chunks can take.
+    pub fn spare_bytes(&self) -> usize {
+        self.spare.iter().map(Chunk::room).sum()
     }
 
     /// Whether it is [`Self::NONE`].
@@ -123,7 +144,7 @@ impl<T> SendBuffer<T> {
 
     /// Takes a new chunk. If there is no place, the smallest of it and the spare ones is freed.
     pub fn supply(&mut self, chunk: Chunk<T>) {
-        if self.chunks() >= MAX_CHUNKS {
+        if self.chunks() >= self.most_chunks() {
             match self.spare.first() {
                 Some(smallest) if smallest.room() < chunk.room() => drop(self.spare.remove(0)),
                 _ => return,
@@ -142,11 +163,21 @@ impl<T> SendBuffer<T> {
 
     /// Frees the spare chunks but the smallest. It never loses its last chunk, so it can always
     /// make progress without an allocation. If it is empty, its allowance ends and is returned.
-    pub fn trim(&mut self) -> Option<SpliceAllowance<T>> {
+    pub fn trim(&mut self) -> Option<Allowance<T>> {
         self.spare.truncate(1);
         let mut allowance = self.allowance.take_if(|_| self.segments.is_empty())?;
-        swap(&mut self.segments, &mut allowance.ring);
+        self.change_lists(&mut allowance);
         Some(allowance)
+    }
+
+    /// Moves all that it has to the lists of `allowance`, which have room, and leaves that its own.
+    fn change_lists(&mut self, allowance: &mut Allowance<T>) {
+        self.segments.move_to(&mut allowance.segments);
+        self.spare.reverse();
+        while let Some(chunk) = self.spare.pop() {
+            let _ = allowance.spare.push_within_capacity(chunk);
+        }
+        swap(&mut self.spare, &mut allowance.spare);
     }
 
     /// How many bytes the chunk that [`Self::reserve`] would give can take.
@@ -165,9 +196,13 @@ impl<T> SendBuffer<T> {
     /// Takes back the reserved chunk. What was appended to it is now the end of the stream.
     pub fn commit(&mut self, mut chunk: Chunk<T>) -> Result {
         if let Some(segment) = chunk.commit() {
-            if !(self.segments.back_mut()).is_some_and(|last| last.extend(&segment)) {
-                self.segments.push(segment)?;
+            let end = self.end + segment.len() as u64;
+            let last = self.segments.back_mut();
+            match last.and_then(|(end, last)| last.extend(&segment).then_some(end)) {
+                Some(last_end) => *last_end = end,
+                None => self.segments.push((end, segment))?,
             }
+            self.end = end;
         }
         if chunk.room() == 0 || chunk.is_empty() || self.segments.is_empty() {
             self.keep_spare(chunk.recycle());
@@ -179,64 +214,122 @@ impl<T> SendBuffer<T> {
 
     /// How many bytes of callers' pages it may hold.
     pub fn allowance(&self) -> usize {
-        self.allowance
-            .as_ref()
-            .map_or(0, |allowance| allowance.bytes)
+        (self.allowance.as_ref()).map_or(0, |allowance| allowance.spliced_bytes)
     }
 
-    /// Raises the allowance, until a trim ends it. Returns the one that is not in use.
-    pub fn allow_splicing(&mut self, mut new: SpliceAllowance<T>) -> Option<SpliceAllowance<T>> {
-        if new.bytes <= self.allowance() || self.is_none() {
+    /// Raises the allowance, until a trim ends it. Returns the one that is not in use, which is the
+    /// new one if that would lower it in any way.
+    pub fn allow(&mut self, mut new: Allowance<T>) -> Option<Allowance<T>> {
+        let lowers = new.spliced_bytes < self.allowance()
+            || new.spare.capacity() < self.most_chunks()
+            || new.segments.room() < self.segments.len() + self.segments.room();
+        if lowers || self.is_none() {
             return Some(new);
         }
-        while let Some(segment) = self.segments.pop() {
-            // The new ring is no smaller.
-            let _ = new.ring.push(segment);
-        }
-        swap(&mut self.segments, &mut new.ring);
+        self.change_lists(&mut new);
         if let Some(old) = &mut self.allowance {
-            swap(&mut old.ring, &mut new.ring);
+            swap(&mut old.segments, &mut new.segments);
+            swap(&mut old.spare, &mut new.spare);
         }
         self.allowance.replace(new)
     }
 
     /// Makes `fragment` the end of the stream.
+    #[inline]
     pub fn splice(&mut self, fragment: Fragment) -> Result {
         let (bytes, allowance) = (self.spliced_bytes + fragment.size(), self.allowance());
         if bytes > allowance || self.fragments == most_fragments(allowance) {
             return Err(ENOBUFS);
         }
-        self.segments.push(Segment::Spliced(fragment))?;
-        (self.spliced_bytes, self.fragments) = (bytes, self.fragments + 1);
+        let end = self.end + fragment.size() as u64;
+        self.segments.push((end, Segment::Spliced(fragment)))?;
+        (self.end, self.spliced_bytes, self.fragments) = (end, bytes, self.fragments + 1);
         Ok(())
     }
 
     /// Lets go of the pages, and frees for reuse the chunks, that end by `offset`.
     pub fn release(&mut self, offset: u64) {
-        while let Some(segment) =
-            (self.segments).pop_if(|first| self.start + first.len() as u64 <= offset)
-        {
-            self.start += segment.len() as u64;
-            if let Segment::Spliced(fragment) = &segment {
-                self.spliced_bytes -= fragment.size();
-                self.fragments -= 1;
+        while let Some((_, segment)) = self.segments.pop_if(|(end, _)| *end <= offset) {
+            match &segment {
+                Segment::Spliced(fragment) => {
+                    self.spliced_bytes -= fragment.size();
+                    self.fragments -= 1;
+                }
+                Segment::Copied(..) => self.keep_spare(segment.recycle()),
             }
-            self.keep_spare(segment.recycle());
         }
-        if self.segments.is_empty() {
-            let open = self.open.take();
-            self.keep_spare(open.and_then(Chunk::recycle));
+        if let Some(open) = self.open.take_if(|_| self.segments.is_empty()) {
+            self.keep_spare(open.recycle());
         }
     }
 
-    /// The segments from `offset` on, each with how many of its bytes come before that. There
-    /// are none if the bytes at `offset` have been released.
-    pub(crate) fn segments_from(&self, offset: u64) -> impl Iterator<Item = (&Segment<T>, usize)> {
-        let mut skip = offset.wrapping_sub(self.start);
-        self.segments.iter().filter_map(move |segment| {
-            let skipped = skip.min(segment.len() as u64);
-            skip -= skipped;
-            (skipped < segment.len() as u64).then_some((segment, skipped as usize))
-        })
+    /// The segments from `offset` on. There are none if the bytes at `offset` have been released.
+    #[inline]
+    pub(crate) fn segments_from(&self, offset: u64) -> Segments<'_, T> {
+        let holds = |index: usize| {
+            let entry = self.segments.get(index);
+            entry.is_some_and(|(end, it)| offset < *end && end - offset <= it.len() as u64)
+        };
+        // Most often it is the last one.
+        let last = self.segments.len().saturating_sub(1);
+        let index = match holds(last) {
+            true => last,
+            false => Some(self.count_ending_by(offset))
+                .filter(|at| holds(*at))
+                .unwrap_or(last + 1),
+        };
+        Segments {
+            buffer: self,
+            index,
+            offset,
+        }
+    }
+
+    fn count_ending_by(&self, offset: u64) -> usize {
+        let (mut low, mut high) = (0, self.segments.len() * usize::from(offset < self.end));
+        while low < high {
+            let middle = (low + high) / 2;
+            match self
+                .segments
+                .get(middle)
+                .is_some_and(|(end, _)| *end <= offset)
+            {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        low
+    }
+}
+
+/// Gives each segment with how many of its bytes come before `offset`.
+pub(crate) struct Segments<'a, T> {
+    buffer: &'a SendBuffer<T>,
+    index: usize,
+    offset: u64,
+}
+
+impl<T> Segments<'_, T> {
+    /// How many bytes the next `count` have.
+    #[inline]
+    pub(crate) fn span(&self, count: usize) -> usize {
+        let entries = &self.buffer.segments;
+        let after = (self.index + count).min(entries.len());
+        let last = (after > self.index)
+            .then(|| entries.get(after - 1))
+            .flatten();
+        last.map_or(0, |(end, _)| (end - self.offset) as usize)
+    }
+}
+
+impl<'a, T> Iterator for Segments<'a, T> {
+    type Item = (&'a Segment<T>, usize);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (end, segment) = self.buffer.segments.get(self.index)?;
+        let wanted = end - core::mem::replace(&mut self.offset, *end);
+        self.index += 1;
+        Some((segment, segment.len() - wanted as usize))
     }
 }

@@ -3,27 +3,63 @@
 //! The sends of a queue pair, and what each holds until it completes.
 
 use crate::chunk::Segment;
-use crate::dma::{Mapping, Target};
-use crate::{readable_region, Buffer, Completion, RemoteRegion, Ring, SendBuffer};
+use crate::dma::{DmaRange, Mapping, Target};
+use crate::mappings::Mappings;
+use crate::{readable_region, Buffer, Completion, RemoteRegion, Ring, SendBuffer, Urgency};
+use core::mem::MaybeUninit;
+use core::ops::Range;
 use kernel::error::to_result;
 use kernel::prelude::*;
 
 /// A header, and 64 KiB in the smallest pages.
 pub(crate) const MAX_SGES: usize = 17;
-/// How many pieces the sends in flight can have, for each place in the queue. Few are ever as
+/// How many pieces the sends in flight can have without a [`PieceRing`]. Few sends are ever as
 /// long as they can be, so most of the memory for that would lie idle.
-const PIECES_PER_SEND: usize = 5;
-/// A cache line on most machines. To share one is harmless: a header is mapped as soon as it
-/// is written, and nothing looks at what a read has fetched.
+const FIRST_PIECES: usize = 4 * MAX_SGES;
+/// A cache line on most machines. To share one is harmless: a header is given to the device as soon
+/// as it is written, and nothing looks at what a read has fetched.
 const HEADER_SLOT: usize = 64;
+/// A longer message costs more to copy into the queue than for the device to fetch.
+const MOST_INLINE: usize = 256;
+
+/// How long a WRITE should be, where a longer one would suffer from lost packets.
+const SHORT_WRITE: u64 = 128 << 10;
+
+/// What the completion of a request means.
+#[derive(Clone, Copy)]
+pub(crate) enum SendOutcome {
+    /// Nothing, by itself.
+    Silent,
+    /// With so many bytes of the stream.
+    Sent(usize),
+    /// Into the slot at this offset of the headers.
+    Read(usize),
+    Registered,
+}
 
 struct PostedSend {
-    /// That of its slot among the headers.
-    _header: Option<Mapping>,
-    opcode: sys::ib_wr_opcode,
-    /// How many bytes of the stream it carries, and in how many pieces.
-    len: usize,
-    pieces: usize,
+    outcome: SendOutcome,
+    /// How many pieces had ever been posted, with its own.
+    pieces_end: usize,
+}
+
+/// A reference to bytes that the device may read. A tuple drops its mapping first.
+type HeldPiece<T> = (Option<Mapping>, Segment<T>);
+
+/// Lets every send in flight gather as many pieces as the device can. Dropping it may sleep.
+///
+/// # Examples
+///
+/// ```ignore
+/// let unused = qp.widen(PieceRing::new(depths)?);
+/// ```
+pub struct PieceRing<T>(Ring<HeldPiece<T>>);
+
+impl<T> PieceRing<T> {
+    /// For a send queue of this `depth`. This may sleep.
+    pub fn new(depth: usize) -> Result<Self> {
+        Ring::allocate(depth.saturating_mul(MAX_SGES), Urgency::Wanted).map(Self)
+    }
 }
 
 /// The requests that the device has. They complete in order.
@@ -41,13 +77,17 @@ struct PostedSend {
 /// to itself.
 pub struct SendQueue<T> {
     target: Target,
-    // Dropped before the memory that it maps.
     sends: Ring<PostedSend>,
+    // Dropped before the memory that it maps.
+    headers_mapping: Mapping,
     headers: Buffer<T>,
-    // A tuple drops its mapping before its bytes.
-    pieces: Ring<(Mapping, Segment<T>)>,
+    pieces: Ring<HeldPiece<T>>,
+    /// The first ring, while a wider one is in its place.
+    narrow: Option<Ring<HeldPiece<T>>>,
+    pieces_released: usize,
     /// How many pieces the device can gather after a header.
     most_pieces: usize,
+    most_inline: usize,
     /// The last `wr_id` that [`Self::complete`] has given, and that the device has.
     completed: u64,
     signalled: u64,
@@ -56,35 +96,65 @@ pub struct SendQueue<T> {
 impl<T> SendQueue<T> {
     pub(crate) fn new(
         target: Target,
-        depth: usize,
-        sges: usize,
+        cap: &sys::ib_qp_cap,
         mut headers: Buffer<T>,
     ) -> Result<Self> {
+        let (depth, sges) = (cap.max_send_wr as usize, cap.max_send_sge as usize);
         headers.set_len(0);
         if depth.saturating_mul(HEADER_SLOT) > headers.room() || sges < 2 {
             return Err(EINVAL);
         }
+        let (start, len) = (headers.as_ptr(), headers.room());
+        // SAFETY: The mapping is dropped before the buffer, and the target's device outlives both.
+        let mapping = unsafe { Mapping::new(target.device, start, len, sys::DMA_BIDIRECTIONAL) }?;
         Ok(Self {
             target,
             sends: Ring::new(depth)?,
+            headers_mapping: mapping,
             headers,
-            pieces: Ring::new(depth * PIECES_PER_SEND + MAX_SGES)?,
+            pieces: Ring::new(FIRST_PIECES.min(depth * MAX_SGES))?,
+            narrow: None,
+            pieces_released: 0,
             most_pieces: sges.min(MAX_SGES) - 1,
+            most_inline: MOST_INLINE.min(cap.max_inline_data as usize),
             completed: 0,
             signalled: 0,
         })
     }
 
-    pub(crate) fn target(&self) -> Target {
-        self.target
+    pub(crate) fn target(&self) -> &Target {
+        &self.target
     }
 
     /// How many bytes of `buffer`, from `offset` on, the next message can take.
     pub fn gatherable(&self, buffer: &SendBuffer<T>, offset: u64) -> usize {
-        (buffer.segments_from(offset))
-            .take(self.most_pieces.min(self.pieces.room()))
-            .map(|(segment, skipped)| segment.len() - skipped)
-            .sum()
+        buffer.segments_from(offset).span(self.most_pieces())
+    }
+
+    fn most_pieces(&self) -> usize {
+        self.most_pieces.min(self.pieces.room())
+    }
+
+    /// How many of them can be written to a region, with a message to follow.
+    pub fn placeable(&self, buffer: &SendBuffer<T>, offset: u64) -> usize {
+        let pieces = self.room().saturating_sub(1) * self.most_pieces;
+        (buffer.segments_from(offset)).span(pieces.min(self.pieces.room()))
+    }
+
+    /// Where the next WRITE of these bytes, which are placeable, should end.
+    pub(crate) fn end_of_write(&self, buffer: &SendBuffer<T>, offsets: Range<u64>) -> u64 {
+        let longest =
+            (offsets.start + self.gatherable(buffer, offsets.start) as u64).min(offsets.end);
+        let short = offsets.start + SHORT_WRITE;
+        let rest_fits = || {
+            let pieces = self.room().saturating_sub(2) * self.most_pieces;
+            let pieces = pieces.min(self.pieces.room().saturating_sub(self.most_pieces));
+            short + buffer.segments_from(short).span(pieces) as u64 >= offsets.end
+        };
+        match self.target.quirks.repairs_slowly && short < longest && rest_fits() {
+            true => short,
+            false => longest,
+        }
     }
 
     /// Whether another message can be posted.
@@ -92,73 +162,137 @@ impl<T> SendQueue<T> {
         !self.sends.is_full()
     }
 
+    /// How many more requests can be.
+    pub fn room(&self) -> usize {
+        self.sends.room()
+    }
+
     /// How many requests have not completed.
     pub fn in_flight(&self) -> usize {
         self.sends.len()
     }
 
-    /// Records a send of `header` and of `len` bytes from `offset` on. Its list is put in `sges`.
+    /// Whether a [`PieceRing`] would let it take more.
+    pub fn is_cramped(&self) -> bool {
+        self.narrow.is_none() && self.pieces.room() < self.most_pieces
+    }
+
+    /// Returns the ring if it has no use for it.
+    pub(crate) fn widen(&mut self, mut wide: PieceRing<T>) -> Option<PieceRing<T>> {
+        if self.narrow.is_some() || !self.pieces.move_to(&mut wide.0) {
+            return Some(wide);
+        }
+        self.narrow = Some(wide.0);
+        None
+    }
+
+    /// Gives the wide ring up, if the first has room for what it holds.
+    pub(crate) fn narrow(&mut self) -> Option<PieceRing<T>> {
+        (self.narrow.take_if(|narrow| self.pieces.move_to(narrow))).map(PieceRing)
+    }
+
+    /// A send of `header` and of the bytes at `offsets`, whose list is put in `sges`. It must be
+    /// recorded next. If it is inline, it must be posted while `buffer` is still borrowed.
+    #[inline]
     pub(crate) fn prepare_send(
         &mut self,
         header: &[u8],
         buffer: &SendBuffer<T>,
-        offset: u64,
-        len: usize,
-        sges: &mut [sys::ib_sge; MAX_SGES],
+        offsets: Range<u64>,
+        mappings: &mut Mappings<T>,
+        sges: &mut [MaybeUninit<sys::ib_sge>; MAX_SGES],
     ) -> Result<sys::ib_send_wr> {
-        let too_long = len > 0 && len > self.gatherable(buffer, offset);
-        if !self.can_post() || header.len() > HEADER_SLOT || too_long {
+        let mut left = offsets.end.saturating_sub(offsets.start) as usize;
+        let segments = buffer.segments_from(offsets.start);
+        if !self.can_post()
+            || header.len() > HEADER_SLOT
+            || left > segments.span(self.most_pieces())
+        {
             return Err(EINVAL);
         }
-        let target = self.target;
-        // SAFETY: By the invariant the bytes are kept until the send completes, and then their
-        // mapping is dropped first. Only the owner of a spliced page can write to them meanwhile,
-        // which changes what is sent, as it does on TCP.
-        let map = |start: *const u8, len| unsafe {
-            Mapping::new(target, start.cast_mut(), len, sys::DMA_TO_DEVICE)
+        let (lkey, is_inline) = (self.target.lkey, header.len() + left <= self.most_inline);
+        // The driver copies an inline send's bytes, and takes the processor's addresses for that.
+        let inline = |start: *const u8, len| sys::ib_sge {
+            addr: start as u64,
+            length: len as u32,
+            lkey,
         };
-        let mut own = None;
+        let mut count = 0;
         if !header.is_empty() {
-            let slot = self.next_header();
+            let (slot, range) = self.next_header(header.len());
             // SAFETY: `new` checked that the slot is in the buffer, and no send has it.
-            unsafe { slot.copy_from_nonoverlapping(header.as_ptr(), header.len()) };
-            sges[0] = own.insert(map(slot, header.len())?).sge();
+            unsafe {
+                slot.copy_from_nonoverlapping(header.as_ptr(), header.len());
+                sges[0].write(match is_inline {
+                    true => inline(slot, header.len()),
+                    false => {
+                        range.give_to_device();
+                        range.sge(lkey)
+                    }
+                });
+            }
+            count = 1;
         }
-        let (first, mut pieces, mut left) = (usize::from(own.is_some()), 0, len);
-        let mut segments = buffer.segments_from(offset);
-        while left > 0 {
-            let (segment, skipped) = segments.next().ok_or(EINVAL)?;
-            let piece = left.min(segment.len() - skipped);
-            let mapping = map(segment.as_ptr().wrapping_add(skipped), piece)?;
-            *sges.get_mut(first + pieces).ok_or(EINVAL)? = mapping.sge();
-            // If a later piece fails, this one stays longer than it needs to, which is harmless.
-            self.pieces.push((mapping, segment.clone()))?;
-            (pieces, left) = (pieces + 1, left - piece);
+        if left > 0 {
+            for (segment, skipped) in segments {
+                let len = left.min(segment.len() - skipped);
+                let sge = match is_inline {
+                    true => inline(segment.as_ptr().wrapping_add(skipped), len),
+                    false => self.hold(segment, skipped, len, mappings)?.sge(lkey),
+                };
+                sges.get_mut(count).ok_or(EINVAL)?.write(sge);
+                (count, left) = (count + 1, left - len);
+                if left == 0 {
+                    break;
+                }
+            }
         }
-        let mut request = sys::ib_send_wr {
+        Ok(sys::ib_send_wr {
             opcode: sys::IB_WR_SEND,
-            num_sge: (first + pieces) as c_int,
+            num_sge: count as c_int,
+            send_flags: c_int::from(is_inline && count > 0) * sys::IB_SEND_INLINE as c_int,
             ..Default::default()
+        })
+    }
+
+    /// Gives `len` bytes of `segment` to the device, and keeps them until the next request to be
+    /// recorded has completed.
+    #[inline]
+    fn hold(
+        &mut self,
+        segment: &Segment<T>,
+        skipped: usize,
+        len: usize,
+        mappings: &mut Mappings<T>,
+    ) -> Result<DmaRange> {
+        // SAFETY: The piece keeps the bytes, and their buffer keeps them mapped unless the piece does.
+        // Queued bytes never change, but that the owner of a spliced page can write to it meanwhile.
+        // That changes what is sent, as it does on TCP.
+        let (range, mapping) = unsafe {
+            match segment {
+                Segment::Copied(buffer, bytes) => {
+                    let (whole, mapping) = mappings.map(buffer.memory(), sys::DMA_TO_DEVICE)?;
+                    let range = whole.part(bytes.start as usize + skipped, len);
+                    range.give_to_device();
+                    (range, mapping)
+                }
+                Segment::Spliced(fragment) => {
+                    let start = fragment.as_ptr().add(skipped).cast_mut();
+                    let mapping = Mapping::new(self.target.device, start, len, sys::DMA_TO_DEVICE)?;
+                    (mapping.range(), Some(mapping))
+                }
+            }
         };
-        self.record(&mut request, own, len, pieces)?;
-        Ok(request)
+        self.pieces.push((mapping, segment.clone()))?;
+        Ok(range)
     }
 
     pub(crate) fn post_read(&mut self, remote: RemoteRegion) -> Result {
         if !self.can_post() {
             return Err(ENOSPC);
         }
-        let slot = self.next_header();
-        // SAFETY: By the invariant the slot is this request's until it completes.
-        let sink = unsafe {
-            Mapping::new(
-                self.target,
-                slot,
-                readable_region::LEN,
-                sys::DMA_FROM_DEVICE,
-            )
-        }?;
-        let mut sge = sink.sge();
+        let (_, sink) = self.next_header(readable_region::LEN);
+        let mut sge = sink.sge(self.target.lkey);
         let mut request = sys::ib_rdma_wr {
             remote_addr: remote.address,
             rkey: remote.key,
@@ -166,8 +300,13 @@ impl<T> SendQueue<T> {
         };
         (request.wr.opcode, request.wr.num_sge) = (sys::IB_WR_RDMA_READ, 1);
         request.wr.sg_list = &raw mut sge;
-        // SAFETY: The request is of the type that its opcode names.
-        unsafe { self.post_alone((&raw mut request).cast(), Some(sink)) }
+        // SAFETY: The request is of the type that its opcode names. By the invariant the slot is
+        // its own until it completes.
+        unsafe {
+            sink.give_to_device();
+            let outcome = SendOutcome::Read(self.sends.next_slot() * HEADER_SLOT);
+            self.post_alone((&raw mut request).cast(), outcome)
+        }
     }
 
     /// # Safety
@@ -175,44 +314,37 @@ impl<T> SendQueue<T> {
     /// The request's region outlives the queue pair.
     pub(crate) unsafe fn post_registration(&mut self, request: &mut sys::ib_reg_wr) -> Result {
         // SAFETY: The request is of the type that its opcode names.
-        unsafe { self.post_alone(core::ptr::from_mut(request).cast(), None) }
+        unsafe { self.post_alone(core::ptr::from_mut(request).cast(), SendOutcome::Registered) }
     }
 
     /// # Safety
     ///
-    /// `request` is the start of a whole request of the type that its opcode names,
-    /// whose list is of `mapping`.
-    unsafe fn post_alone(
-        &mut self,
-        request: *mut sys::ib_send_wr,
-        mapping: Option<Mapping>,
-    ) -> Result {
+    /// `request` is the start of a whole request of the type that its opcode names, and the device
+    /// may use what it names until it completes.
+    unsafe fn post_alone(&mut self, request: *mut sys::ib_send_wr, outcome: SendOutcome) -> Result {
         // SAFETY: The caller guarantees that the request is whole, and the queue pair is alive.
         unsafe {
             (*request).send_flags = sys::IB_SEND_SIGNALED as c_int;
-            self.record(&mut *request, mapping, 0, 0)?;
+            self.record(&mut *request, outcome)?;
             to_result(sys::rsk_ib_post_send(self.target.qp, request))
         }
     }
 
-    fn next_header(&self) -> *mut u8 {
-        (self.headers.as_ptr()).wrapping_add(self.sends.next_slot() * HEADER_SLOT)
+    /// The first `len` bytes of the next request's slot.
+    fn next_header(&self, len: usize) -> (*mut u8, DmaRange) {
+        let offset = self.sends.next_slot() * HEADER_SLOT;
+        let range = self.headers_mapping.range().part(offset, len);
+        (self.headers.as_ptr().wrapping_add(offset), range)
     }
 
-    /// Numbers a request, and keeps its mapping. That comes before the post, since a
-    /// device that refuses a chain may have taken the start of it.
-    fn record(
-        &mut self,
-        request: &mut sys::ib_send_wr,
-        header: Option<Mapping>,
-        len: usize,
-        pieces: usize,
-    ) -> Result {
+    /// Numbers a request. That comes before the post, since a device that refuses a chain may have
+    /// taken the start of it.
+    #[inline]
+    pub(crate) fn record(&mut self, request: &mut sys::ib_send_wr, outcome: SendOutcome) -> Result {
+        let pieces_end = self.pieces_released.wrapping_add(self.pieces.len());
         self.sends.push(PostedSend {
-            _header: header,
-            opcode: request.opcode,
-            len,
-            pieces,
+            outcome,
+            pieces_end,
         })?;
         request.__bindgen_anon_1.wr_id = self.completed + self.sends.len() as u64;
         Ok(())
@@ -225,18 +357,29 @@ impl<T> SendQueue<T> {
         self.signalled = id;
     }
 
-    /// Ends the oldest request, if it or a later one has been signalled.
+    /// Ends the oldest requests that have been signalled, or come before one that has, as far as
+    /// the first whose completion means something.
+    #[inline]
     pub(crate) fn complete(&mut self) -> Option<Completion<T>> {
-        if self.completed >= self.signalled {
-            return None;
+        while self.completed < self.signalled {
+            let send = self.sends.pop()?;
+            self.completed += 1;
+            while self.pieces_released != send.pieces_end {
+                self.pieces.pop();
+                self.pieces_released = self.pieces_released.wrapping_add(1);
+            }
+            match send.outcome {
+                SendOutcome::Silent => {}
+                SendOutcome::Sent(len) => return Some(Completion::Sent(len)),
+                SendOutcome::Read(offset) => {
+                    let sink = (self.headers_mapping.range()).part(offset, readable_region::LEN);
+                    // SAFETY: The slot was this request's, and the headers give no slice.
+                    unsafe { sink.take_from_device() };
+                    return Some(Completion::Read);
+                }
+                SendOutcome::Registered => return Some(Completion::Registered),
+            }
         }
-        let send = self.sends.pop()?;
-        self.completed += 1;
-        (0..send.pieces).for_each(|_| drop(self.pieces.pop()));
-        Some(match send.opcode {
-            sys::IB_WR_RDMA_READ => Completion::Read,
-            sys::IB_WR_REG_MR => Completion::Registered,
-            _ => Completion::Sent(send.len),
-        })
+        None
     }
 }

@@ -3,7 +3,7 @@
 //! What a namespace knows of the nodes that connect to it.
 
 use crate::traffic::Traffic;
-use crate::{event, log};
+use crate::{clock, event, log};
 use core::net::IpAddr;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
@@ -12,6 +12,8 @@ use kernel::sync::{new_mutex, new_spinlock, Arc, Mutex, SpinLock};
 use knet::namespace::{Net, PerNet, Registry, WeakNet};
 use proto::cause::Cause;
 use proto::peer::AddressStatus;
+use proto::time::Time;
+use proto::watchdog::Crowd;
 
 /// With so many, each new client takes the place of the oldest that has no link.
 const MAX_CLIENTS: usize = 16384;
@@ -24,6 +26,7 @@ pub(crate) struct ClientState {
     pub(crate) rejected: u64,
     /// The `enum rdmasock_rejection` of the last request that was turned away.
     pub(crate) rejection: Option<u32>,
+    crowd: Crowd,
 }
 
 #[pin_data]
@@ -43,18 +46,29 @@ impl Client {
         state.status.reachable = Some(true);
     }
 
-    /// The client is lost if that was its last link, and fell silent. This does not sleep.
-    pub(crate) fn link_ended(&self, net: &WeakNet, failure: Option<Cause>) {
-        let status = &mut self.state.lock().status;
+    /// See [`Crowd::size`].
+    pub(crate) fn crowd(&self, now: Time) -> usize {
+        let mut state = self.state.lock();
+        let links = state.status.links;
+        state.crowd.size(now, links)
+    }
+
+    /// Returns whether its other links must be woken, to be checked sooner. This does not sleep.
+    pub(crate) fn link_ended(&self, net: &WeakNet, failure: Option<Cause>) -> bool {
+        let ClientState { status, crowd, .. } = &mut *self.state.lock();
         status.links -= 1;
-        if status.links > 0 {
-            return;
+        let silence = failure.filter(|cause| cause.suspects_server());
+        let must_wake = crowd.handle_ending(clock::now(), status.links, silence.is_some());
+        if status.links == 0 {
+            Self::last_link_ended(status, net, silence);
         }
+        must_wake && status.links > 0
+    }
+
+    /// The client is lost if that fell silent.
+    fn last_link_ended(status: &mut AddressStatus, net: &WeakNet, silence: Option<Cause>) {
         status.reachable = None;
-        if let Some((cause, net)) = failure
-            .filter(|cause| cause.suspects_server())
-            .zip(net.get())
-        {
+        if let Some((cause, net)) = silence.zip(net.get()) {
             (status.reachable, status.cause) = (Some(false), Some(cause));
             status.losses += 1;
             Registry::<Clients>::get(&net).inspect(|clients| clients.lost.add(1, Relaxed));
@@ -138,6 +152,7 @@ impl Clients {
             accepted: 0,
             rejected: 0,
             rejection: None,
+            crowd: Crowd::default(),
         };
         let number = table.last_number + 1;
         // It outlives the listener that happened to meet it first, so no cgroup is charged.

@@ -89,7 +89,7 @@ struct Rdmasock {
     _addresses: PerNetRegistration,
     _completion_queues: rdma::CqPoolRegistration,
     _canary: starvation::CanaryRegistration,
-    _queues: [work::OpenWorkQueue; 5],
+    _queues: [work::OpenWorkQueue; 6],
     _accounts: memory::AccountsRegistration,
 }
 

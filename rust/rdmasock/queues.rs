@@ -17,18 +17,24 @@ pub(crate) static SLOW: WorkQueue = WorkQueue::closed();
 
 const SLOW_THREADS: i32 = 32;
 
+/// Gets the memory that makes streams faster, and may wait for it to be reclaimed.
+pub(crate) static GROWTH: WorkQueue = WorkQueue::closed();
+
+const GROWTH_THREADS: i32 = 4;
+
 /// Runs nothing but `starvation`'s work item.
 pub(crate) static CANARY: WorkQueue = WorkQueue::closed();
 
 /// Resets TCP connections. Each may have to wait for a socket that its user has just locked.
 pub(crate) static RESETS: WorkQueue = WorkQueue::closed();
 
-pub(crate) fn open() -> Result<[OpenWorkQueue; 5]> {
+pub(crate) fn open() -> Result<[OpenWorkQueue; 6]> {
     Ok([
         PROMPT.open(c"rdmasock", Kind::Prompt)?,
         SETUP.open(c"rdmasock_setup", Kind::Prompt)?,
         CANARY.open(c"rdmasock_canary", Kind::Slow(1))?,
         SLOW.open(c"rdmasock_slow", Kind::Slow(SLOW_THREADS))?,
+        GROWTH.open(c"rdmasock_grow", Kind::Slow(GROWTH_THREADS))?,
         RESETS.open(c"rdmasock_reset", Kind::Prompt)?,
     ])
 }

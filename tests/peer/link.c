@@ -306,7 +306,8 @@ static enum ibv_wc_status perform(struct link *link, struct ibv_send_wr *work, s
 	MUST(!ibv_post_send(link->qp, work, &refused));
 	while (!completed(link->send_cq, &completion)) {
 		/* The verdict on an access is wanted even if a disconnect overtakes it. */
-		if (link->ended && work->opcode == IBV_WR_SEND)
+		if (link->ended && (work->opcode == IBV_WR_SEND ||
+				    work->opcode == IBV_WR_SEND_WITH_INV))
 			return IBV_WC_WR_FLUSH_ERR;
 		link_wait(link);
 	}
@@ -315,7 +316,13 @@ static enum ibv_wc_status perform(struct link *link, struct ibv_send_wr *work, s
 
 enum ibv_wc_status link_send(struct link *link, size_t length)
 {
-	return perform(link, &(struct ibv_send_wr){ .opcode = IBV_WR_SEND }, length);
+	struct ibv_send_wr work = {
+		.opcode = link->invalidate ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND,
+		.invalidate_rkey = link->invalidate,
+	};
+
+	link->invalidate = 0;
+	return perform(link, &work, length);
 }
 
 enum ibv_wc_status link_access(struct link *link, enum ibv_wr_opcode opcode, uint64_t address,

@@ -22,6 +22,8 @@ struct link {
 	/* What the other end may READ, if anything. */
 	struct ibv_mr *region;
 	uint8_t reads;
+	/* The other end's key that the next send invalidates, unless this is zero. */
+	uint32_t invalidate;
 	/* The send buffer, which the receives follow. It is larger than they are. */
 	uint8_t *outgoing;
 	size_t send_size, receive_size, receives;

@@ -9,6 +9,7 @@
  *   hello=NAME    Spoils the hello; see faults.c
  *   send=N, last  Exchanges data; see stream_exchange()
  *   fault=NAME    Commits a fault instead, and waits for the link to end
+ *   regions=NAME  A connector writes to the other end's regions; see regions.h
  *   reject=N      A listener rejects with this reason
  *   notices=N     What its headers have there. It reports those that it last got
  *   stall=WHERE   A connector stops at "reply", "established" or "spoken". After
@@ -26,6 +27,7 @@
 #include "beegfs.h"
 #include "faults.h"
 #include "rails.h"
+#include "regions.h"
 #include "steps.h"
 
 #define BEEGFS "beegfs,"
@@ -33,7 +35,7 @@
 
 struct plan {
 	struct hello hello;
-	const char *oddity, *fault, *stall;
+	const char *oddity, *fault, *stall, *regions;
 	size_t size;
 	bool last;
 	uint8_t reject, notices;
@@ -68,6 +70,8 @@ static struct plan parse_plan(char *text)
 			plan.last = true;
 		else if (is(key, "fault"))
 			plan.fault = value;
+		else if (is(key, "regions"))
+			plan.regions = value, plan.hello.features = htole16(FEATURE_REGIONS);
 		else if (is(key, "reject"))
 			plan.reject = number;
 		else if (is(key, "notices"))
@@ -89,6 +93,8 @@ static void equip(struct link *link, const struct plan *plan)
 
 static void converse(struct stream *stream, const struct plan *plan)
 {
+	if (plan->regions)
+		return regions_play(stream, plan->regions);
 	if (plan->fault) {
 		enum ibv_wc_status status = fault_commit(stream, plan->fault);
 
@@ -116,9 +122,9 @@ static void connect_once(struct link *link, const struct plan *plan)
 		return;
 	}
 	if (!hello_parse(&reply, link->heard.bytes, link->heard.length) ||
-	    reply.version != VERSION || reply.features)
+	    reply.version != VERSION || reply.features != plan->hello.features)
 		errx(1, "the reply is unacceptable");
-	if (is(plan->fault, "read"))
+	if (is(plan->fault, "read") || is(plan->regions, "read"))
 		link_insist_on_reads(link);
 	stream_start(&stream, link, &plan->hello, &reply);
 	if (!plan->stall || is(plan->stall, "spoken"))

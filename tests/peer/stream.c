@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
-#include "stream.h"
+#include "regions.h"
 
 void stream_start(struct stream *stream, struct link *link, const struct hello *ours,
 		  const struct hello *theirs)
@@ -17,6 +17,7 @@ void stream_start(struct stream *stream, struct link *link, const struct hello *
 		.control = { .held = theirs->control_credits, .granted = ours->control_credits },
 		.order = ours->order,
 		.their_order = theirs->order,
+		.has_regions = le16toh(ours->features & theirs->features) & FEATURE_REGIONS,
 		.sequence = le16toh(ours->sequence),
 		.their_sequence = le16toh(theirs->sequence),
 	};
@@ -64,6 +65,10 @@ void stream_take(struct stream *stream, uint8_t *message, size_t length)
 	forbid(length < stream_header_size(stream), "less than a header");
 	memcpy(&header, message, sizeof(header));
 	length -= stream_header_size(stream);
+	if (stream->has_regions) {
+		length = regions_hear(stream, header, message + stream_header_size(stream), length);
+		header.notices &= ~(NOTICE_OFFER | NOTICE_RECALL);
+	}
 	data = header.kind == KIND_DATA;
 	spent = data ? &stream->data : &stream->control;
 

@@ -22,6 +22,10 @@ struct stream {
 	uint16_t sequence, their_sequence;
 	bool heard, pinged, fin_sent, fin_received, reset_received;
 	struct tally sent, received;
+	/* The other end's regions, oldest first, if the link has that feature. */
+	bool has_regions, recalled;
+	struct offer offers[MAX_REGIONS];
+	size_t offer_count;
 	/* Only a resumable stream has one. */
 	struct ledger *ledger;
 };

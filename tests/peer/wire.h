@@ -13,13 +13,14 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { VERSION = 1, MIN_ORDER = 12, MAX_ORDER = 24, MAX_CREDITS = 255 };
-enum { FEATURE_PROBE = 1, FEATURE_RESUME = 4, FEATURE_PORTS = 8 };
+enum { FEATURE_PROBE = 1, FEATURE_RESUME = 4, FEATURE_PORTS = 8, FEATURE_REGIONS = 16 };
 enum { FEATURES_OF_RAILS = FEATURE_RESUME | FEATURE_PORTS };
 enum { REJECT_HELLO = 1, REJECT_BUSY, REJECT_PROBE, REJECT_MOVED };
 enum { REJECT_OTHER_NODE = 7, REJECT_UNKNOWN };
 enum { KIND_DATA = 1, KIND_CONTROL };
 enum { FLAG_PING = 1, FLAG_FIN = 2, FLAG_RESET = 4 };
-enum { NOTICE_DRAINED = 1 };
+enum { NOTICE_DRAINED = 1, NOTICE_PLACED = 2, NOTICE_OFFER = 4 };
+enum { NOTICE_RECALL = 8, NOTICE_SURRENDER = 16, MAX_REGIONS = 6 };
 
 /* The whole of BeeGFS's private data. Wider numbers are little-endian. */
 struct base {
@@ -58,6 +59,11 @@ struct header {
 	uint8_t order;
 	uint8_t notices;
 	uint16_t sequence;
+};
+
+struct offer {
+	uint32_t key;
+	uint32_t length;
 };
 
 _Static_assert(sizeof(struct hello) == 56, "a hello has no padding");

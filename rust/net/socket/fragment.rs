@@ -62,6 +62,7 @@ impl Fragment {
 }
 
 impl Clone for Fragment {
+    #[inline]
     fn clone(&self) -> Self {
         // SAFETY: Our reference keeps the page. INVARIANT: This takes another.
         unsafe { sys::rsk_get_page(self.page.as_ptr()) };
@@ -70,6 +71,7 @@ impl Clone for Fragment {
 }
 
 impl Drop for Fragment {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: This is the reference of the invariant.
         unsafe { sys::rsk_put_page(self.page.as_ptr()) };

@@ -156,6 +156,11 @@ impl Sock {
         read_once!(self, sk_sndbuf).max(1) as usize
     }
 
+    /// Whether the owner has set it.
+    pub fn has_chosen_send_buffer(&self) -> bool {
+        u32::from(self.user_locks()) & sys::SOCK_SNDBUF_LOCK != 0
+    }
+
     /// `SO_RCVBUF`, if the owner has set it.
     pub fn receive_buffer(&self) -> Option<usize> {
         let chosen = u32::from(self.user_locks()) & sys::SOCK_RCVBUF_LOCK != 0;

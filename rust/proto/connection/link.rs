@@ -7,7 +7,7 @@ use super::SendOffsets;
 use crate::dialect::{AnyFlow, Backlog, Received, Transmit};
 use crate::message_limit::MessageLimit;
 use crate::time::{earliest, Duration, Time};
-use crate::watchdog::{Limits, Watchdog, WatchdogAction};
+use crate::watchdog::{crowded_idle, Limits, Watchdog, WatchdogAction};
 use crate::window::Window;
 use crate::wire::{Proposal, Side, Terms, Violation};
 use core::ops::RangeInclusive;
@@ -42,6 +42,8 @@ pub struct LinkProtocol {
     pub(super) heard: Time,
     /// When data last moved, unless the buffers have shrunk since.
     pub(super) busy: Option<Time>,
+    /// How many links the two nodes have, if the watchdog has asked since data last moved.
+    pub(super) crowd: Option<usize>,
     /// How many work requests have not completed.
     pub(super) in_flight: usize,
     /// How many of those the last heartbeat still has to wait behind.
@@ -76,6 +78,7 @@ impl LinkProtocol {
             link_timeout,
             heard: now,
             busy: None,
+            crowd: None,
             in_flight: 0,
             ahead_of_ping: 0,
             reposting: false,
@@ -96,6 +99,10 @@ impl LinkProtocol {
         self.flow.ping();
     }
 
+    pub(super) fn is_at_rest(&self) -> bool {
+        !self.shrinking && self.flow.is_at_rest()
+    }
+
     pub(super) fn poll_transmit(
         &mut self,
         mut backlog: Backlog,
@@ -112,6 +119,7 @@ impl LinkProtocol {
         }
         if let Some(limit) = &self.message_limit {
             backlog.gatherable = backlog.gatherable.min(limit.payload());
+            backlog.largest_placement = backlog.largest_placement.min(limit.payload());
         }
         let transmit = self.flow.poll_transmit(backlog, smallest)?;
         self.in_flight += 1;
@@ -147,7 +155,7 @@ impl LinkProtocol {
         self.heard = now;
         if received.payload > 0 {
             self.busy = Some(now);
-            if let Some(window) = &mut self.window {
+            if let (Some(window), false) = (&mut self.window, received.placed) {
                 window.received(message.len(), limit);
             }
         } else {
@@ -167,7 +175,10 @@ impl LinkProtocol {
 
     /// The link's own check, made stricter by `keepalive` if that asks for more.
     pub(super) fn limits(&self, keepalive: Option<Limits>) -> Limits {
-        let usual = Limits::new(self.link_timeout);
+        let mut usual = Limits::new(self.link_timeout);
+        if let (Some(crowd), None) = (self.crowd, self.busy) {
+            usual.idle = crowded_idle(crowd, self.heard);
+        }
         keepalive.map_or(usual, |keepalive| Limits {
             idle: usual.idle.min(keepalive.idle),
             link_timeout: usual.link_timeout.min(keepalive.link_timeout),
@@ -179,6 +190,7 @@ impl LinkProtocol {
     pub(super) fn is_stalled(&mut self, now: Time, limits: Limits) -> bool {
         let action = self.watchdog.poll(now, self.heard, limits);
         if let WatchdogAction::Ping(_) = action {
+            self.crowd.get_or_insert(1);
             self.ping();
         }
         action == WatchdogAction::Stalled
@@ -194,8 +206,10 @@ impl LinkProtocol {
             self.flow.request_receipt();
         }
         let idle = self.busy.take_if(|busy| *busy + IDLE <= now).is_some();
+        self.crowd.take_if(|_| idle);
         if let (true, Some(window)) = (idle, &mut self.window) {
             window.idle();
+            self.flow.recall_regions();
             self.shrinking = true;
         }
         idle

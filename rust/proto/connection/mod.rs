@@ -24,17 +24,18 @@ mod types;
 
 pub use link::LinkProtocol;
 pub use types::{
-    Action, Disposition, LinkEvent, Phase, SendOffsets, State, StreamOptions, WriteError,
+    Action, Disposition, LinkEvent, Phase, SendOffsets, SendRoom, State, StreamOptions, WriteError,
 };
 
 use crate::cause::{Cause, Ending};
 use crate::dialect::{Backlog, Transmit};
+use crate::pace::MAX_WINDOW;
 use crate::peer::PeerCommand;
 use crate::settings::{PeerSettings, Setting};
 use crate::time::{earliest, Duration, Time};
 use crate::watchdog::Limits;
 use crate::window::{Window, DATA_CREDITS};
-use crate::wire::{Header, Side, Violation};
+use crate::wire::{Header, RegionOffer, Side, Violation};
 use attempt::{Attempt, AttemptStep};
 use core::ops::RangeInclusive;
 use resumption::{Resumption, Suspension};
@@ -53,6 +54,7 @@ const MIN_USER_TIMEOUT: Duration = Duration::from_millis(200);
 const CORK: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::large_enum_variant, reason = "this crate does not allocate")]
 enum LinkState {
     /// With the deadline of the connect.
     Backoff(Time),
@@ -256,6 +258,11 @@ impl Connection {
         self.ending.take()
     }
 
+    /// Whether [`Self::poll_ending`] would say so.
+    pub fn has_ending(&self) -> bool {
+        self.ending.is_some()
+    }
+
     /// Does what is due by `now`. Returns whether the link has just become idle, so that spare
     /// buffers should be freed.
     pub fn handle_timeout(&mut self, now: Time) -> bool {
@@ -288,6 +295,13 @@ impl Connection {
             _ => {}
         }
         false
+    }
+
+    /// Asks `crowd` how many links there are between the two nodes, if that matters now.
+    pub fn count_crowd(&mut self, crowd: impl FnOnce() -> usize) {
+        if let Some(known) = self.link_mut().and_then(|link| link.crowd.as_mut()) {
+            *known = crowd();
+        }
     }
 
     /// When [`Self::handle_timeout`] is next due.
@@ -446,19 +460,26 @@ impl Connection {
 /// Moving bytes over the link.
 impl Connection {
     /// The next work request to post, if one is due. A message's payload starts at the offset
-    /// that was [`SendOffsets::posted`], from which one request can gather `gatherable` bytes.
+    /// that was [`SendOffsets::posted`], from which the device has `room` for some bytes.
     /// The posted receives have sizes of `receive_orders`.
     ///
     /// Call it until it gives none, or the send queue is full.
     pub fn poll_transmit(
         &mut self,
-        gatherable: usize,
+        room: impl Into<SendRoom>,
         receive_orders: RangeInclusive<u8>,
     ) -> Option<Transmit> {
+        if self.is_at_rest() {
+            return None;
+        }
+        let room = room.into();
         let backlog = Backlog {
             len: self.sent.unsent(),
-            gatherable,
+            gatherable: room.gatherable,
+            placeable: room.placeable,
+            largest_placement: room.largest_placement,
             corked: self.corked.is_some(),
+            busy: self.sent.posted > self.sent.completed,
         };
         // While data waits, the credits for it will bring a count.
         if backlog.len == 0 && !self.is_writable() {
@@ -485,7 +506,7 @@ impl Connection {
             ) => {
                 self.sent.posted += *payload as u64;
                 if let Some(resumption) = &mut self.resumption {
-                    header[Header::LEN..].copy_from_slice(&count.to_le_bytes());
+                    header[Header::LEN..Header::COUNTED_LEN].copy_from_slice(&count.to_le_bytes());
                     resumption.tell(count, finished);
                 }
             }
@@ -493,6 +514,14 @@ impl Connection {
             _ => {}
         }
         transmit
+    }
+
+    /// Whether [`Self::poll_transmit`] is sure to do nothing. That is so most times that it is due.
+    #[inline]
+    pub fn is_at_rest(&self) -> bool {
+        self.sent.unsent() == 0
+            && self.link().is_some_and(LinkProtocol::is_at_rest)
+            && self.is_writable()
     }
 
     /// The oldest work request has completed. It carried `payload` bytes of the stream.
@@ -512,11 +541,24 @@ impl Connection {
 
     /// Takes a message that has arrived.
     pub fn handle_message(&mut self, now: Time, message: &[u8]) -> Disposition {
+        self.handle_arrival(now, message, false)
+    }
+
+    /// The same, for one that has invalidated the key of the oldest region on offer. The bytes that
+    /// it adds to [`Self::received`] are the start of that region.
+    pub fn handle_placed_message(&mut self, now: Time, message: &[u8]) -> Disposition {
+        self.handle_arrival(now, message, true)
+    }
+
+    fn handle_arrival(&mut self, now: Time, message: &[u8], placed: bool) -> Disposition {
         let LinkState::Up(link, _) = &mut self.link else {
             return Disposition::Repost;
         };
         let (limit, delivered) = (self.options.receive_buffer, self.sent.delivered);
         let mut handled = link.handle_message(now, message, &mut self.sent, limit);
+        if handled.is_ok_and(|received| received.placed != placed) {
+            handled = Err(Violation::Region);
+        }
         if let (Ok(received), Some(resumption)) = (handled, &mut self.resumption) {
             let count = message[Header::LEN..]
                 .first_chunk()
@@ -594,6 +636,55 @@ impl Connection {
         if let Some(link) = self.link_mut() {
             link.flow.released();
         }
+    }
+
+    /// Goes with [`Self::handle_released`], if that message's payload was in a region.
+    pub fn handle_region_released(&mut self) {
+        if let Some(link) = self.link_mut() {
+            link.flow.region_released();
+        }
+    }
+
+    /// How many regions are offered or unread, if another may be offered now.
+    pub fn regions_in_use(&self) -> Option<usize> {
+        let link = self.link().filter(|_| self.is_open())?;
+        link.flow.regions_in_use()
+    }
+
+    /// Offers a region, whose registration has just been posted.
+    pub fn offer_region(&mut self, offer: RegionOffer) {
+        if let Some(link) = self.link_mut() {
+            link.flow.offer_region(offer);
+        }
+    }
+
+    /// Whether the other end may write to any region. If not, those that were offered can go.
+    pub fn offers_regions(&self) -> bool {
+        self.link().is_some_and(|link| link.flow.offers_regions())
+    }
+
+    /// How many bytes wait for their sends to complete, if nothing else does.
+    pub fn unhurried_bytes(&self) -> Option<usize> {
+        let link = self.link().filter(|link| link.window.is_some())?;
+        let is_at_ease = self.is_open() && !self.send_shut && self.sent.unsent() == 0;
+        (is_at_ease && self.is_writable() && link.flow.has_receipt()).then(|| self.sent.queued())
+    }
+
+    /// How many of its work requests have not completed.
+    pub fn in_flight(&self) -> usize {
+        self.link().map_or(0, |link| link.in_flight)
+    }
+
+    /// Has a message sent, whether or not one is due.
+    pub fn prompt(&mut self) {
+        if let Some(link) = self.link_mut() {
+            link.flow.prompt();
+        }
+    }
+
+    /// Whether a receive is on its way back to the device. No message may be handled meanwhile.
+    pub fn is_reposting(&self) -> bool {
+        self.link().is_some_and(|link| link.reposting)
     }
 
     /// How large the receives should be, if their size can change.
@@ -727,7 +818,14 @@ impl Connection {
     }
 
     fn send_room(&self) -> usize {
-        self.options.send_buffer.saturating_sub(self.kept())
+        self.send_buffer().saturating_sub(self.kept())
+    }
+
+    /// About the most bytes that may be kept.
+    pub fn send_buffer(&self) -> usize {
+        let link = self.link().filter(|_| self.options.send_buffer_grows);
+        let window = link.map_or(0, |link| link.flow.their_window());
+        self.options.send_buffer.max(window.min(MAX_WINDOW))
     }
 }
 
@@ -740,7 +838,7 @@ impl Connection {
 
     /// Whether the stream has been connected, and has neither ended nor failed.
     pub fn is_open(&self) -> bool {
-        self.phase == Phase::Open
+        matches!(self.phase, Phase::Open)
     }
 
     /// Where the link is.
@@ -752,7 +850,7 @@ impl Connection {
                 AttemptStep::ResolvingRoute => State::ResolvingRoute,
                 AttemptStep::Connecting => State::Connecting,
             },
-            LinkState::Up(..) if self.phase == Phase::Connecting => State::Accepting,
+            LinkState::Up(..) if matches!(self.phase, Phase::Connecting) => State::Accepting,
             LinkState::Up(_, None) => State::Established,
             LinkState::Up(_, Some(_)) => State::Closing,
             LinkState::Suspended(_) => State::Resuming,
@@ -810,12 +908,14 @@ impl Connection {
 
     /// Whether a third of the send buffer is free, as TCP requires for `POLLOUT`.
     pub fn is_writable(&self) -> bool {
-        self.send_room() > self.kept() / 2
+        let kept = self.kept();
+        // The send buffer is no smaller than the option, which is quicker to find.
+        self.options.send_buffer.saturating_sub(kept) > kept / 2 || self.send_room() > kept / 2
     }
 
     /// Whether the other end waits for our reader, though there are receives to spare.
     pub fn awaits_reader(&self) -> bool {
-        self.link().is_some_and(|link| link.flow.awaits_reader())
+        self.unread > 0 && self.link().is_some_and(|link| link.flow.awaits_reader())
     }
 
     /// Whether the stream is open, and its data or its end has yet to be acknowledged.
@@ -824,7 +924,7 @@ impl Connection {
         self.is_open()
             && !match &self.resumption {
                 Some(resumption) => resumption.is_delivered(&self.sent),
-                None => self.link().is_some_and(flushed),
+                None => self.send_shut && self.link().is_some_and(flushed),
             }
     }
 

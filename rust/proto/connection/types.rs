@@ -107,6 +107,8 @@ pub enum WriteError {
 pub struct StreamOptions {
     /// `SO_SNDBUF`: about the most bytes that may wait for their sends to complete.
     pub send_buffer: usize,
+    /// That was not set, so it grows to what the other end's regions hold.
+    pub send_buffer_grows: bool,
     /// `SO_RCVBUF`, if it was set.
     pub receive_buffer: Option<usize>,
     /// `SO_RCVLOWAT`.
@@ -115,6 +117,27 @@ pub struct StreamOptions {
     pub keepalive: Option<Limits>,
     /// `TCP_USER_TIMEOUT`, if it was set.
     pub user_timeout: Option<Duration>,
+}
+
+/// What the device can take of the bytes that wait to be sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SendRoom {
+    /// How many one message can gather.
+    pub gatherable: usize,
+    /// How many can be written to a region, with a message to follow.
+    pub placeable: usize,
+    /// See `Pace::largest_payload`.
+    pub largest_placement: usize,
+}
+
+impl From<usize> for SendRoom {
+    /// For a device that writes to no region.
+    fn from(gatherable: usize) -> Self {
+        Self {
+            gatherable,
+            ..Self::default()
+        }
+    }
 }
 
 /// How far our direction has come. Each is a count of bytes from the start of the stream,

@@ -150,8 +150,7 @@ impl Flow for BeegfsFlow {
         let is_data = self.receive(message.len(), unsent)? == Arrival::Data;
         Ok(Received {
             payload: if is_data { message.len() } else { 0 },
-            reset: false,
-            draining: false,
+            ..Received::default()
         })
     }
 
@@ -164,9 +163,10 @@ impl Flow for BeegfsFlow {
 
     fn poll_transmit(&mut self, backlog: Backlog, _: u8) -> Option<Transmit> {
         let send = |header_len, payload| Transmit::Send {
-            header: [0; Header::COUNTED_LEN],
+            header: [0; Header::MAX_LEN],
             header_len,
             payload,
+            region: None,
         };
         Some(match self.transmit(backlog)? {
             Post::Data(len) => send(0, len),

@@ -3,21 +3,27 @@
 //! The interface between a link and its dialect.
 
 use crate::cause::Cause;
-use crate::wire::{Header, Violation};
+use crate::wire::{Header, RegionOffer, Violation};
 
 /// The bytes that wait to be sent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Backlog {
     /// How many there are.
     pub len: usize,
     /// How many of them one work request can gather.
     pub gatherable: usize,
+    /// How many may be written to a region.
+    pub placeable: usize,
+    /// The most that ever may, at the link's present speed.
+    pub largest_placement: usize,
     /// Hold back a message that is not full: the writer has promised more.
     pub corked: bool,
+    /// Bytes that were posted before are still on their way.
+    pub busy: bool,
 }
 
 /// What a message that has arrived holds.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Received {
     /// How many bytes of the stream it carries. A control message has none.
     pub payload: usize,
@@ -25,6 +31,8 @@ pub struct Received {
     pub reset: bool,
     /// Its address is about to move to another server.
     pub draining: bool,
+    /// The payload is in a region.
+    pub placed: bool,
 }
 
 /// A work request that is due.
@@ -33,11 +41,13 @@ pub enum Transmit {
     /// A message.
     Send {
         /// Its first `header_len` bytes start the message.
-        header: [u8; Header::COUNTED_LEN],
+        header: [u8; Header::MAX_LEN],
         /// See `header`.
         header_len: usize,
         /// How many of the waiting bytes follow.
         payload: usize,
+        /// The key of a region. They are written there instead, and the message invalidates it.
+        region: Option<u32>,
     },
     /// An RDMA READ of the other end's region.
     Read,
@@ -78,6 +88,11 @@ pub trait Flow {
     /// How many data messages we may send, and how many the other end may.
     fn credits(&self) -> (u32, u32);
 
+    /// Whether [`Self::poll_transmit`] is sure to give nothing while no bytes wait.
+    fn is_at_rest(&self) -> bool {
+        false
+    }
+
     /// Whether the other end's adapter answers heartbeats, and not its kernel.
     fn adapter_answers(&self) -> bool {
         false
@@ -117,6 +132,30 @@ pub trait Flow {
 
     /// Has a message sent, whether or not one is due.
     fn prompt(&mut self) {}
+
+    /// How many of our regions are offered or unread, if another may be offered now.
+    fn regions_in_use(&self) -> Option<usize> {
+        None
+    }
+
+    /// Offers one, which is registered before the next message is sent.
+    fn offer_region(&mut self, _offer: RegionOffer) {}
+
+    /// Asks for those back that are on offer.
+    fn recall_regions(&mut self) {}
+
+    /// Whether any of ours is on offer.
+    fn offers_regions(&self) -> bool {
+        false
+    }
+
+    /// Goes with [`Self::released`], if that message's payload was in a region.
+    fn region_released(&mut self) {}
+
+    /// How many bytes the other end's regions hold.
+    fn their_window(&self) -> usize {
+        0
+    }
 
     /// Whether [`Self::request_receipt`] does anything.
     fn gives_receipts(&self) -> bool {

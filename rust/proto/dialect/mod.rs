@@ -9,6 +9,7 @@ pub mod beegfs;
 mod flow;
 pub mod native;
 mod profile;
+mod regions;
 
 pub use flow::{Backlog, Flow, Received, Transmit};
 pub use profile::Profile;
@@ -92,6 +93,7 @@ impl Proposal {
         };
         let hello = Hello {
             lowers_mtu: true,
+            regions: true,
             ack_exponent: settings.ack_exponent(),
             ..native::hello(node, sequence, settings.link_timeout())
         };
@@ -107,6 +109,7 @@ impl Proposal {
             Terms::Native(theirs) => Self {
                 native: Some(Hello {
                     resumable: theirs.resumable,
+                    regions: theirs.regions,
                     ..native::hello(node, sequence, theirs.link_timeout)
                 }),
                 beegfs: None,
@@ -140,6 +143,13 @@ impl Proposal {
             self.beegfs.map(Terms::Beegfs),
         ];
         proposed.into_iter().flatten().map(|terms| terms.profile())
+    }
+
+    /// Withdraws the proposal of regions, for a device that cannot use them.
+    pub fn forgo_regions(&mut self) {
+        if let Some(hello) = &mut self.native {
+            hello.regions = false;
+        }
     }
 
     /// Gives the address and the key of our readable region to the dialects that need one.

@@ -10,10 +10,13 @@
 //! The last control credit may only be spent on a message that grants one. Both
 //! ends therefore cannot be out of them at once with nothing in flight.
 
+use super::regions::{OurRegions, TheirRegions};
 use super::{Backlog, Flow, Profile, Received, Transmit};
 use crate::cause::Cause;
-use crate::window::{CONTROL_CREDITS, DATA_CREDITS, RECEIVES};
-use crate::wire::{concatenate, Dialect, Flags, Header, Hello, Violation, MIN_ORDER};
+use crate::window::{BULK_ORDER, CONTROL_CREDITS, DATA_CREDITS, RECEIVES};
+use crate::wire::{
+    Dialect, Flags, Header, Hello, RegionNotices, RegionOffer, Violation, MIN_ORDER,
+};
 
 pub(super) fn profile(hello: &Hello) -> Profile {
     Profile {
@@ -46,6 +49,7 @@ pub(super) fn hello(node: u64, sequence: u16, link_timeout: u16) -> Hello {
         lowers_mtu: false,
         resumable: false,
         several_ports: false,
+        regions: false,
         ack_exponent: 0,
         data_credits: DATA_CREDITS,
         control_credits: CONTROL_CREDITS,
@@ -58,6 +62,9 @@ pub(super) fn hello(node: u64, sequence: u16, link_timeout: u16) -> Hello {
 /// Control credits are returned on their own once this many are owed. More than
 /// one, or each return would call for another.
 const CONTROL_RETURN: u8 = 2;
+
+/// While nothing else is on its way, so many bytes are placed without waiting for more.
+const EARLY_PLACEMENT: usize = 2 << BULK_ORDER;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct Credits {
@@ -80,12 +87,15 @@ impl Credits {
         })
     }
 
+    fn pool(&mut self, data: bool) -> &mut u8 {
+        match data {
+            true => &mut self.data,
+            false => &mut self.control,
+        }
+    }
+
     fn spend(&mut self, data: bool) -> Option<()> {
-        let pool = if data {
-            &mut self.data
-        } else {
-            &mut self.control
-        };
+        let pool = self.pool(data);
         *pool = pool.checked_sub(1)?;
         Some(())
     }
@@ -114,6 +124,18 @@ enum Receipt {
     Awaited(u8),
 }
 
+/// See [`NativeFlow::transmit`].
+pub struct NativeMessage<'a> {
+    /// What it starts with.
+    pub header: Header,
+    /// How many bytes of the stream it carries.
+    pub payload: usize,
+    /// The key of the region that those are written to.
+    pub region: Option<u32>,
+    /// The regions that it offers.
+    pub offers: &'a [RegionOffer],
+}
+
 /// The flow control of one link.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NativeFlow {
@@ -123,8 +145,8 @@ pub struct NativeFlow {
     theirs: Credits,
     /// Receives that are posted but not yet granted.
     owed: Credits,
-    /// Control credits that we have spent and not had back.
-    unreturned: u8,
+    /// Credits that we have spent and not had back.
+    unreturned: Credits,
     their_order: u8,
     next_out: u16,
     next_in: u16,
@@ -140,6 +162,10 @@ pub struct NativeFlow {
     /// What our headers say of our address.
     draining: bool,
     resumable: bool,
+    /// Both ends have agreed to regions.
+    has_regions: bool,
+    our_regions: OurRegions,
+    their_regions: TheirRegions,
 }
 
 impl NativeFlow {
@@ -158,7 +184,7 @@ impl NativeFlow {
             ours: Credits::of(theirs),
             theirs: Credits::of(ours),
             owed: Credits::default(),
-            unreturned: 0,
+            unreturned: Credits::default(),
             their_order: theirs.order,
             next_out: ours.sequence,
             next_in: theirs.sequence,
@@ -171,13 +197,16 @@ impl NativeFlow {
             ended: false,
             draining: false,
             resumable: ours.resumable && theirs.resumable,
+            has_regions: ours.regions && theirs.regions,
+            our_regions: OurRegions::default(),
+            their_regions: TheirRegions::default(),
         }
     }
 
-    /// Accounts for a message that arrived. If it is a control message, its
-    /// receive must be posted again before the next [`Self::transmit`].
-    pub fn receive(&mut self, message: &[u8]) -> Result<Header, Violation> {
-        let header = Header::decode_before(message, header_len(self.resumable))?;
+    /// Accounts for a message that arrived, and gives the length of its payload. If it is a control
+    /// message, its receive must be posted again before the next [`Self::transmit`].
+    pub fn receive(&mut self, message: &[u8]) -> Result<(Header, usize), Violation> {
+        let header = Header::decode_on(message, header_len(self.resumable), self.has_regions)?;
         if header.sequence != self.next_in {
             return Err(Violation::Sequence);
         }
@@ -188,7 +217,11 @@ impl NativeFlow {
         self.ours = (self.ours.plus(header.data_credits, header.control_credits))
             .ok_or(Violation::Overflow)?;
         self.owed.control = self.owed.control.saturating_add(u8::from(!header.data));
-        self.unreturned = self.unreturned.saturating_sub(header.control_credits);
+        self.unreturned = Credits {
+            data: (self.unreturned.data).saturating_sub(header.data_credits),
+            control: (self.unreturned.control).saturating_sub(header.control_credits),
+        };
+        let payload = self.handle_regions(&header, &message[header_len(self.resumable)..])?;
         if let Receipt::Awaited(credits) = self.receipt {
             self.receipt = match credits.saturating_sub(header.control_credits) {
                 0 => Receipt::Settled,
@@ -200,40 +233,70 @@ impl NativeFlow {
         self.may_speak = true;
         self.answer |= header.flags.ping;
         self.ended |= header.flags.fin;
-        Ok(header)
+        Ok((header, payload))
     }
 
-    /// The next message to post, with the length of its payload, if one is due.
-    /// Each posted receive holds `1 << order` bytes or more.
-    pub fn transmit(&mut self, backlog: Backlog, order: u8) -> Option<(Header, usize)> {
+    /// Takes what a message says of regions. Returns the length of its payload.
+    fn handle_regions(&mut self, header: &Header, body: &[u8]) -> Result<usize, Violation> {
+        self.their_regions.handle_credits(header.data_credits);
+        let mut payload = body.len();
+        if header.regions.placed {
+            payload = self.our_regions.handle_placed(body)?;
+        } else if header.regions.offer {
+            self.their_regions.handle_offers(body)?;
+            payload = 0;
+        }
+        if header.regions.surrender {
+            self.our_regions.handle_surrender()?;
+        }
+        if header.regions.recall {
+            self.their_regions.handle_recall();
+        }
+        Ok(payload)
+    }
+
+    /// The header of the next message to post, if one is due, with the length of its payload and
+    /// the offers that follow it or the region that it uses. Each posted receive holds `1 << order`
+    /// bytes or more.
+    pub fn transmit(&mut self, backlog: Backlog, order: u8) -> Option<NativeMessage<'_>> {
         if !self.may_speak || self.sending == NativeSendState::Reset {
             return None;
         }
         let asking = self.receipt == Receipt::Wanted && self.control_allowed();
-        let len = if asking { 0 } else { self.payload(backlog) };
+        let offering = self.our_regions.is_due() && self.control_allowed();
+        let (payload, placed) = match asking || offering {
+            true => (0, false),
+            false => self.payload(backlog),
+        };
         let flags = Flags {
             ping: self.ping || asking,
-            fin: self.sending == NativeSendState::Finishing && len == backlog.len,
+            fin: self.sending == NativeSendState::Finishing && payload == backlog.len,
             reset: self.sending == NativeSendState::Resetting,
         };
-        if len == 0 && !(self.control_due(flags) && self.control_allowed()) {
+        if payload == 0 && !((offering || self.control_due(flags)) && self.control_allowed()) {
             return None;
         }
-        let header = Header {
-            data: len > 0,
+        let mut header = Header {
+            data: payload > 0,
             flags,
             data_credits: self.owed.data,
             control_credits: self.owed.control,
             order,
             draining: self.draining,
+            regions: RegionNotices {
+                placed,
+                surrender: self.their_regions.take_surrender(),
+                ..RegionNotices::default()
+            },
             sequence: self.next_out,
         };
         self.theirs = self.theirs.plus(self.owed.data, self.owed.control)?;
         self.ours.spend(header.data)?;
         self.owed = Credits::default();
-        self.unreturned = self.unreturned.saturating_add(u8::from(!header.data));
+        let spent = self.unreturned.pool(header.data);
+        *spent = spent.saturating_add(1);
         if asking {
-            self.receipt = Receipt::Awaited(self.unreturned);
+            self.receipt = Receipt::Awaited(self.unreturned.control);
         }
         self.next_out = self.next_out.wrapping_add(1);
         (self.ping, self.answer) = (false, false);
@@ -245,20 +308,46 @@ impl NativeFlow {
                 self.receipt = Receipt::Wanted;
             }
         }
-        Some((header, len))
+        let region = placed.then(|| self.their_regions.take(self.unreturned.data));
+        let offers = match offering {
+            true => self.our_regions.tell(&mut header.regions),
+            false => &[],
+        };
+        Some(NativeMessage {
+            header,
+            payload,
+            region: region.flatten().map(|region| region.key),
+            offers,
+        })
     }
 
-    fn payload(&self, backlog: Backlog) -> usize {
-        let room = (1usize << self.their_order) - header_len(self.resumable);
-        let go = match self.sending {
-            NativeSendState::Open => !backlog.corked || backlog.len >= room,
-            NativeSendState::Finishing => true,
-            _ => false,
+    /// How many bytes to send now, and whether they go to a region.
+    fn payload(&self, backlog: Backlog) -> (usize, bool) {
+        let corked = match self.sending {
+            _ if self.ours.data == 0 || backlog.len == 0 => return (0, false),
+            NativeSendState::Open => backlog.corked,
+            NativeSendState::Finishing => false,
+            _ => return (0, false),
         };
-        if go && self.ours.data > 0 {
-            backlog.gatherable.min(room)
-        } else {
-            0
+        let room = (1usize << self.their_order) - header_len(self.resumable);
+        let region_room = (self.their_regions.next_len())
+            .map(|len| len.min(backlog.largest_placement))
+            .filter(|len| *len > room + header_len(self.resumable));
+        let full = match region_room {
+            Some(len) if backlog.busy => len,
+            Some(len) => len.min(EARLY_PLACEMENT),
+            None => room,
+        };
+        match region_room {
+            _ if corked && backlog.len < full => (0, false),
+            Some(len) if backlog.len > room && backlog.placeable > backlog.gatherable.min(room) => {
+                // With none at hand, the reader will soon bring one, or the credits to do without.
+                match self.their_regions.has_usable() {
+                    true => (backlog.placeable.min(len), true),
+                    false => (0, false),
+                }
+            }
+            _ => (backlog.gatherable.min(room), false),
         }
     }
 
@@ -266,6 +355,7 @@ impl NativeFlow {
         let half_window_owed = self.owed.data > 0 && self.owed.data >= self.theirs.data;
         flags != Flags::default()
             || self.answer
+            || self.their_regions.must_surrender()
             || (half_window_owed && !self.ended)
             || self.owed.control >= CONTROL_RETURN
     }
@@ -282,8 +372,9 @@ impl NativeFlow {
 
 impl Flow for NativeFlow {
     fn handle_message(&mut self, message: &[u8], _: usize) -> Result<Received, Violation> {
-        self.receive(message).map(|header| Received {
-            payload: message.len() - header_len(self.resumable),
+        self.receive(message).map(|(header, payload)| Received {
+            payload,
+            placed: header.regions.placed,
             reset: header.flags.reset,
             draining: header.draining,
         })
@@ -294,11 +385,23 @@ impl Flow for NativeFlow {
     }
 
     fn poll_transmit(&mut self, backlog: Backlog, order: u8) -> Option<Transmit> {
-        let (header, payload) = self.transmit(backlog, order)?;
+        let mut header_len = header_len(self.resumable);
+        let message = self.transmit(backlog, order)?;
+        let mut header = [0; Header::MAX_LEN];
+        header[..Header::LEN].copy_from_slice(&message.header.encode());
+        let mut append = |field: &[u8]| {
+            header[header_len..][..field.len()].copy_from_slice(field);
+            header_len += field.len();
+        };
+        if message.region.is_some() {
+            append(&(message.payload as u32).to_le_bytes());
+        }
+        (message.offers.iter()).for_each(|offer| append(&offer.encode()));
         Some(Transmit::Send {
-            header: concatenate(&[&header.encode()]),
-            header_len: header_len(self.resumable),
-            payload,
+            header,
+            header_len,
+            payload: message.payload,
+            region: message.region,
         })
     }
 
@@ -334,6 +437,16 @@ impl Flow for NativeFlow {
         (self.ours.data.into(), self.theirs.data.into())
     }
 
+    fn is_at_rest(&self) -> bool {
+        let ping = self.ping || self.receipt == Receipt::Wanted;
+        self.sending == NativeSendState::Open
+            && !self.control_due(Flags {
+                ping,
+                ..Flags::default()
+            })
+            && !self.our_regions.is_due()
+    }
+
     fn is_resizable(&self) -> bool {
         true
     }
@@ -357,6 +470,36 @@ impl Flow for NativeFlow {
 
     fn prompt(&mut self) {
         self.answer = true;
+    }
+
+    fn awaits_reader(&self) -> bool {
+        self.our_regions.awaits_reader()
+    }
+
+    fn regions_in_use(&self) -> Option<usize> {
+        (self.our_regions.in_use()).filter(|_| self.has_regions && !self.ended)
+    }
+
+    fn offer_region(&mut self, offer: RegionOffer) {
+        self.our_regions.offer(offer);
+    }
+
+    fn recall_regions(&mut self) {
+        self.our_regions.recall();
+    }
+
+    fn offers_regions(&self) -> bool {
+        self.our_regions.are_on_offer()
+    }
+
+    /// The other end may be waiting for this very credit.
+    fn region_released(&mut self) {
+        self.our_regions.released();
+        self.answer |= !self.ended;
+    }
+
+    fn their_window(&self) -> usize {
+        self.their_regions.window()
     }
 
     fn gives_receipts(&self) -> bool {

@@ -82,8 +82,12 @@ impl<R: MemberList> PeerMachine<R> {
         self.member_list.all().get(self.index(id)?)?.linked()?.alarm
     }
 
+    pub(super) fn alarm_patience(&self) -> Duration {
+        self.death() / 4
+    }
+
     pub(super) fn poll_alarms(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
-        let (mut next, mut last, patience) = (None, None, self.death() / 4);
+        let (mut next, mut last, patience) = (None, None, self.alarm_patience());
         while let Some(server) = self.server_after(last) {
             last = Some(server);
             let pings = self

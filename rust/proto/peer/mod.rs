@@ -10,6 +10,7 @@
 mod address_states;
 mod addresses;
 mod attempts;
+mod calm;
 mod drain;
 mod failback;
 mod history;
@@ -178,6 +179,8 @@ pub struct PeerMachine<R: MemberList> {
     starved: Option<Time>,
     /// When the heartbeats expected to run next.
     next_beat: Option<Time>,
+    /// The index of the member whose heartbeats are all that the last poll has left to do.
+    witness: Option<usize>,
     /// Until then silence only shows that this node was away.
     grace_until: Time,
     /// The lost address whose links are being destroyed.
@@ -219,6 +222,7 @@ impl<R: MemberList> PeerMachine<R> {
             gid_expected_until: Time::default(),
             starved: None,
             next_beat: None,
+            witness: None,
             grace_until: Time::default(),
             tearing_down: None,
             drain: None,
@@ -231,18 +235,18 @@ impl<R: MemberList> PeerMachine<R> {
 
     /// Does what is due, and says when to call again.
     pub fn poll(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
-        earliest([
+        let doubts = [
             self.poll_suspicion(cx),
             self.poll_paths(cx),
             self.poll_doubts(cx),
-            self.poll_heartbeats(cx),
-            self.poll_alarms(cx),
-            self.poll_drain(cx),
-            self.poll_attempts(cx),
-            self.poll_neighbours(cx),
-            self.poll_failback(cx),
-            self.poll_vigil(cx),
-        ])
+        ];
+        let heartbeats = [self.poll_heartbeats(cx), self.poll_alarms(cx)];
+        let connects = [self.poll_drain(cx), self.poll_attempts(cx)];
+        let neighbours = self.poll_neighbours(cx);
+        let searches = [self.poll_failback(cx), self.poll_vigil(cx)];
+        let trouble = earliest([earliest(doubts), earliest(connects), earliest(searches)]);
+        self.witness = trouble.is_none().then(|| self.find_witness()).flatten();
+        earliest([trouble, earliest(heartbeats), neighbours])
     }
 
     /// Admits a socket.

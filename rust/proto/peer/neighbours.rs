@@ -182,7 +182,7 @@ impl<R: MemberList> PeerMachine<R> {
         };
         let interval = match searching {
             true => SEARCH_INTERVAL,
-            false if self.links() > 0 => KEEP_INTERVAL,
+            false if self.members().any(|member| member.linked().is_some()) => KEEP_INTERVAL,
             false => return None,
         };
         if cx.now < self.solicited + interval {

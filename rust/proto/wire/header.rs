@@ -2,7 +2,7 @@
 
 //! The header that starts every message.
 
-use super::{checked_order, Violation};
+use super::{checked_order, RegionNotices, RegionOffer, Violation, MAX_REGIONS};
 
 const KIND_DATA: u8 = 1;
 const KIND_CONTROL: u8 = 2;
@@ -40,6 +40,8 @@ pub struct Header {
     pub order: u8,
     /// The sender's address is about to move to another server.
     pub draining: bool,
+    /// See [`RegionNotices`].
+    pub regions: RegionNotices,
     /// One more than that of the message before.
     pub sequence: u16,
 }
@@ -49,6 +51,8 @@ impl Header {
     pub const LEN: usize = 8;
     /// The same in a resumable stream, where a count follows.
     pub const COUNTED_LEN: usize = 16;
+    /// The same with the most offers of regions.
+    pub const MAX_LEN: usize = Self::COUNTED_LEN + MAX_REGIONS * RegionOffer::LEN;
 
     /// The bytes of this header.
     pub fn encode(&self) -> [u8; Self::LEN] {
@@ -61,7 +65,7 @@ impl Header {
             self.data_credits,
             self.control_credits,
             self.order,
-            bit(self.draining, NOTICE_DRAINING),
+            bit(self.draining, NOTICE_DRAINING) | self.regions.encode(),
             low,
             high,
         ]
@@ -74,6 +78,15 @@ impl Header {
 
     /// The same, if its payload starts at `payload_start`.
     pub fn decode_before(message: &[u8], payload_start: usize) -> Result<Self, Violation> {
+        Self::decode_on(message, payload_start, false)
+    }
+
+    /// The same, on a link that may have `regions`. On any other their notices are ignored.
+    pub fn decode_on(
+        message: &[u8],
+        payload_start: usize,
+        regions: bool,
+    ) -> Result<Self, Violation> {
         let (bytes, payload) =
             (message.first_chunk().zip(message.get(payload_start..))).ok_or(Violation::Length)?;
         let [kind, flags, data_credits, control_credits, order, notices, low, high] = *bytes;
@@ -81,7 +94,10 @@ impl Header {
             return Err(Violation::Unknown);
         }
         let data = kind == KIND_DATA;
-        if data == payload.is_empty() {
+        let regions = RegionNotices::decode(if regions { notices } else { 0 });
+        if (regions.placed && !data) || (regions.offer && data) {
+            return Err(Violation::Unknown);
+        } else if (data || regions.offer) == payload.is_empty() {
             return Err(Violation::Length);
         }
         Ok(Self {
@@ -95,6 +111,7 @@ impl Header {
             control_credits,
             order: checked_order(order)?,
             draining: notices & NOTICE_DRAINING != 0,
+            regions,
             sequence: u16::from_le_bytes([low, high]),
         })
     }

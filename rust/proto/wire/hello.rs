@@ -10,6 +10,7 @@ const FEATURE_PROBE: u8 = 1 << 0;
 const FEATURE_LOWERS_MTU: u8 = 1 << 1;
 const FEATURE_RESUMABLE: u8 = 1 << 2;
 const FEATURE_SEVERAL_PORTS: u8 = 1 << 3;
+const FEATURE_REGIONS: u8 = 1 << 4;
 const EXPONENT_BITS: u8 = 0x1f;
 
 /// The values of `enum ib_mtu`, for 256 bytes to 4096.
@@ -28,6 +29,8 @@ pub struct Hello {
     pub resumable: bool,
     /// The connector has more than one RDMA port.
     pub several_ports: bool,
+    /// In a request, the connector can write to regions. In a reply, both ends may offer them.
+    pub regions: bool,
     /// The connector's ack timeout is `4.096 µs << ack_exponent`. Zero says nothing.
     pub ack_exponent: u8,
     /// The data credits that the other end starts with.
@@ -51,7 +54,8 @@ impl Hello {
         let features = u8::from(self.probe) * FEATURE_PROBE
             + u8::from(self.lowers_mtu) * FEATURE_LOWERS_MTU
             + u8::from(self.resumable) * FEATURE_RESUMABLE
-            + u8::from(self.several_ports) * FEATURE_SEVERAL_PORTS;
+            + u8::from(self.several_ports) * FEATURE_SEVERAL_PORTS
+            + u8::from(self.regions) * FEATURE_REGIONS;
         super::concatenate(&[
             &Offer::default().encode(),
             &MAGIC,
@@ -99,6 +103,7 @@ impl Hello {
             lowers_mtu: features & FEATURE_LOWERS_MTU != 0,
             resumable: features & FEATURE_RESUMABLE != 0,
             several_ports: features & FEATURE_SEVERAL_PORTS != 0,
+            regions: features & FEATURE_REGIONS != 0,
             ack_exponent: ack_exponent & EXPONENT_BITS,
             data_credits,
             control_credits,

@@ -7,12 +7,14 @@ mod hello;
 mod negotiation;
 mod offer;
 mod rail;
+mod region;
 
 pub use header::{Flags, Header};
 pub use hello::{Hello, Rejection};
 pub use negotiation::{Dialect, Proposal, Side, Terms};
 pub use offer::{Offer, Sizes};
 pub use rail::{Errand, RailRequest, StreamKey, Survey, RAIL_PORT};
+pub use region::{RegionNotices, RegionOffer, MAX_REGIONS, REGION_ADDRESS};
 
 /// Every receive holds at least `1 << MIN_ORDER` bytes.
 pub const MIN_ORDER: u8 = 12;
@@ -50,6 +52,8 @@ pub enum Violation {
     Count,
     /// The reply to a resumption does not prove that it is from the stream's other end.
     Proof,
+    /// A region was used or given back that was not on offer, or too many were offered.
+    Region,
 }
 
 impl Violation {
@@ -69,14 +73,18 @@ impl Violation {
             Self::Crossed => "both ends sent at once, and the dialect is half duplex",
             Self::Count => "an impossible count of received bytes",
             Self::Proof => "the server cannot prove that it holds the stream",
+            Self::Region => "a wrong use of a region for RDMA WRITE",
         }
     }
 }
 
 pub(crate) fn concatenate<const LEN: usize>(fields: &[&[u8]]) -> [u8; LEN] {
     let mut bytes = [0; LEN];
-    for (slot, byte) in bytes.iter_mut().zip(fields.iter().copied().flatten()) {
-        *slot = *byte;
+    let mut rest = &mut bytes[..];
+    for field in fields {
+        let room;
+        (room, rest) = rest.split_at_mut(field.len().min(rest.len()));
+        room.copy_from_slice(&field[..room.len()]);
     }
     bytes
 }

@@ -5,21 +5,41 @@
 //! The kernel's own pool, `ib_cq_pool_get()`, does not serve here, because its queues cannot be
 //! polled directly. An event of the connection manager could then overtake the completions that
 //! came before it, and a disconnect would lose the end of a stream.
+//!
+//! An interrupt wakes a work item, which hands the completions out. But a thread that waits for the
+//! queue's busiest queue pair can *claim* the next interrupt, which saves two switches of task.
 
 use super::{Mailbox, WorkCompletion};
+use core::mem::MaybeUninit;
 use core::ptr::{null_mut, NonNull};
 use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
 use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::{new_spinlock, Arc, SpinLock};
+use kernel::sync::{new_spinlock, new_spinlock_irq, Arc, SpinLock, SpinLockIrq};
 use kernel::types::Opaque;
+use knet::wait_queue::WaitQueue;
 use knet::work::{DelayedWork, Runnable, WorkQueue};
 
 /// How many completions are taken with one call, and under one hold of the lock.
 const BATCH: usize = 4;
 /// How many the work item takes before it lets others run.
 const BUDGET: u32 = 256;
+/// The same for a thread that has claimed the interrupt.
+const CLAIMANT_BUDGET: u32 = 16;
+/// How long that thread may take to get a processor, before the work item does its job.
+const CLAIMANT_NANOS: u64 = 1_000_000;
+
+/// The wait queue of a thread that has claimed the next interrupt.
+///
+/// # Invariants
+///
+/// The wait queue is alive for as long as this value is in a completion queue.
+#[derive(PartialEq)]
+struct Claimant(*const WaitQueue);
+
+// SAFETY: A wait queue is `Sync`.
+unsafe impl Send for Claimant {}
 
 /// # Invariants
 ///
@@ -63,6 +83,10 @@ pub(super) struct CompletionQueue {
     pub(super) capacity: u32,
     #[pin]
     dispatcher: SpinLock<Dispatcher>,
+    #[pin]
+    claimant: SpinLockIrq<Option<Claimant>>,
+    /// The address of the queue pair that had the last completion.
+    busiest: Atomic<usize>,
     work: Arc<DelayedWork>,
     failed: Atomic<u32>,
     #[pin]
@@ -92,6 +116,8 @@ impl CompletionQueue {
         let init = pin_init!(Self {
             capacity: attributes.cqe,
             dispatcher <- new_spinlock!(dispatcher),
+            claimant <- new_spinlock_irq!(None),
+            busiest: Atomic::new(0),
             work,
             failed: Atomic::new(0),
             device_events: Opaque::new(sys::ib_event_handler {
@@ -168,28 +194,33 @@ impl CompletionQueue {
 
     /// On return, every completion that was in the queue is in its mailbox. It does not sleep.
     pub(super) fn flush(&self) {
-        self.dispatch(self.capacity);
+        self.dispatch(self.capacity, None);
     }
 
-    /// Moves about `budget` completions at most. Returns whether that emptied the queue.
-    fn dispatch(&self, budget: u32) -> bool {
-        let mut batch = [(); BATCH].map(|()| sys::ib_wc::default());
+    /// Moves about `budget` completions at most. Returns whether that emptied the queue. The owner
+    /// of the queue pair at `polling` is not woken for its own.
+    fn dispatch(&self, budget: u32, polling: Option<usize>) -> bool {
+        let mut batch = [const { MaybeUninit::<sys::ib_wc>::uninit() }; BATCH];
         (0..budget.div_ceil(BATCH as u32)).any(|_| {
             let dispatcher = self.dispatcher.lock();
             let Some(RawCq(cq)) = dispatcher.polled() else {
                 return true;
             };
             // SAFETY: The queue is alive while we hold the lock, and the array has this length.
-            let found =
-                unsafe { sys::rsk_ib_poll_cq(cq.as_ptr(), BATCH as c_int, batch.as_mut_ptr()) };
+            let found = unsafe {
+                sys::rsk_ib_poll_cq(cq.as_ptr(), BATCH as c_int, batch.as_mut_ptr().cast())
+            };
             let Ok(found) = usize::try_from(found) else {
                 let failure = WorkCompletion::Failed(sys::IB_WC_GENERAL_ERR);
-                (dispatcher.mailboxes.values()).for_each(|mailbox| mailbox.put(failure));
+                (dispatcher.mailboxes.values()).for_each(|mailbox| mailbox.put(failure, false));
                 return true;
             };
             for wc in batch.iter().take(found) {
-                if let Some(mailbox) = dispatcher.mailboxes.get(&wc.qp.addr()) {
-                    mailbox.put(WorkCompletion::of(wc));
+                // SAFETY: The driver has filled it, as far as is read here.
+                let (qp, completion) = unsafe { WorkCompletion::of(wc.as_ptr()) };
+                self.busiest.store(qp, Relaxed);
+                if let Some(mailbox) = dispatcher.mailboxes.get(&qp) {
+                    mailbox.put(completion, polling == Some(qp));
                 }
             }
             found < BATCH
@@ -203,13 +234,66 @@ impl CompletionQueue {
         let arm = |RawCq(cq): &RawCq| unsafe { sys::rsk_ib_req_notify_cq(cq.as_ptr(), flags) } <= 0;
         self.dispatcher.lock().polled().is_none_or(arm)
     }
+
+    /// See [`crate::QueuePair::claim`].
+    pub(super) fn claim(self: &Arc<Self>, qp: usize) -> Option<CqClaim> {
+        (self.busiest.load(Relaxed) == qp).then(|| CqClaim(self.clone()))
+    }
+
+    /// See [`crate::QueuePair::serve`].
+    pub(super) fn serve(&self, qp: usize) {
+        self.work.forget_timer();
+        if self.has_failed() || !(self.dispatch(CLAIMANT_BUDGET, Some(qp)) && self.arm()) {
+            self.work.wake();
+        }
+    }
+
+    fn handle_interrupt(&self) {
+        let mut claimant = self.claimant.lock();
+        match claimant.take() {
+            Some(Claimant(queue)) => {
+                self.work.wake_within(CLAIMANT_NANOS);
+                // SAFETY: Its thread cannot go on until it has had the lock that we hold.
+                unsafe { &*queue }.wake_all();
+            }
+            None => self.work.wake(),
+        }
+    }
+}
+
+/// Leave to take a completion queue's next interrupt. Dropping it may sleep.
+///
+/// # Examples
+///
+/// ```ignore
+/// let (slept, is_ours) = claim.sleep(&queue, || queue.wait(wakeups, timeout));
+/// if is_ours {
+///     qp.serve();
+/// }
+/// ```
+pub struct CqClaim(Arc<CompletionQueue>);
+
+impl CqClaim {
+    /// Has the interrupt wake `queue` during `sleep`, unless another thread has claimed it. Also
+    /// returns whether it did. If the caller then does not serve the queue soon, a work item will.
+    pub fn sleep<R>(self, queue: &WaitQueue, sleep: impl FnOnce() -> R) -> (R, bool) {
+        let mut claimant = self.0.claimant.lock();
+        let has_claim = claimant.is_none();
+        // INVARIANT: It is taken out below, if not before. The kernel does not unwind.
+        claimant.get_or_insert(Claimant(queue));
+        drop(claimant);
+        let result = sleep();
+        let is_unused = |claimant: &mut Claimant| *claimant == Claimant(queue);
+        let was_woken = has_claim && self.0.claimant.lock().take_if(is_unused).is_none();
+        (result, was_woken)
+    }
 }
 
 impl Runnable for CompletionQueue {
     fn run(&self) {
         if self.has_failed() {
             self.raise(sys::IB_EVENT_CQ_ERR, None);
-        } else if !(self.dispatch(BUDGET) && self.arm()) {
+        } else if !(self.dispatch(BUDGET, None) && self.arm()) {
             self.work.wake();
         }
     }
@@ -220,7 +304,7 @@ impl Runnable for CompletionQueue {
 /// For the driver to call, with the context of a [`CompletionQueue`].
 unsafe extern "C" fn notified(_: *mut sys::ib_cq, context: *mut c_void) {
     // SAFETY: The context outlives the queue.
-    unsafe { &*context.cast::<CompletionQueue>() }.work.wake();
+    unsafe { &*context.cast::<CompletionQueue>() }.handle_interrupt();
 }
 
 /// # Safety

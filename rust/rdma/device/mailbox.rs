@@ -8,13 +8,20 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_spinlock, Arc, SpinLock};
 use knet::work::DelayedWork;
 
+/// A message in the oldest receive.
+#[derive(Clone, Copy)]
+pub(crate) struct FilledReceive {
+    pub(crate) len: u32,
+    /// The key of ours that it has invalidated.
+    pub(crate) invalidated: Option<u32>,
+}
+
 /// What the device has said of one work request.
 #[derive(Clone, Copy)]
 pub(crate) enum WorkCompletion {
     /// The send with this `wr_id` has completed, and so have all before it.
     Sent(u64),
-    /// The oldest receive holds this many bytes.
-    Received(u32),
+    Received(FilledReceive),
     /// The queue pair has failed, with this `enum ib_wc_status`.
     Failed(u32),
 }
@@ -23,12 +30,29 @@ impl WorkCompletion {
     /// The `wr_id` of every receive. Sends are numbered from one.
     pub(crate) const RECEIVE_ID: u64 = 0;
 
-    pub(super) fn of(wc: &sys::ib_wc) -> Self {
-        // SAFETY: Any bits are a valid number. It is used only if the request succeeded.
-        match (wc.status, unsafe { wc.__bindgen_anon_1.wr_id }) {
-            (sys::IB_WC_SUCCESS, Self::RECEIVE_ID) => Self::Received(wc.byte_len),
-            (sys::IB_WC_SUCCESS, id) => Self::Sent(id),
-            (status, _) => Self::Failed(status),
+    /// Also gives the address of its queue pair.
+    ///
+    /// # Safety
+    ///
+    /// A driver has polled a completion into `wc`.
+    pub(super) unsafe fn of(wc: *const sys::ib_wc) -> (usize, Self) {
+        // SAFETY: Every completion has its status and its queue pair. The other fields are read only
+        // where they are said to be valid.
+        unsafe {
+            let completion = match (*wc).status {
+                sys::IB_WC_SUCCESS => match (*wc).__bindgen_anon_1.wr_id {
+                    Self::RECEIVE_ID => Self::Received(FilledReceive {
+                        len: (*wc).byte_len,
+                        invalidated: match (*wc).wc_flags as u32 & sys::IB_WC_WITH_INVALIDATE {
+                            0 => None,
+                            _ => Some((*wc).ex.invalidate_rkey),
+                        },
+                    }),
+                    id => Self::Sent(id),
+                },
+                status => Self::Failed(status),
+            };
+            ((*wc).qp.addr(), completion)
         }
     }
 }
@@ -37,7 +61,7 @@ const NO_EVENT: u32 = u32::MAX;
 
 struct Waiting {
     sent: Option<u64>,
-    received: Ring<u32>,
+    received: Ring<FilledReceive>,
     failure: Option<u32>,
 }
 
@@ -80,23 +104,26 @@ impl Mailbox {
         Some(self.event.load(Relaxed)).filter(|event| *event != NO_EVENT)
     }
 
-    /// Whatever follows the first failure is dropped.
-    pub(super) fn put(&self, completion: WorkCompletion) {
+    /// Whatever follows the first failure is dropped. The owner is not woken if it is `polling`.
+    pub(super) fn put(&self, completion: WorkCompletion, polling: bool) {
         let mut waiting = self.waiting.lock();
         match completion {
             _ if waiting.failure.is_some() => return,
             WorkCompletion::Sent(id) => waiting.sent = Some(id),
-            WorkCompletion::Received(len) => {
+            WorkCompletion::Received(arrival) => {
                 waiting.failure = waiting
                     .received
-                    .push(len)
+                    .push(arrival)
                     .err()
                     .and(Some(sys::IB_WC_GENERAL_ERR));
             }
             WorkCompletion::Failed(status) => waiting.failure = Some(status),
         }
+        let must_wake = !polling || waiting.failure.is_some();
         drop(waiting);
-        self.work.wake();
+        if must_wake {
+            self.work.wake();
+        }
     }
 
     /// Each queue's completions come in order. A failure comes last, and stays.

@@ -9,7 +9,8 @@ mod mailbox;
 mod pool;
 mod quirks;
 
-pub(crate) use mailbox::{Mailbox, WorkCompletion};
+pub use completion_queue::CqClaim;
+pub(crate) use mailbox::{FilledReceive, Mailbox, WorkCompletion};
 pub use pool::CqPoolRegistration;
 pub(crate) use pool::CqShare;
 pub use quirks::Quirks;
@@ -117,6 +118,20 @@ impl Device<'_> {
             .get(attributes.active_speed.trailing_zeros() as usize)
             .filter(|_| status == 0);
         lane.map_or(0, |lane| lane * u32::try_from(width).unwrap_or(0))
+    }
+
+    /// Whether it can write to regions, and if so the order of the largest that it can offer.
+    pub fn largest_region(self) -> Option<u8> {
+        // SAFETY: By the invariant the device is alive, and these never change.
+        let (flags, pages) = unsafe {
+            let attributes = &(*self.as_ptr()).attrs;
+            (
+                attributes.device_cap_flags,
+                attributes.max_fast_reg_page_list_len,
+            )
+        };
+        (flags & u64::from(sys::RSK_IB_DEVICE_MEM_MGT_EXTENSIONS) != 0)
+            .then(|| (pages.max(1).ilog2() + kernel::page::PAGE_SHIFT as u32) as u8)
     }
 
     /// What it needs that others do not.

@@ -2,21 +2,24 @@
 
 //! Giving each queue pair a share of one of its device's completion queues.
 //!
-//! Queue pairs take the device's interrupt vectors in turn. A vector gets another queue when its
-//! others are full, and a queue is destroyed with its last share. So the pool holds nothing of a
-//! device that has no connection, and need not hear of its removal.
+//! Queue pairs take the device's interrupt vectors in turn, and then that vector's queues. A vector
+//! gets another queue when it has only one, or when its others are full, and a queue is destroyed with
+//! its last share. So the pool holds nothing of a device that has no connection, and need not hear of
+//! its removal.
 
-use super::completion_queue::CompletionQueue;
+use super::completion_queue::{CompletionQueue, CqClaim};
 use super::Mailbox;
 use kernel::prelude::*;
 use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::published::{Publication, Published};
 use knet::work::WorkQueue;
 
-/// A vector's first queue has about `1 << FIRST_ORDER` entries, and each further one twice as
+/// A vector's first two queues have about `1 << FIRST_ORDER` entries, and each further one twice as
 /// many as the one before, up to `1 << LAST_ORDER`. Drivers round one more up to a power of two.
 const FIRST_ORDER: usize = 8;
-const LAST_ORDER: usize = 12;
+const LAST_ORDER: usize = 14;
+/// With two, a node's few busy connections seldom share a queue, and so can claim its interrupts.
+const LEAST_QUEUES: usize = 2;
 
 static POOL: Published<Arc<CqPool>> = Published::empty();
 
@@ -88,16 +91,23 @@ impl CqShare {
         let (vectors, most) = unsafe { ((*device).num_comp_vectors, (*device).attrs.max_cqe) };
         let mut state = pool.state.lock();
         state.next_vector = state.next_vector.wrapping_add(1);
-        let vector = state.next_vector % vectors.max(1).unsigned_abs();
+        let vectors = vectors.max(1).unsigned_abs();
+        let (vector, round) = (state.next_vector % vectors, state.next_vector / vectors);
         let place = (device.addr(), vector);
         let fits = |pooled: &PooledCq| {
             pooled.place == place && pooled.free_entries >= entries && !pooled.cq.has_failed()
         };
-        if !state.queues.iter().any(fits) {
-            let others = state.queues.iter().filter(|pooled| pooled.place == place);
+        let others = (state.queues.iter().filter(|pooled| pooled.place == place)).count();
+        let fitting = state.queues.iter().filter(|pooled| fits(pooled)).count();
+        let mut turn = (round as usize).checked_rem(fitting).unwrap_or(0);
+        if fitting == 0 || others < LEAST_QUEUES {
+            turn = fitting;
             let wanted = match whole {
                 true => 0,
-                false => (1 << (FIRST_ORDER + others.count()).min(LAST_ORDER)) - 1,
+                false => {
+                    (1 << (FIRST_ORDER + others.saturating_sub(LEAST_QUEUES - 1)).min(LAST_ORDER))
+                        - 1
+                }
             };
             let attributes = sys::ib_cq_init_attr {
                 // Kernels differ in whether the limit is signed.
@@ -117,7 +127,8 @@ impl CqShare {
         let pooled = state
             .queues
             .iter_mut()
-            .find(|pooled| fits(pooled))
+            .filter(|pooled| fits(pooled))
+            .nth(turn)
             .ok_or(EAGAIN)?;
         pooled.free_entries -= entries;
         let cq = pooled.cq.clone();
@@ -143,6 +154,16 @@ impl CqShare {
     /// Must come before `qp` is destroyed, since another may then get its address.
     pub(crate) fn detach(&self, qp: *mut sys::ib_qp) {
         self.cq.detach(qp.addr(), self.whole);
+    }
+
+    /// See [`crate::QueuePair::claim`].
+    pub(crate) fn claim(&self, qp: *mut sys::ib_qp) -> Option<CqClaim> {
+        self.cq.claim(qp.addr())
+    }
+
+    /// See [`crate::QueuePair::serve`].
+    pub(crate) fn serve(&self, qp: *mut sys::ib_qp) {
+        self.cq.serve(qp.addr());
     }
 
     /// See [`CompletionQueue::flush`].

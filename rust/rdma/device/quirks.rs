@@ -25,6 +25,13 @@ pub struct Quirks {
     /// Packets wait in the neighbour entry while their address is searched for, and a queue
     /// pair stops once 64 of its own wait. That includes the management queue pair.
     pub(crate) stalls_on_neighbour: bool,
+    /// When it sends again after a loss, it also repeats the registrations that were queued behind
+    /// the lost packet. A region that is registered twice fails the queue pair.
+    pub(crate) repeats_registrations: bool,
+    /// It repairs the first lost packet of a request at once, and each further one after an ack timeout.
+    pub(crate) repairs_slowly: bool,
+    /// It reports a bad access before it has told the other end, and after a disconnect never does.
+    pub(crate) refuses_late: bool,
     /// The completions that the driver makes up for a failed queue pair outlive it, and a poll
     /// then reads the freed queue pair. So it has a completion queue of its own.
     pub(crate) keeps_dead_completions: bool,
@@ -42,6 +49,9 @@ impl Quirks {
                 fragile_management_qp: true,
                 racy_loopback: true,
                 stalls_on_neighbour: true,
+                repeats_registrations: true,
+                refuses_late: true,
+                repairs_slowly: true,
                 ..transport
             },
             sys::RDMA_DRIVER_SIW => Self {

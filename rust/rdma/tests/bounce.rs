@@ -5,7 +5,7 @@
 #[cfg(bounce)]
 #[kernel::prelude::kunit_tests(rdma_bounce)]
 mod suite {
-    use crate::dma::{Mapping, Target};
+    use crate::dma::Mapping;
     use crate::tests::ledger::{copy, peek};
     use crate::tests::loopback::{pair_waking, End};
     use kernel::prelude::*;
@@ -16,12 +16,6 @@ mod suite {
     fn a_write_after_mapping_does_not_reach_the_device() -> Result {
         let end = End::lone()?;
         let device = end.link.id().device().ok_or(ENODEV)?;
-        let target = Target {
-            device: device.as_ptr(),
-            qp: core::ptr::null_mut(),
-            lkey: 0,
-            quirks: device.quirks(),
-        };
         let mut buffer = end.ledger.buffer(3)?;
         assert!(buffer.append(6, copy(b"before")));
         let start = buffer.as_ptr();
@@ -29,9 +23,9 @@ mod suite {
         // forbidden goes to other memory than the device's, which a soft device names
         // by its pointer.
         let seen = unsafe {
-            let mapping = Mapping::new(target, start, 6, sys::DMA_TO_DEVICE)?;
+            let mapping = Mapping::new(device.as_ptr(), start, 6, sys::DMA_TO_DEVICE)?;
             start.copy_from(b"after!".as_ptr(), 6);
-            peek(mapping.sge().addr as *const u8)
+            peek(mapping.range().address as *const u8)
         };
         assert_eq!((&seen, buffer.filled()), (b"before", &b"after!"[..]));
         Ok(())
@@ -53,10 +47,7 @@ mod suite {
         let message = far.received()?;
         // SAFETY: It is the buffer of `message`.
         let late = unsafe { peek(start) };
-        assert_eq!(
-            (message.filled(), &late),
-            (&b"news"[..], b"news\xdb\xdb\xdb\xdb")
-        );
+        assert_eq!((message.filled(), &late), (&b"news"[..], b"news\0\0\0\0"));
         Ok(())
     }
 }

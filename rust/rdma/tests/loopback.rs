@@ -22,7 +22,9 @@ pub(super) const DEPTHS: Depths = Depths {
 /// Just enough for the headers of [`DEPTH`] sends.
 pub(super) const HEADERS: u8 = 8;
 /// Larger than any message that is meant to arrive.
-pub(super) const RECEIVE: u8 = 8;
+pub(super) const RECEIVE: u8 = 9;
+/// A message of this length is not sent inline.
+pub(super) const FETCHED: usize = 300;
 
 pub(super) fn saying(data: &[u8]) -> Parameters<'_> {
     Parameters {

@@ -10,6 +10,7 @@ mod ledger;
 mod loopback;
 mod queue_pair;
 mod readable_region;
+mod regions;
 mod ring;
 mod send_queue;
 mod splice;

@@ -3,11 +3,17 @@
 //! Who has a buffer, and how completions are told.
 
 use super::ledger::copy;
-use super::loopback::{pair, pair_waking, saying, End, Listener, DEPTH, DEPTHS, HEADERS};
+use super::loopback::{pair, pair_waking, saying, End, Listener, DEPTH, DEPTHS, HEADERS, RECEIVE};
 use crate::{CmId, Completion, Endpoint};
 use kernel::prelude::*;
 use knet::tests::{idle_work, init_net, Worker};
 use knet::work::WorkQueue;
+
+/// How many receives are posted, and their orders.
+fn posted(end: &mut End) -> Result<(usize, Option<core::ops::RangeInclusive<u8>>)> {
+    let qp = end.qp()?;
+    Ok((qp.receive().posted(), qp.receive().orders()))
+}
 
 #[kunit_tests(rdma_queue_pair)]
 mod suite {
@@ -22,7 +28,7 @@ mod suite {
         far.qp()?.post_receive(used)?;
         far.post_receives(1)?;
         assert!(far.qp()?.poll().is_none());
-        assert!(far.qp()?.receive().orders().eq([4, 8]));
+        assert_eq!(posted(&mut far)?, (2, Some(4..=RECEIVE)));
 
         near.send(b"a new one", 0)?;
         let message = far.received()?;
@@ -30,9 +36,10 @@ mod suite {
             (message.as_ptr(), message.filled()),
             (start, &b"a new one"[..])
         );
-        assert!(far.qp()?.receive().orders().eq([8]));
+        assert_eq!(posted(&mut far)?, (1, Some(RECEIVE..=RECEIVE)));
         assert_eq!(far.ledger.live(), 3);
         drop(message);
+        far.qp()?.sweep();
         assert_eq!(far.ledger.live(), 2);
         Ok(())
     }
@@ -57,7 +64,7 @@ mod suite {
     fn a_receive_beyond_the_depth_is_refused_and_freed() -> Result {
         let mut end = End::lone()?;
         assert_eq!(end.post_receives(DEPTH + 1), Err(ENOSPC));
-        assert_eq!(end.qp()?.receive().orders().count(), DEPTH);
+        assert_eq!(end.qp()?.receive().posted(), DEPTH);
         assert_eq!(end.ledger.live(), 1 + DEPTH);
         Ok(())
     }
@@ -69,7 +76,7 @@ mod suite {
         far.qp()?.post_receive(small)?;
         near.send(b"nine byte", 0)?;
         assert!(matches!(far.completion()?, Completion::Failed(1..)));
-        assert!(far.qp()?.receive().orders().eq([3]));
+        assert_eq!(posted(&mut far)?, (1, Some(3..=3)));
         assert!(far.closes_cleanly() && near.closes_cleanly());
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 //! How bytes become messages.
 
-use super::loopback::{pair, End, DEPTH};
+use super::loopback::{pair, End, DEPTH, FETCHED};
 use crate::SendBuffer;
 use kernel::prelude::*;
 
@@ -135,12 +135,13 @@ mod suite {
     #[test]
     fn bytes_that_the_device_refuses_are_kept_until_it_is_gone() -> Result {
         let mut end = End::lone()?;
-        end.supply(&[3])?;
-        end.write(b"abc")?;
-        assert!(end.send(b"1:", 3).is_err());
-        assert_eq!(counts(&mut end)?, (0, 3, 1));
+        end.supply(&[9])?;
+        end.write(&[1; FETCHED])?;
+        assert!(end.send(b"1:", FETCHED).is_err());
+        assert_eq!(counts(&mut end)?, (0, FETCHED as u64, 1));
         // The send alone holds the chunk now. The other buffer is that of the headers.
         end.bytes = SendBuffer::NONE;
+        end.qp()?.sweep();
         assert_eq!(end.ledger.live(), 2);
         assert!(end.closes_cleanly());
         Ok(())

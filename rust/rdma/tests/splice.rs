@@ -2,8 +2,8 @@
 
 //! Sending from a caller's pages.
 
-use super::loopback::{pair, End, DEPTH};
-use crate::SpliceAllowance;
+use super::loopback::{pair, End, DEPTH, FETCHED};
+use crate::{Allowance, Urgency};
 use core::ops::Range;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
@@ -12,8 +12,8 @@ use knet::tests::PageOwner;
 const TEXT: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 fn allow(end: &mut End, bytes: usize) -> Result {
-    let allowance = SpliceAllowance::new(bytes, end.ledger.tag()?)?;
-    end.bytes.allow_splicing(allowance);
+    let allowance = Allowance::new(bytes, 0, Urgency::Optional, end.ledger.tag()?)?;
+    end.bytes.allow(allowance);
     Ok(())
 }
 
@@ -51,13 +51,13 @@ mod suite {
         let ((mut near, mut far), page_owner) = (pair()?, PageOwner::new(TEXT)?);
         far.post_receives(2)?;
         allow(&mut near, PAGE_SIZE)?;
-        splice(&mut near, &page_owner, 0..8)?;
+        splice(&mut near, &page_owner, 0..5 + FETCHED)?;
         near.send(b"", 5)?;
         assert_eq!((near.sent()?, page_owner.spliced_pages()), (5, 1));
-        near.send(b"", 3)?;
+        near.send(b"", FETCHED)?;
         // The buffer has a reference, and so has the send.
         assert_eq!(page_owner.spliced_pages(), 2);
-        assert_eq!((near.sent()?, page_owner.spliced_pages()), (3, 0));
+        assert_eq!((near.sent()?, page_owner.spliced_pages()), (FETCHED, 0));
         Ok(())
     }
 

@@ -419,7 +419,7 @@ impl Carrier {
                 Stage::Claimed(receiver) => {
                     receiver.receive(net, &self.link.owner.memory, message)?
                 }
-                _ => message.buffer,
+                _ => message.message,
             });
             if is_last {
                 return Ok(());
@@ -546,7 +546,7 @@ impl Carrier {
         if state.watch.is_due(now) {
             let is_idle = core::mem::replace(&mut state.delivered, delivered) == delivered;
             if let (true, Stage::Claimed(receiver)) = (is_idle, &mut state.stage) {
-                receiver.trim();
+                receiver.trim().then(|| self.link.stream.sweep());
             }
             let (tried, reached) = end.sock.segments();
             let sent = Passage {

@@ -19,7 +19,7 @@ impl ClaimReader {
     /// Takes what `message` has of it, and gives it once it is whole.
     pub(super) fn read(&mut self, message: &mut TakenMessage) -> Result<Option<Claim>, LinkEnd> {
         let Self(bytes, len) = self;
-        let payload = &message.buffer.filled()[message.payload_start..];
+        let payload = &message.message.buffer.filled()[message.payload_start..];
         let part = &payload[..payload.len().min(Claim::LEN - *len)];
         bytes[*len..][..part.len()].copy_from_slice(part);
         *len += part.len();

@@ -8,7 +8,7 @@ use kernel::sync::Arc;
 use knet::work::DelayedWork;
 use proto::connection::{Phase, StreamOptions};
 
-/// The most of TCP's data that the stream holds. Segments beyond it wait in their end's queue,
+/// The most of TCP's data that the stream holds, unless the other end's regions hold more. Segments beyond it wait in their end's queue,
 /// where they hold TCP back.
 pub(super) const SEND_BUFFER: usize = 1 << 20;
 
@@ -37,6 +37,7 @@ impl Front for CarrierFront {
     fn options(&self) -> StreamOptions {
         StreamOptions {
             send_buffer: SEND_BUFFER,
+            send_buffer_grows: true,
             receive_buffer: None,
             low_water: 1,
             keepalive: None,

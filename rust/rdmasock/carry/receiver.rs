@@ -3,11 +3,11 @@
 //! Turning a link's messages into packets for TCP.
 //!
 //! Long payloads stay in the buffer that received them, which is lent to their packets. Another is
-//! posted in its place, and it is used again when the reader has finished with them all.
+//! posted in its place, and it is used again when the reader has finished with them all. So is a region.
 
 use super::end::TcpEnd;
 use crate::memory::{ChargedBuffer, MemoryCharge, SocketMemory};
-use crate::stream::TakenMessage;
+use crate::stream::{DataMessage, TakenMessage};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::namespace::Net;
@@ -47,22 +47,29 @@ impl SegmentReceiver {
         })
     }
 
-    /// Takes the bytes of `message`. Returns the buffer to post in its place.
+    /// Takes the bytes of `message`. Returns what to give back in its place.
     pub(super) fn receive(
         &mut self,
         net: &Net,
         memory: &Arc<SocketMemory>,
         message: TakenMessage,
-    ) -> Result<ChargedBuffer, LinkEnd> {
+    ) -> Result<DataMessage, LinkEnd> {
         let TakenMessage {
-            buffer,
+            message,
             payload_start,
             wanted_order,
             numa_node,
             ..
         } = message;
-        let (len, size) = (buffer.filled().len(), 1 << buffer.order());
-        let worth_lending = len >= MIN_LENT.max(self.least_fill(size));
+        if let Some((region, _)) = &message.placed {
+            for buffer in (region.buffers().iter()).take_while(|it| !it.filled().is_empty()) {
+                let lends = self.is_worth_lending(buffer.filled(), buffer.order());
+                self.take_bytes(net, buffer.filled(), lends.then_some(buffer))?;
+            }
+            return Ok(message);
+        }
+        let buffer = message.buffer;
+        let worth_lending = self.is_worth_lending(buffer.filled(), buffer.order());
         // A smaller one would narrow the window, which costs more than a copy.
         let orders = wanted_order.min(buffer.order())..=wanted_order;
         let replacement = worth_lending.then(|| {
@@ -71,7 +78,7 @@ impl SegmentReceiver {
         });
         let Some(replacement) = replacement.flatten() else {
             self.take_bytes(net, &buffer.filled()[payload_start..], None)?;
-            return Ok(memory.resize(buffer, wanted_order, numa_node));
+            return Ok(memory.resize(buffer, wanted_order, numa_node).into());
         };
         let lent = LentBuffer::new(buffer);
         self.take_bytes(net, &lent.filled()[payload_start..], Some(&lent))?;
@@ -79,12 +86,16 @@ impl SegmentReceiver {
             self.lent.pop();
         }
         let _ = self.lent.push(lent);
-        Ok(replacement)
+        Ok(replacement.into())
     }
 
-    /// Frees the buffers that are kept for reuse.
-    pub(super) fn trim(&mut self) {
-        while self.lent.pop().is_some() {}
+    /// Drops the buffers that are kept for reuse. Returns whether there were any.
+    pub(super) fn trim(&mut self) -> bool {
+        core::iter::from_fn(|| self.lent.pop()).count() > 0
+    }
+
+    fn is_worth_lending(&self, filled: &[u8], order: u8) -> bool {
+        filled.len() >= MIN_LENT && filled.len() >= self.least_fill(1 << order)
     }
 
     /// TCP is not charged for the empty part of a lent buffer. So one that is far from full is lent only

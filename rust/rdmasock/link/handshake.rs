@@ -4,7 +4,7 @@
 
 use super::address_watch::AddressWatch;
 use super::purpose::PrivateData;
-use super::{transport, CountedLink, Link, Purpose, Route, WelcomeRequest, SENDS};
+use super::{transport, CountedLink, Link, Purpose, Route, WelcomeRequest};
 use crate::explain::local;
 use crate::memory::{ChargedBuffer, SocketMemory};
 use crate::{clock, log, params};
@@ -15,18 +15,29 @@ use knet::work::DelayedWork;
 use proto::cause::Cause;
 use proto::connection::LinkProtocol;
 use proto::dialect::Profile;
+use proto::pace::Pace;
 use proto::settings::RETRIES;
 use proto::window::{CONTROL_CREDITS, RECEIVES};
 use proto::wire::{Hello, Proposal, Side, StreamKey, Terms, Violation, MIN_ORDER};
-use rdma::{CmEvent, CmId, Depths, Endpoint, Parameters, Urgency};
+use rdma::{CmEvent, CmId, Depths, Device, Endpoint, Parameters, Urgency};
 
-/// Room for a header of each send.
-const HEADERS_ORDER: u8 = 10;
+/// The depth of a send queue that writes to no region, or that has BeeGFS's receives beside it.
+const FEW_SENDS: usize = 15;
 
 /// About what the queues themselves take, in the driver and here: a fixed part, and
-/// so much for each receive that can be posted.
-const OVERHEAD: usize = 42 << 10;
+/// so much for each send and each receive that can be posted.
+const OVERHEAD: usize = 34 << 10;
+const OVERHEAD_PER_SEND: usize = 512;
 const OVERHEAD_PER_RECEIVE: usize = 320;
+
+const fn overhead(sends: usize, receives: usize) -> usize {
+    OVERHEAD + (sends + 1) * OVERHEAD_PER_SEND + receives * OVERHEAD_PER_RECEIVE
+}
+
+/// The order of a buffer with 64 bytes for the header of each send.
+const fn headers_order(sends: usize) -> u8 {
+    (sends * 64).next_power_of_two().ilog2() as u8
+}
 
 /// What is said to the connection manager. `room` holds the private data.
 pub(crate) fn parameters<'a>(ours: &Proposal, room: &'a mut [u8; Hello::LEN]) -> Parameters<'a> {
@@ -48,6 +59,12 @@ fn needs_region(ours: &Proposal) -> bool {
     ours.profiles().any(|profile| profile.region.is_some())
 }
 
+fn fit_to_device(ours: &mut Proposal, id: &CmId) {
+    if id.device().and_then(Device::largest_region).is_none() {
+        ours.forgo_regions();
+    }
+}
+
 /// A link that is being set up. Its methods may sleep.
 pub(crate) struct Handshake {
     pub(crate) link: KBox<Link>,
@@ -62,9 +79,8 @@ pub(crate) struct Handshake {
 
 impl Handshake {
     /// What a native link pins from its start: its queues, its receives, and one chunk to send from.
-    pub(crate) const LEAST_MEMORY: usize = OVERHEAD
-        + (1 << HEADERS_ORDER)
-        + RECEIVES * OVERHEAD_PER_RECEIVE
+    pub(crate) const LEAST_MEMORY: usize = overhead(Link::MOST_SENDS, RECEIVES)
+        + (1 << headers_order(Link::MOST_SENDS))
         + ((RECEIVES + 1) << MIN_ORDER);
 
     /// Starts an attempt whose hello names `node`: the namespace's own, or for the rail port the one
@@ -106,7 +122,8 @@ impl Handshake {
         {
             id.set_timeouts(exponent)?;
         }
-        let ours = Proposal::reply(node, knet::context::random() as u16, &terms);
+        let mut ours = Proposal::reply(node, knet::context::random() as u16, &terms);
+        fit_to_device(&mut ours, &id);
         id.hand_to(work.clone());
         let mut handshake = Self {
             link: new_link(id, terms.profile(), Some(terms), counted)?,
@@ -158,6 +175,7 @@ impl Handshake {
         if let Some(mtu) = mtu {
             self.link.endpoint.limit_mtu(mtu);
         }
+        fit_to_device(&mut self.ours, self.link.endpoint.id());
         self.allocate_resources()?;
         let room = &mut [0; size_of::<PrivateData>()];
         let parameters = self.parameters(room)?;
@@ -213,13 +231,17 @@ impl Handshake {
     fn allocate_resources(&mut self) -> Result {
         let receives = self.ours.profiles().map(|profile| profile.receives).max();
         let receives = receives.ok_or(EINVAL)?;
-        let overhead = OVERHEAD + receives * OVERHEAD_PER_RECEIVE;
-        self.link.overhead = Some(self.memory().charge(overhead, Urgency::Needed)?);
+        let is_deep = self.ours.beegfs.is_none() && self.ours.native.is_some_and(|it| it.regions);
+        let sends = if is_deep { Link::MOST_SENDS } else { FEW_SENDS };
+        let charge = (self.memory()).charge(overhead(sends, receives), Urgency::Needed)?;
+        let device = self.link.endpoint.id().device();
+        self.link.largest_region = device.and_then(Device::largest_region).unwrap_or(0);
+        self.link.overhead = Some(charge);
         let depths = Depths {
-            send: SENDS as u32,
+            send: sends as u32,
             receive: receives as u32,
         };
-        let headers = self.allocate(HEADERS_ORDER)?;
+        let headers = self.allocate(headers_order(sends))?;
         self.link.endpoint.create_qp(depths, headers)?;
         if needs_region(&self.ours) {
             let region = match self.link.qp()?.allocate_region() {
@@ -298,6 +320,8 @@ fn new_link(
     let link = Link {
         endpoint: Endpoint::new(id),
         profile,
+        pace: Pace::default(),
+        largest_region: 0,
         request,
         unposted: KVVec::new(),
         overhead: None,

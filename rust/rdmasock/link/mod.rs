@@ -13,6 +13,7 @@ mod local_ports;
 mod owner;
 mod purpose;
 mod route;
+mod transmit;
 
 pub(crate) use address_watch::AddressWatchers;
 pub(crate) use arrival::{Welcome, WelcomeRequest};
@@ -36,15 +37,12 @@ use knet::neighbour::Neighbour;
 use knet::route::{is_local, RouteKey};
 use knet::work::DelayedWork;
 use proto::cause::Cause;
-use proto::connection::Connection;
-use proto::dialect::{Profile, Transmit};
+use proto::dialect::Profile;
+use proto::pace::Pace;
 use proto::peer::Path;
 use proto::transport::{Mac, Transport};
-use proto::wire::{Rejection, Terms, MIN_ORDER};
-use rdma::{CmId, Completion, Endpoint, QueuePairMut, RemoteRegion, SendBuffer};
-
-/// The most work requests in a send queue. Drivers round one more up to a power of two.
-const SENDS: usize = 15;
+use proto::wire::{Rejection, Terms};
+use rdma::{CmId, Completion, Endpoint, QueuePairMut};
 
 /// That of the id's port, once it has one.
 fn transport(id: &CmId) -> Transport {
@@ -69,6 +67,9 @@ pub(crate) struct Link {
     pub(crate) endpoint: Endpoint<MemoryCharge>,
     /// That of the dialect which is agreed, or until then preferred.
     pub(crate) profile: Profile,
+    pub(crate) pace: Pace,
+    /// The order of the largest region that its device can offer.
+    largest_region: u8,
     /// The request that made this link, until it has been answered.
     request: Option<Terms>,
     /// Receives that wait for the reply to choose a dialect, or for a stream to take the link over.
@@ -80,9 +81,12 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    /// The most work requests in a send queue. Drivers round one more up to a power of two.
+    pub(crate) const MOST_SENDS: usize = 31;
+
     /// The most completions that can wait at once, a failure included.
     pub(crate) fn most_completions(&self) -> usize {
-        SENDS + self.profile.receives + 1
+        Self::MOST_SENDS + self.profile.receives + 1
     }
 
     pub(crate) fn poll(&mut self) -> Option<Completion<MemoryCharge>> {
@@ -100,48 +104,6 @@ impl Link {
             self.post_receive(buffer)?;
         }
         Ok(())
-    }
-
-    /// Posts every request that `connection` has due, with its bytes from `bytes`.
-    pub(crate) fn transmit(
-        &mut self,
-        connection: &mut Connection,
-        bytes: &SendBuffer<MemoryCharge>,
-    ) -> Result {
-        let region = self.profile.region;
-        let mut qp = self.qp()?;
-        let resizable = connection.window().is_some();
-        let orders = || qp.receive().orders().take_while(|_| resizable);
-        let orders = orders().min().unwrap_or(MIN_ORDER)..=orders().max().unwrap_or(MIN_ORDER);
-        let mut chain = qp.begin_chain();
-        while chain.queue().can_post() {
-            let offset = connection.sent().posted;
-            // Finding the bytes takes long, so it is done only if they may be sent.
-            let may_send = connection.sent().unsent() > 0
-                && connection.credits().is_some_and(|(ours, _)| ours > 0);
-            let gatherable = if may_send {
-                chain.queue().gatherable(bytes, offset)
-            } else {
-                0
-            };
-            match connection.poll_transmit(gatherable, orders.clone()) {
-                Some(Transmit::Send {
-                    header,
-                    header_len,
-                    payload,
-                }) => chain.send(
-                    &header[..header_len],
-                    bytes,
-                    offset..offset + payload as u64,
-                )?,
-                Some(Transmit::Read) => {
-                    let (address, key) = region.ok_or(EINVAL)?;
-                    chain.read_region(RemoteRegion { address, key })?;
-                }
-                None => break,
-            }
-        }
-        chain.post()
     }
 
     /// What its device has said, or what may have changed about its address, since the last call.

@@ -29,6 +29,7 @@ use rdma::Urgency;
 
 /// A buffer that has been paid for.
 pub(crate) type ChargedBuffer = rdma::Buffer<MemoryCharge>;
+pub(crate) type ChargedRegion = rdma::Region<MemoryCharge>;
 
 static ALL_USERS: Atomic<usize> = Atomic::new(0);
 /// All the connections that privileged listeners have taken, or that rules carry for such owners.
@@ -176,7 +177,7 @@ impl SocketMemory {
         self.used.load(Relaxed)
     }
 
-    /// Pays for `bytes`, or gives `ENOBUFS`. Optional memory stops at half of
+    /// Pays for `bytes`, or gives `ENOBUFS`. Memory that is not needed stops at half of
     /// each limit, so that busy links leave room for new ones.
     pub(crate) fn charge(self: &Arc<Self>, bytes: usize, urgency: Urgency) -> Result<MemoryCharge> {
         self.used.add(bytes, Relaxed);
@@ -186,8 +187,8 @@ impl SocketMemory {
         };
         self.totals().for_each(|total| total.add(bytes, Relaxed));
         match urgency {
-            Urgency::Optional => self.fits(0, 2, false).then_some(charge).ok_or(ENOBUFS),
             Urgency::Needed => self.check_claim(0).map(|()| charge),
+            _ => self.fits(0, 2, false).then_some(charge).ok_or(ENOBUFS),
         }
     }
 

@@ -200,6 +200,11 @@ impl Membership {
         }
     }
 
+    /// How many members the peer has.
+    pub(crate) fn crowd(&self) -> usize {
+        self.with_peer(|peer, _| peer.rules.size())
+    }
+
     /// See `PeerMachine::destination`.
     pub(crate) fn destination(&self) -> Option<Destination> {
         self.with_peer(|peer, id| peer.rules.destination(id))

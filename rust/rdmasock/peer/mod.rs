@@ -51,6 +51,8 @@ pub(crate) struct PeerState {
     used: Time,
     /// When the rules were last polled.
     polled: Time,
+    /// They have been told something since.
+    has_news: bool,
     /// What is to be asked with a probe, by its topic.
     questions: [Option<Question>; 4],
 }
@@ -68,7 +70,10 @@ impl PeerState {
             return Some(due);
         }
         self.polled = cx.now;
-        self.rules.poll(cx)
+        match core::mem::take(&mut self.has_news) {
+            true => self.rules.poll(cx),
+            false => self.rules.poll_again(cx),
+        }
     }
 
     /// When an implicit peer that nothing depends on is forgotten.
@@ -112,6 +117,7 @@ impl Peer {
                 maker: None,
                 used: clock::now(),
                 polled: Time::default(),
+                has_news: true,
                 questions: [None; 4],
             }),
         });
@@ -125,7 +131,16 @@ impl Peer {
 
     /// Applies `f` to the rules, and carries out what follows from it. This does not sleep.
     pub(crate) fn drive<R>(&self, f: impl FnOnce(&mut Rules, &mut PeerContext<'_>) -> R) -> R {
+        self.drive_with(true, f)
+    }
+
+    fn drive_with<R>(
+        &self,
+        is_news: bool,
+        f: impl FnOnce(&mut Rules, &mut PeerContext<'_>) -> R,
+    ) -> R {
         let state = &mut *self.state.lock();
+        state.has_news |= is_news;
         let (now, chosen_name) = (clock::now(), state.chosen_name);
         let first = state.rules.addresses().first();
         let mut questions = state.questions;
@@ -221,7 +236,7 @@ impl Peer {
 /// This judges the heartbeats.
 impl Runnable for Peer {
     fn run(&self) {
-        self.drive(|_, _| ());
+        self.drive_with(false, |_, _| ());
     }
 }
 

@@ -27,6 +27,7 @@ pub(super) struct Options {
     keepalive: bool,
     low_water: usize,
     send_buffer: usize,
+    send_buffer_grows: bool,
     receive_buffer: Option<usize>,
     pub(super) send_timeout: Jiffies,
     pub(super) receive_timeout: Jiffies,
@@ -55,6 +56,7 @@ impl Options {
             keepalive: false,
             low_water: 1,
             send_buffer: 1,
+            send_buffer_grows: true,
             receive_buffer: None,
             send_timeout: 0,
             receive_timeout: 0,
@@ -84,6 +86,7 @@ impl Options {
         self.keepalive = sock.keepalive();
         self.low_water = sock.low_water();
         self.send_buffer = sock.send_buffer();
+        self.send_buffer_grows = !sock.has_chosen_send_buffer();
         self.receive_buffer = sock.receive_buffer();
         self.send_timeout = sock.send_timeout();
         self.receive_timeout = sock.receive_timeout();
@@ -93,6 +96,7 @@ impl Options {
         let user_timeout = Duration::from_millis(self.user_timeout_ms as u32);
         StreamOptions {
             send_buffer: self.send_buffer,
+            send_buffer_grows: self.send_buffer_grows,
             receive_buffer: self.receive_buffer,
             low_water: self.low_water,
             keepalive: self.keepalive.then(|| Limits {

@@ -3,11 +3,13 @@
 //! Holding a stream's spinlock, and carrying out what its `Connection` decides that does not sleep.
 
 use super::front::Status;
+use super::message::DataMessage;
 use super::receive_buffer::ReceiveBuffer;
 use super::shared::{LinkStage, SharedStream, StreamState, MAX_ABANDONED, MAX_LINKS};
 use super::timeout::Timeout;
+use super::{completions, growth};
 use crate::explain::local;
-use crate::link::{CountedLink, Link};
+use crate::link::{AddressWatchers, CountedLink, Link};
 use crate::memory::ChargedBuffer;
 use crate::{clock, log};
 use core::ops::{Deref, DerefMut};
@@ -16,6 +18,7 @@ use kernel::sync::SpinLockGuard;
 use knet::wait_queue::WaitQueue;
 use proto::cause::{Cause, Ending};
 use proto::connection::{Phase, State};
+use proto::time::earliest;
 use proto::window::WIDE_ORDER;
 use proto::wire::Violation;
 
@@ -24,16 +27,31 @@ use proto::wire::Violation;
 pub(super) struct Locked<'a> {
     pub(super) stream: &'a SharedStream,
     state: SpinLockGuard<'a, StreamState>,
+    /// The caller will be back, and publish the status then.
+    is_pausing: bool,
 }
 
 impl<'a> Locked<'a> {
     pub(super) fn new(stream: &'a SharedStream) -> Self {
-        let mut state = stream.state.lock();
-        // `SOL_SOCKET` options change with no word to the protocol.
-        if let Some(options) = state.front.as_ref().map(|front| front.options()) {
-            state.connection.options = options;
+        let mut locked = Self::again(stream);
+        locked.refresh_options();
+        locked
+    }
+
+    fn again(stream: &'a SharedStream) -> Self {
+        let state = stream.state.lock();
+        Self {
+            stream,
+            state,
+            is_pausing: false,
         }
-        Self { stream, state }
+    }
+
+    /// `SOL_SOCKET` options change with no word to the protocol.
+    fn refresh_options(&mut self) {
+        if let Some(options) = self.front.as_ref().map(|front| front.options()) {
+            self.connection.options = options;
+        }
     }
 
     /// Runs `f` without the lock.
@@ -41,14 +59,42 @@ impl<'a> Locked<'a> {
         let stream = self.stream;
         drop(self);
         let result = f();
-        (Self::new(stream), result)
+        (Self::again(stream), result)
     }
 
-    /// Sleeps without the lock until `queue` is woken.
+    /// The same, for a caller that owns a direction, which `is_reader` or not, and only copies. What
+    /// has changed is published afterwards, unless a caller of the other direction could be waiting.
+    pub(super) fn copying<R>(mut self, is_reader: bool, f: impl FnOnce() -> R) -> (Self, R) {
+        let connection = &self.connection;
+        let is_steady = connection.is_open() && !connection.has_ending() && !connection.ended();
+        let is_told = |status: &Status| match is_reader {
+            true => status.writable,
+            false => status.received == connection.received(),
+        };
+        let was_open = (self.published.as_ref()).filter(|it| matches!(it.phase, Phase::Open));
+        self.is_pausing = is_steady && was_open.is_some_and(is_told);
+        self.unlocked(f)
+    }
+
+    /// Sleeps without the lock until `queue` is woken. That may be by the device's interrupt, and then
+    /// this takes the completions itself.
     pub(super) fn sleep(self, queue: &WaitQueue, timeout: &mut Timeout) -> Result<Self> {
         timeout.check()?;
         let wakeups = queue.wakeups();
-        let (locked, slept) = self.unlocked(|| timeout.spend(|left| queue.wait(wakeups, left)));
+        let link = self
+            .link
+            .as_established()
+            .filter(|_| completions::suit_caller(&self));
+        let claim = link.and_then(|link| link.endpoint.qp()?.claim());
+        let mut sleep = || timeout.spend(|left| queue.wait(wakeups, left));
+        let (mut locked, (slept, is_interrupt)) = self.unlocked(|| match claim {
+            Some(claim) => claim.sleep(queue, sleep),
+            None => (sleep(), false),
+        });
+        locked.refresh_options();
+        if is_interrupt {
+            locked = completions::take_in_caller(locked);
+        }
         slept.map(|()| locked)
     }
 
@@ -78,13 +124,31 @@ impl<'a> Locked<'a> {
         }
     }
 
-    /// Has the work item run by the connection's next deadline.
-    pub(super) fn set_timer(&self) {
-        clock::wake_by(
-            &self.stream.work,
-            clock::now(),
-            self.connection.poll_timeout(),
-        );
+    /// Does what may have become due, after anything but a caller's own bytes has changed.
+    pub(super) fn follow_up(&mut self) {
+        self.transmit();
+        self.set_timer();
+        self.count_bytes();
+        growth::ask(self);
+    }
+
+    /// Has the work item run by the next deadline.
+    pub(super) fn set_timer(&mut self) {
+        let unsignalled = (self.link.as_established()).and_then(|link| link.pace.poll_timeout());
+        let deadline = earliest([self.connection.poll_timeout(), unsignalled]);
+        if deadline.is_some_and(|deadline| self.timer.is_none_or(|set| deadline < set)) {
+            self.timer = deadline;
+            clock::wake_by(&self.stream.work, clock::now(), deadline);
+        }
+    }
+
+    /// Gets the sends completed that were posted without asking for that.
+    pub(super) fn hurry_completions(&mut self) {
+        let link = self.link.established();
+        if let Some(link) = link.filter(|link| link.pace.poll_timeout().is_some()) {
+            link.pace.handle_prompt();
+            self.connection.prompt();
+        }
     }
 
     /// Fails the link, if a call on it has failed.
@@ -123,11 +187,26 @@ impl<'a> Locked<'a> {
         }
     }
 
-    /// Posts `buffer` in place of a data message's receive, which returns that message's credit.
-    pub(super) fn release(&mut self, buffer: ChargedBuffer) {
+    /// Has done with a data message, whose credit goes back with the next that is sent.
+    pub(super) fn repost(&mut self, DataMessage { buffer, placed }: DataMessage) {
         self.post_receive(buffer);
         self.connection.handle_released();
+        if let Some((region, _)) = placed {
+            self.connection.handle_region_released();
+            if let Some(mut qp) = (self.link.established()).and_then(|it| it.endpoint.qp_mut()) {
+                qp.put_back_region(region);
+            }
+        }
+    }
+
+    /// The same, and that is sent now if it is due.
+    pub(super) fn release(&mut self, message: DataMessage) {
+        let was_placed = message.placed.is_some();
+        self.repost(message);
         self.transmit();
+        if was_placed {
+            growth::ask(self);
+        }
     }
 
     /// Moves the backlog to `buffer`, which the caller has taken out. The lock is let go for each
@@ -140,14 +219,14 @@ impl<'a> Locked<'a> {
                 break;
             };
             let (memory, node) = (&self.stream.owner.memory, self.numa_node);
-            let widen =
-                (self.connection.window()).is_some_and(|window| window.widens(message.order()));
+            let widen = (self.connection.window())
+                .is_some_and(|window| window.widens(message.buffer.order()));
             let wider = || widen.then(|| memory.largest(WIDE_ORDER..=WIDE_ORDER, node))?;
             let pushed;
             (self, pushed) = self.unlocked(|| buffer.push(message, wider));
             match pushed {
                 // It keeps its size, so that a link which no one reads stays small.
-                Ok(Some(spare)) => self.release(spare),
+                Ok(Some(spare)) => self.release(spare.into()),
                 other => self.check_kept(other.map(drop)),
             }
         }
@@ -191,10 +270,15 @@ impl<'a> Locked<'a> {
 
     /// If the link or the connect has ended, tells the peer and retires the link. This is the one
     /// way in which either ends.
+    #[inline]
     pub(super) fn handle_ending(&mut self) {
-        let Some(ending) = self.connection.poll_ending() else {
-            return;
-        };
+        if let Some(ending) = self.connection.poll_ending() {
+            self.end_link(ending);
+        }
+    }
+
+    #[cold]
+    fn end_link(&mut self, ending: Ending) {
         if self.traced != sys::RDMASOCK_SOCKET_STATE_BACKOFF
             && !matches!(ending, Ending::Suspended(_))
         {
@@ -247,10 +331,13 @@ impl<'a> Locked<'a> {
             linked,
         ) {
             (Some(client), false, true) => client.link_made(),
-            (Some(client), true, false) => client.link_ended(
-                &self.stream.peers.weak_net,
-                self.connection.phase().failure(),
-            ),
+            (Some(client), true, false) => {
+                let net = &self.stream.peers.weak_net;
+                if client.link_ended(net, self.connection.phase().failure()) {
+                    // Nothing lists one client's links.
+                    net.get().inspect(|net| AddressWatchers::notify(net, None));
+                }
+            }
             _ => {}
         }
     }
@@ -287,6 +374,16 @@ impl<'a> Locked<'a> {
         }
     }
 
+    fn settle(&mut self) {
+        self.handle_ending();
+        self.tell_client();
+        self.trace(self.state_number());
+        let status = self.status();
+        if self.published != Some(status) {
+            self.publish(status);
+        }
+    }
+
     fn publish(&mut self, new: Status) {
         let (stream, old) = (self.stream, self.published.replace(new));
         if new.stopped && old.is_none_or(|old| !old.stopped) {
@@ -296,6 +393,7 @@ impl<'a> Locked<'a> {
             }
             stream.work.stop();
             stream.setup_work.stop();
+            stream.growth_work.stop();
             stream.destroy_work.stop();
         }
         if !new.delivering {
@@ -348,13 +446,10 @@ impl DerefMut for Locked<'_> {
 }
 
 impl Drop for Locked<'_> {
+    #[inline]
     fn drop(&mut self) {
-        self.handle_ending();
-        self.tell_client();
-        self.trace(self.state_number());
-        let status = self.status();
-        if self.published != Some(status) {
-            self.publish(status);
+        if !self.is_pausing {
+            self.settle();
         }
     }
 }

@@ -9,11 +9,15 @@
 //! - `shared` is its state, and `locked` what can be done under its spinlock;
 //! - `writer` and `reader` are the calls that move bytes;
 //! - `setup` gives it a link, and `successor` gives a resumable one the next, with what `roaming` keeps;
+//! - `completions` takes what the device has done, and `growth` gets the memory for going faster;
 //! - `work` runs on events and timers;
 //! - `rail_service` takes the requests to resume, and finds their streams in a `register`.
 
+mod completions;
 mod front;
+mod growth;
 mod locked;
+mod message;
 mod rail_service;
 mod reader;
 mod receive_buffer;
@@ -30,6 +34,7 @@ mod work;
 mod writer;
 
 pub(crate) use front::{Front, Status};
+pub(crate) use message::DataMessage;
 pub(crate) use rail_service::RailService;
 #[cfg(kunit)]
 pub(crate) use receive_buffer::ReceiveBuffer;
@@ -42,11 +47,11 @@ pub(crate) use writer::MIN_SPLICE;
 
 use crate::clients::Clients;
 use crate::link::{Handshake, HomeWatch, Purpose, WelcomeRequest};
-use crate::memory::ChargedBuffer;
 use crate::orphans::Orphan;
 use crate::peer::Membership;
 use crate::{clock, queues};
 use core::net::{IpAddr, SocketAddr};
+use growth::GrowthWork;
 use kernel::prelude::*;
 use kernel::rbtree::RBTreeNode;
 use kernel::sync::Arc;
@@ -74,8 +79,8 @@ pub(crate) struct Stream(Arc<SharedStream>);
 
 /// See [`Stream::take_message`].
 pub(crate) struct TakenMessage {
-    pub(crate) buffer: ChargedBuffer,
-    /// Where the stream's bytes start in it.
+    pub(crate) message: DataMessage,
+    /// Where the stream's bytes start in its buffer, unless they are in a region.
     pub(crate) payload_start: usize,
     /// What the buffer that is posted in its place should be like.
     pub(crate) wanted_order: u8,
@@ -180,6 +185,7 @@ impl Stream {
             .transpose()?;
         let work = Arc::new(StreamWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
         let setup_work = Arc::new(SetupWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
+        let growth_work = Arc::new(GrowthWork(shared.clone()), GFP_KERNEL_ACCOUNT)?;
         let destroy_work = DestroyWork::new(shared.clone())?;
         // The first status is published before any work can change it, and no work can stop the
         // stream until all of it has been started.
@@ -189,6 +195,7 @@ impl Stream {
             register.add(entry);
         }
         shared.destroy_work.start(destroy_work);
+        shared.growth_work.start(growth_work);
         shared.setup_work.start(setup_work);
         shared.work.start(work);
         drop(locked);
@@ -295,25 +302,32 @@ impl Stream {
             }
         };
         let mut locked = locked.absorb_backlog(&mut buffer);
-        let len = buffer.peek(0).len();
+        let len = buffer.first_len();
         let message = buffer.consume(len);
         locked.put_back(buffer);
         locked.connection.handle_read(len);
-        message.map(|buffer| TakenMessage {
-            payload_start: buffer.filled().len() - len,
-            buffer,
+        message.map(|message| TakenMessage {
+            payload_start: message.buffer.filled().len().saturating_sub(len),
+            message,
             wanted_order: locked.connection.window().map_or(MIN_ORDER, Window::wanted),
             numa_node: locked.numa_node,
             is_last: locked.connection.unread() == 0,
         })
     }
 
-    /// Posts `buffer` in place of a message that was taken. Its credit goes with the next write or
-    /// [`Self::push`].
-    pub(crate) fn repost(&self, buffer: ChargedBuffer) {
-        let mut locked = self.lock();
-        locked.post_receive(buffer);
-        locked.connection.handle_released();
+    /// Gives back a message that was taken, perhaps with another buffer. Its credit goes with the
+    /// next write or [`Self::push`], and its region once no fragment of that is left.
+    pub(crate) fn repost(&self, message: DataMessage) {
+        let (mut locked, was_placed) = (self.lock(), message.placed.is_some());
+        locked.repost(message);
+        if was_placed {
+            growth::ask(&locked);
+        }
+    }
+
+    /// Frees the buffers that were taken and have been dropped.
+    pub(crate) fn sweep(&self) {
+        self.0.work.wake();
     }
 
     /// Ends receiving, sending or both, or calls the connect off.

@@ -73,33 +73,49 @@ impl<'a, S: ByteSink> Reader<'a, S> {
             let outcome = self.without_data(&locked, buffer.is_full());
             return (locked, outcome);
         }
-        let len = available.min(self.wanted - self.done);
+        let in_message = if peeks { available } else { buffer.first_len() };
+        let len = in_message.min(self.wanted - self.done);
         let (memory, node) = (&self.stream.owner.memory, locked.numa_node);
         let order = locked.connection.window().map(Window::wanted);
-        let (mut locked, copied) = locked.unlocked(|| {
-            let bytes = &buffer.peek(skip)[..len];
-            if !self.flags.has(sys::MSG_TRUNC) {
-                self.sink.write(bytes)?;
-            }
-            let emptied = (!peeks).then(|| buffer.consume(len)).flatten();
-            Ok(match order {
-                Some(order) => emptied.map(|emptied| memory.resize(emptied, order, node)),
-                None => emptied,
-            })
+        let (mut locked, (len, emptied)) = locked.copying(true, || {
+            let (len, copied) = self.copy(buffer, skip, len);
+            let emptied = (!peeks && len > 0).then(|| buffer.consume(len)).flatten();
+            let resized = emptied.map(|mut emptied| {
+                if let Some(order) = order {
+                    emptied.buffer = memory.resize(emptied.buffer, order, node);
+                }
+                emptied
+            });
+            (len, copied.map(|()| resized))
         });
-        let emptied = match locked.check_attached().and(copied) {
-            Ok(emptied) => emptied,
-            Err(error) => return (locked, Break(Err(error))),
-        };
+        if let Err(error) = locked.check_attached() {
+            return (locked, Break(Err(error)));
+        }
         self.done += len;
         locked.connection.handle_read(if peeks { 0 } else { len });
-        if let Some(emptied) = emptied {
-            locked.release(emptied);
+        match emptied {
+            Ok(Some(emptied)) => locked.release(emptied),
+            Ok(None) => {}
+            Err(error) => return (locked, Break(Err(error))),
         }
         match self.done == self.wanted {
             true => (locked, Break(Ok(()))),
             false => (locked, Continue(NextPass::AtOnce)),
         }
+    }
+
+    /// Gives the sink `len` bytes that follow the first `skip`. Returns how many it has taken.
+    fn copy(&mut self, buffer: &ReceiveBuffer, skip: usize, len: usize) -> (usize, Result) {
+        let mut copied = 0;
+        while copied < len && !self.flags.has(sys::MSG_TRUNC) {
+            let bytes = buffer.peek(skip + copied);
+            let bytes = bytes.get(..bytes.len().min(len - copied).max(1)).ok_or(EIO);
+            match bytes.and_then(|bytes| self.sink.write(bytes).map(|()| bytes.len())) {
+                Ok(len) => copied += len,
+                Err(error) => return (copied, Err(error)),
+            }
+        }
+        (len, Ok(()))
     }
 
     fn without_data(&self, locked: &Locked<'_>, full: bool) -> ControlFlow<Result, NextPass> {

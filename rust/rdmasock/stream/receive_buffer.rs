@@ -2,6 +2,7 @@
 
 //! Bytes that have arrived and not been read. They outlive their link.
 
+use super::message::DataMessage;
 use crate::memory::ChargedBuffer;
 use kernel::prelude::*;
 use proto::dialect::Profile;
@@ -12,7 +13,7 @@ const LONG: usize = 16 << 10;
 
 pub(crate) struct ReceiveBuffer {
     /// Whole messages, each starting with a header of `header_len` bytes.
-    messages: Ring<ChargedBuffer>,
+    messages: Ring<DataMessage>,
     header_len: usize,
     merge_from: usize,
     /// How much of the first one's payload has been read.
@@ -37,10 +38,6 @@ impl ReceiveBuffer {
         })
     }
 
-    fn payload<'a>(&self, message: &'a ChargedBuffer) -> &'a [u8] {
-        message.filled().get(self.header_len..).unwrap_or_default()
-    }
-
     /// Whether there is no room for another message.
     pub(crate) fn is_full(&self) -> bool {
         !self.messages.is_empty() && self.messages.is_full()
@@ -48,8 +45,10 @@ impl ReceiveBuffer {
 
     /// Whether [`Self::push`] may copy `message`, which it does to a short one when many wait.
     /// The window then counts bytes, not messages.
-    pub(crate) fn would_merge(&self, message: &ChargedBuffer) -> bool {
-        self.messages.len() >= self.merge_from && self.payload(message).len() < LONG
+    pub(crate) fn would_merge(&self, message: &DataMessage) -> bool {
+        self.messages.len() >= self.merge_from
+            && message.placed.is_none()
+            && message.len(self.header_len) < LONG
     }
 
     /// Queues a message's payload. Its buffer is returned if it is free again.
@@ -58,17 +57,22 @@ impl ReceiveBuffer {
     /// full itself, it moves to a `larger` buffer, so that those after it can be merged.
     pub(crate) fn push(
         &mut self,
-        mut message: ChargedBuffer,
+        message: impl Into<DataMessage>,
         larger: impl FnOnce() -> Option<ChargedBuffer>,
     ) -> Result<Option<ChargedBuffer>> {
+        let mut message = message.into();
         if self.would_merge(&message) {
-            let payload = self.payload(&message);
-            if (self.messages.back_mut()).is_some_and(|last| append(last, payload)) {
-                return Ok(Some(message));
+            let last = self
+                .messages
+                .back_mut()
+                .filter(|last| last.placed.is_none());
+            let payload = message.payload(self.header_len, 0);
+            if last.is_some_and(|last| append(&mut last.buffer, payload)) {
+                return Ok(Some(message.buffer));
             }
-            if let Some(mut wide) = (message.room() == 0).then(larger).flatten() {
-                if append(&mut wide, message.filled()) {
-                    message = wide;
+            if let Some(mut wide) = (message.buffer.room() == 0).then(larger).flatten() {
+                if append(&mut wide, message.buffer.filled()) {
+                    message.buffer = wide;
                 }
             }
         }
@@ -78,18 +82,23 @@ impl ReceiveBuffer {
     /// The bytes that follow the first `skip`, as far as they are contiguous.
     pub(crate) fn peek(&self, skip: usize) -> &[u8] {
         let mut skip = skip + self.offset;
-        for bytes in self.messages.iter().map(|message| self.payload(message)) {
-            match skip.checked_sub(bytes.len()) {
+        for message in self.messages.iter() {
+            match skip.checked_sub(message.len(self.header_len)) {
                 Some(left) => skip = left,
-                None => return &bytes[skip..],
+                None => return message.payload(self.header_len, skip),
             }
         }
         &[]
     }
 
-    /// Drops `len` bytes of `peek(0)`. Returns their buffer if that empties it.
-    pub(crate) fn consume(&mut self, len: usize) -> Option<ChargedBuffer> {
-        if len < self.peek(0).len() {
+    /// How many bytes of the first message have not been read.
+    pub(crate) fn first_len(&self) -> usize {
+        (self.messages.get(0)).map_or(0, |first| first.len(self.header_len) - self.offset)
+    }
+
+    /// Drops `len` bytes of the first message. Returns that if it has no more.
+    pub(crate) fn consume(&mut self, len: usize) -> Option<DataMessage> {
+        if len < self.first_len() {
             self.offset += len;
             return None;
         }

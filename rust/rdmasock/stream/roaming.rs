@@ -13,6 +13,10 @@ use rdma::Chunk;
 
 /// The link that is to take the place of a stream's own.
 #[derive(Default)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a link that is ready must not need memory"
+)]
 pub(super) enum Successor {
     #[default]
     Absent,

@@ -4,6 +4,7 @@
 //! link taken out of the stream and the lock let go.
 
 use super::locked::Locked;
+use super::message::DataMessage;
 use super::receive_buffer::ReceiveBuffer;
 use super::roaming::{Roaming, RoamingRole};
 use super::shared::{Connector, LinkStage, SharedStream};
@@ -11,7 +12,7 @@ use crate::clients::Clients;
 use crate::clock;
 use crate::explain::local;
 use crate::link::{Handshake, Link, LocalPorts, Purpose, Route};
-use crate::memory::{ChargedBuffer, MemoryCharge, SocketMemory};
+use crate::memory::{MemoryCharge, SocketMemory};
 use crate::peer::Membership;
 use core::net::IpAddr;
 use kernel::prelude::*;
@@ -27,7 +28,7 @@ use rdma::{Chunk, CmEvent, Ring, SendBuffer, Urgency};
 struct StreamBuffers {
     send: SendBuffer<MemoryCharge>,
     receive: ReceiveBuffer,
-    backlog: Ring<ChargedBuffer>,
+    backlog: Ring<DataMessage>,
     /// An acceptor has its own already.
     roaming: Option<KBox<Roaming>>,
 }

@@ -3,12 +3,14 @@
 //! What a stream's callers and its work items share, and the spinlock that guards it.
 
 use super::front::{Front, Status};
+use super::growth::WriterShortage;
+use super::message::DataMessage;
 use super::receive_buffer::ReceiveBuffer;
 use super::roaming::Roaming;
 use super::target::ConnectTarget;
 use crate::clients::Client;
 use crate::link::{Handshake, Link, LinkOwner};
-use crate::memory::{ChargedBuffer, MemoryCharge};
+use crate::memory::MemoryCharge;
 use crate::orphans::Orphan;
 use crate::peer::{Membership, Peers};
 use crate::traffic::Traffic;
@@ -47,6 +49,13 @@ impl LinkStage {
     }
 
     pub(super) fn established(&mut self) -> Option<&mut Link> {
+        match self {
+            Self::Established(link) => Some(link),
+            _ => None,
+        }
+    }
+
+    pub(super) fn as_established(&self) -> Option<&Link> {
         match self {
             Self::Established(link) => Some(link),
             _ => None,
@@ -98,9 +107,12 @@ pub(super) struct StreamState {
     pub(super) writing: bool,
     /// The last write found no memory for another chunk.
     pub(super) starved: bool,
+    pub(super) shortage: WriterShortage,
+    /// Until when writers make do with the chunks that they have.
+    pub(super) frugal_until: Time,
     pub(super) receive_buffer: Option<ReceiveBuffer>,
     /// Data messages that have yet to be moved to `receive_buffer`.
-    pub(super) backlog: Ring<ChargedBuffer>,
+    pub(super) backlog: Ring<DataMessage>,
     /// A caller waits for a direction that another thread owns.
     pub(super) contended: bool,
 
@@ -112,6 +124,8 @@ pub(super) struct StreamState {
     pub(super) messages_received: u64,
     /// Set from the close until all that was written has been acknowledged, or has failed.
     pub(super) orphan: Option<Orphan>,
+    /// The work item will run by this time.
+    pub(super) timer: Option<Time>,
     /// See `PeerMachine::alarm`.
     pub(super) alarm: Option<Time>,
     /// What the front and the sleepers were last told.
@@ -186,6 +200,7 @@ pub(super) struct SharedStream {
     pub(super) remote: Option<SocketAddr>,
     pub(super) work: Arc<DelayedWork>,
     pub(super) setup_work: Arc<DelayedWork>,
+    pub(super) growth_work: Arc<DelayedWork>,
     pub(super) destroy_work: Arc<DelayedWork>,
     #[pin]
     pub(super) readers: WaitQueue,
@@ -245,6 +260,8 @@ impl SharedStream {
             send_buffer: SendBuffer::NONE,
             writing: false,
             starved: false,
+            shortage: WriterShortage::default(),
+            frugal_until: Time::default(),
             receive_buffer: Some(ReceiveBuffer::NONE),
             backlog: Ring::EMPTY,
             contended: false,
@@ -253,12 +270,14 @@ impl SharedStream {
             messages_sent: 0,
             messages_received: 0,
             orphan: None,
+            timer: None,
             alarm: None,
             published: None,
             traced,
         };
         let (owner, peers) = (parts.owner, parts.peers);
         let setup_work = DelayedWork::new(&crate::queues::SETUP)?;
+        let growth_work = DelayedWork::new(&crate::queues::GROWTH)?;
         let destroy_work = DelayedWork::new(&crate::queues::SLOW)?;
         let init = pin_init!(Self {
             owner,
@@ -269,6 +288,7 @@ impl SharedStream {
             remote,
             work,
             setup_work,
+            growth_work,
             destroy_work,
             readers <- WaitQueue::new(),
             writers <- WaitQueue::new(),
@@ -286,6 +306,12 @@ impl SharedStream {
         ]
         .into_iter()
         .flatten()
+    }
+
+    /// How many links share the checking of the other node.
+    pub(super) fn crowd(&self, now: Time) -> usize {
+        let of_client = || self.client.as_ref().map(|client| client.crowd(now));
+        (self.membership().map(Membership::crowd).or_else(of_client)).unwrap_or(1)
     }
 
     pub(super) fn membership(&self) -> Option<&Membership> {

@@ -5,19 +5,14 @@
 use super::locked::Locked;
 use super::roaming::RoamingRole;
 use super::shared::{LinkStage, SharedStream};
-use super::{setup, successor};
+use super::{completions, setup, successor};
 use crate::clock;
 use crate::link::{Link, LinkNews};
-use crate::memory::ChargedBuffer;
-use crate::orphans::Orphan;
 use kernel::prelude::*;
 use kernel::sync::{new_mutex, Arc, Mutex};
 use knet::work::Runnable;
-use proto::cause::Cause;
-use proto::connection::{Action, Disposition};
-use proto::time::Time;
-use proto::window::Window;
-use rdma::{Completion, SendBuffer};
+use proto::connection::Action;
+use rdma::SendBuffer;
 
 /// Passes the link's events and completions, the peer's commands and the time to the connection.
 ///
@@ -33,6 +28,8 @@ impl Runnable for StreamWork {
     fn run(&self) {
         self.0.owner.memory.owner.act(|| {
             let mut locked = Locked::new(&self.0);
+            // This may be the run that the timer was for, and it may be early.
+            locked.timer = None;
             locked.deferred = locked.setting_up || locked.needs_setup();
             match locked.deferred {
                 true => self.0.setup_work.wake(),
@@ -61,17 +58,31 @@ impl Runnable for SetupWork {
 fn process(mut locked: Locked<'_>) {
     successor::adopt(&mut locked);
     let (mut locked, notified) = handle_command(handle_home(handle_link(locked)));
-    let idle = locked.connection.handle_timeout(clock::now());
+    let now = clock::now();
+    let stream = locked.stream;
+    locked.connection.count_crowd(|| stream.crowd(now));
+    let idle = locked.connection.handle_timeout(now);
     let allowance = idle.then(|| locked.send_buffer.trim());
-    locked.transmit();
-    locked.set_timer();
-    locked.count_bytes();
+    let mut ring = None;
+    if let Some(link) = locked.link.established() {
+        if idle {
+            link.pace.handle_idle();
+        }
+        if let Some(mut qp) = link.endpoint.qp_mut() {
+            ring = idle.then(|| qp.narrow());
+            qp.sweep();
+        }
+        if link.pace.poll_timeout().is_some_and(|due| due <= now) {
+            locked.hurry_completions();
+        }
+    }
+    locked.follow_up();
     if successor::is_due(&locked, notified) {
         locked.stream.setup_work.wake();
     }
     locked.setting_up = false;
     drop(locked);
-    drop(allowance);
+    drop((allowance, ring));
 }
 
 /// A resumable stream ends with the address that it was accepted at, wherever its link is.
@@ -106,7 +117,7 @@ fn handle_link(mut locked: Locked<'_>) -> Locked<'_> {
         }
         let news = (locked.link.get()).and_then(|link| link.news(&locked.stream.peers.weak_net));
         // What arrived before the event can still be read.
-        locked = take_completions(locked);
+        locked = completions::take_in_work_item(locked);
         match news.filter(|_| locked.link.get().is_some()) {
             Some(LinkNews::Fault(cause)) => {
                 locked.connection.handle_fault(clock::now(), cause);
@@ -124,89 +135,6 @@ fn handle_link(mut locked: Locked<'_>) -> Locked<'_> {
         locked = setup::handle_event(locked, &event);
         locked.handle_ending();
     }
-}
-
-fn take_completions(mut locked: Locked<'_>) -> Locked<'_> {
-    let now = clock::now();
-    // All that can be waiting now. A pass that stopped only at an empty queue could be kept going
-    // by the other end.
-    for _ in 0..locked
-        .link
-        .established()
-        .map_or(0, |link| link.most_completions())
-    {
-        let Some(completion) = locked.link.established().and_then(|link| link.poll()) else {
-            break;
-        };
-        match completion {
-            Completion::Registered => {}
-            Completion::Read => locked.connection.handle_completion(now, 0),
-            Completion::Sent(payload) => sent(&mut locked, now, payload),
-            Completion::Received(message) => locked = received(locked, now, message),
-            Completion::Failed(status) => failed(&mut locked, now, status),
-        }
-        let released = locked.connection.released();
-        if let Some((membership, heard)) = locked.stream.membership().zip(locked.connection.heard())
-        {
-            membership.set_heard(heard, released + locked.connection.received());
-        }
-        locked.send_buffer.release(released);
-        locked.handle_ending();
-    }
-    // If a reader has the buffer, the backlog is left to it.
-    let has_backlog = !locked.backlog.is_empty();
-    if let Some(mut buffer) = locked.receive_buffer.take_if(|_| has_backlog) {
-        locked = locked.absorb_backlog(&mut buffer);
-        locked.put_back(buffer);
-    }
-    locked
-}
-
-fn sent(locked: &mut Locked<'_>, now: Time, payload: usize) {
-    locked.messages_sent += 1;
-    locked.connection.handle_completion(now, payload);
-    if payload > 0 && locked.orphan.is_some() {
-        locked.orphan = Some(Orphan::progressed(now));
-    }
-}
-
-fn received(mut locked: Locked<'_>, now: Time, mut message: ChargedBuffer) -> Locked<'_> {
-    locked.messages_received += 1;
-    if let Some(link) = locked.link.established() {
-        link.endpoint.message_arrived();
-    }
-    let drained = locked.connection.other_drains();
-    let disposition = locked.connection.handle_message(now, message.filled());
-    if let Some(membership) = locked.stream.membership() {
-        if locked.connection.other_drains() != drained {
-            membership.report(|peer, cx, id| peer.handle_drain_notice(cx, id, !drained));
-        }
-    }
-    if disposition == Disposition::Keep {
-        let queued = locked.backlog.push(message);
-        locked.check_kept(queued);
-        return locked;
-    }
-    let wanted = locked.connection.window().map(Window::wanted);
-    if let Some(wanted) = wanted.filter(|wanted| *wanted != message.order()) {
-        let (memory, node) = (&locked.stream.owner.memory, locked.numa_node);
-        (locked, message) = locked.unlocked(|| memory.resize(message, wanted, node));
-    }
-    locked.post_receive(message);
-    locked.connection.handle_reposted();
-    locked
-}
-
-fn failed(locked: &mut Locked<'_>, now: Time, status: u32) {
-    let (stream, mut cause) = (locked.stream, Cause::Completion(status));
-    if !locked.connection.is_complete() {
-        sys::rsk_trace_completion_error(stream.owner.id, stream.owner.epoch(), status);
-        let link = locked.link.get().zip(stream.peers.net().ok());
-        cause = link
-            .and_then(|(link, net)| link.local_cause(&net))
-            .unwrap_or(cause);
-    }
-    locked.connection.handle_fault(now, cause);
 }
 
 /// Also says whether the peer has notified the stream.

@@ -2,6 +2,7 @@
 
 //! One call that sends.
 
+use super::growth;
 use super::locked::Locked;
 use super::shared::SharedStream;
 use super::source::ByteSource;
@@ -11,15 +12,17 @@ use crate::memory::MemoryCharge;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use proto::connection::WriteError;
+use proto::pace::MAX_WINDOW;
+use proto::time::Duration;
 use proto::wire::MIN_ORDER;
-use rdma::{Chunk, SpliceAllowance, Urgency};
+use rdma::{Allowance, Chunk, Urgency};
 
 /// The order of a chunk while data flows in bulk. One pass takes no more than this.
-const CHUNK_ORDER: u8 = 17;
+pub(super) const CHUNK_ORDER: u8 = 17;
 /// A spliced write is copied if it is shorter than this, as that costs less than holding its page.
 pub(crate) const MIN_SPLICE: usize = 4 << 10;
-/// The most that a stream holds of its callers' pages. Beyond that it copies.
-const MAX_SPLICED: usize = 4 << 20;
+/// How long writers do not try for larger chunks, after they have got none.
+const FRUGAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Writer<'a, S> {
     stream: &'a SharedStream,
@@ -29,7 +32,7 @@ pub(super) struct Writer<'a, S> {
     splices: bool,
     pub(super) done: usize,
     /// It is kept here to be dropped without the lock.
-    old_allowance: Option<SpliceAllowance<MemoryCharge>>,
+    old_allowance: Option<Allowance<MemoryCharge>>,
 }
 
 impl<'a, S: ByteSource> Writer<'a, S> {
@@ -95,37 +98,63 @@ impl<'a, S: ByteSource> Writer<'a, S> {
 
     /// Queues the caller's own pages, until the one in which `wanted` bytes end.
     fn splice(&mut self, mut locked: Locked<'a>, wanted: usize) -> Result<Locked<'a>> {
-        // The pages are pinned as chunks would be, so they count as much.
         let held = (locked.connection.kept() + wanted).next_power_of_two();
-        let bytes = held
-            .min(locked.connection.options.send_buffer)
-            .min(MAX_SPLICED)
-            + PAGE_SIZE;
-        if locked.send_buffer.allowance() < bytes {
-            let (memory, allowance);
-            memory = &self.stream.owner.memory;
+        // Beyond this the stream copies.
+        let bytes = held.min(locked.connection.send_buffer()).min(MAX_WINDOW) + PAGE_SIZE;
+        if locked.send_buffer.allowance() < bytes && locked.shortage.spliced_bytes < bytes {
+            let (memory, chunks) = (&self.stream.owner.memory, locked.send_buffer.most_chunks());
+            let allowance;
             (locked, allowance) = as_owner(locked, || {
                 self.old_allowance = None;
-                let charge = memory.charge(bytes, Urgency::Optional)?;
-                memory.owner.act(|| SpliceAllowance::new(bytes, charge))
+                growth::allowance(memory, (bytes, chunks), Urgency::Optional)
             });
             // Without it the bytes are copied.
-            if let Ok(allowance) = allowance {
-                self.old_allowance = locked.send_buffer.allow_splicing(allowance);
+            match allowance {
+                Ok(allowance) => self.old_allowance = locked.send_buffer.allow(allowance),
+                Err(_) => locked.shortage.spliced_bytes = bytes,
             }
+            growth::ask(&locked);
             self.poll(&mut locked)?;
         }
-        let end = self.done + wanted;
-        while self.done < end {
-            let Some(len) = self
-                .source
-                .splice(|fragment| locked.send_buffer.splice(fragment))
-            else {
+        let (buffer, mut len) = (&mut locked.send_buffer, 0);
+        while len < wanted {
+            let Some(spliced) = self.source.splice(|fragment| buffer.splice(fragment)) else {
                 break;
             };
+            len += spliced;
+        }
+        if len > 0 {
             self.wrote(&mut locked, len);
         }
         Ok(locked)
+    }
+
+    /// Gets a chunk of `order`, or as near to it as can be had at once. The rest is left to `growth`.
+    fn supply_chunk(&mut self, mut locked: Locked<'a>, order: u8) -> Result<Locked<'a>> {
+        let (memory, node) = (&self.stream.owner.memory, locked.numa_node);
+        let room = locked.send_buffer.room();
+        let larger = (room.checked_ilog2()).map_or(MIN_ORDER, |order| order as u8 + 1);
+        let largest = match clock::now() < locked.frugal_until {
+            true if room > 0 => return Ok(locked),
+            true => MIN_ORDER,
+            false => order,
+        };
+        let chunk;
+        (locked, chunk) = as_owner(locked, || {
+            let buffer = memory.largest(larger..=largest, node)?;
+            (memory.owner).act(|| Chunk::new(buffer, Urgency::Optional).ok())
+        });
+        if chunk.as_ref().is_none_or(|chunk| chunk.room() < 1 << order) {
+            if largest == order {
+                locked.frugal_until = clock::now() + FRUGAL;
+            }
+            locked.shortage.chunks = true;
+            growth::ask(&locked);
+        }
+        if let Some(chunk) = chunk {
+            locked.send_buffer.supply(chunk);
+        }
+        self.poll(&mut locked).map(|_| locked)
     }
 
     /// Reserves a chunk, copies up to `wanted` bytes into it without the lock, and commits them.
@@ -133,24 +162,11 @@ impl<'a, S: ByteSource> Writer<'a, S> {
         let bulk = locked.connection.kept() + wanted > 1 << MIN_ORDER;
         let order = if bulk { CHUNK_ORDER } else { MIN_ORDER };
         if locked.send_buffer.wants_chunk(order) {
-            let (memory, node) = (&self.stream.owner.memory, locked.numa_node);
-            let room = locked.send_buffer.room();
-            let larger = room
-                .checked_ilog2()
-                .map_or(MIN_ORDER, |order| order as u8 + 1);
-            let chunk;
-            (locked, chunk) = as_owner(locked, || {
-                let buffer = memory.largest(larger..=order, node)?;
-                memory
-                    .owner
-                    .act(|| Chunk::new(buffer, Urgency::Optional).ok())
-            });
-            if let Some(chunk) = chunk {
-                locked.send_buffer.supply(chunk);
-            }
-            self.poll(&mut locked)?;
+            locked = self.supply_chunk(locked, order)?;
         }
         let Some(mut chunk) = locked.send_buffer.reserve() else {
+            locked.shortage.chunks = true;
+            growth::ask(&locked);
             return Ok(locked);
         };
         let len = wanted.min(chunk.room());
@@ -172,7 +188,7 @@ impl<'a, S: ByteSource> Writer<'a, S> {
 /// Runs `f` without the lock, as the owner of the sending direction.
 fn as_owner<R>(mut locked: Locked<'_>, f: impl FnOnce() -> R) -> (Locked<'_>, R) {
     locked.writing = true;
-    let (mut locked, result) = locked.unlocked(f);
+    let (mut locked, result) = locked.copying(false, f);
     locked.writing = false;
     locked.wake_contenders();
     (locked, result)
@@ -184,6 +200,7 @@ pub(super) fn push(locked: &mut Locked<'_>, more: bool) {
     locked.transmit();
     if locked.starved {
         locked.connection.ask_for_count();
+        locked.hurry_completions();
         locked.transmit();
     }
     locked.set_timer();

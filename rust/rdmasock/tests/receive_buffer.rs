@@ -61,7 +61,7 @@ mod suite {
         assert!(received.consume(2).is_none() && received.is_full());
         assert!(received
             .consume(9)
-            .is_some_and(|buffer| buffer.filled() == b"1:abc"));
+            .is_some_and(|message| message.buffer.filled() == b"1:abc"));
         assert_eq!(
             (received.peek(0), received.peek(3)),
             (&b"def"[..], &b""[..])

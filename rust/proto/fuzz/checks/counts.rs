@@ -59,6 +59,7 @@ fn link() -> LinkProtocol {
 pub fn check(input: &[u8]) -> bool {
     let options = StreamOptions {
         send_buffer: usize::MAX,
+        send_buffer_grows: false,
         receive_buffer: None,
         low_water: 1,
         keepalive: None,

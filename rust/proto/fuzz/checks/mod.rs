@@ -23,5 +23,6 @@ fn backlog(len: usize, choice: u8) -> Backlog {
         len,
         gatherable: len.div_ceil(1 + usize::from(choice & 3)),
         corked: choice & 4 != 0,
+        ..Backlog::default()
     }
 }

@@ -39,6 +39,7 @@ pub fn check(input: &[u8]) -> bool {
         lowers_mtu: false,
         resumable: false,
         several_ports: false,
+        regions: false,
         ack_exponent: 0,
         data_credits,
         control_credits,
@@ -143,7 +144,9 @@ impl Ledger {
 
     fn transmit(&mut self, flow: &mut NativeFlow, choice: u8) -> bool {
         let backlog = backlog(self.unsent, choice);
-        let Some((header, len)) = flow.transmit(backlog, 12) else {
+        let was_at_rest = self.unsent == 0 && flow.is_at_rest();
+        let message = flow.transmit(backlog, 12);
+        let Some((header, len)) = message.map(|it| (it.header, it.payload)) else {
             let able = self.may_speak && !self.reset && self.ours[CONTROL] > 0;
             assert!(
                 !able || self.owed[CONTROL] < 2,
@@ -151,6 +154,7 @@ impl Ledger {
             );
             return false;
         };
+        assert!(!was_at_rest, "sent while at rest");
         assert!(self.may_speak && !self.reset, "sent out of turn");
         assert!(len <= backlog.gatherable && Header::LEN + len <= 1 << self.order);
         assert_eq!(header.data, len > 0);

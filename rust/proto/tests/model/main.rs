@@ -10,12 +10,14 @@ mod carry;
 mod explore;
 mod native;
 mod peer;
+mod regions;
 mod resumption;
 use proto::connection::StreamOptions;
 
 /// Those of each stream in a model.
 const OPTIONS: StreamOptions = StreamOptions {
     send_buffer: usize::MAX,
+    send_buffer_grows: false,
     receive_buffer: None,
     low_water: 1,
     keepalive: None,

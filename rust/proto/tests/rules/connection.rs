@@ -30,6 +30,7 @@ const IP: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
 const ATTEMPT: Event = Event::Command(PeerCommand::Attempt(IP));
 const OPTIONS: StreamOptions = StreamOptions {
     send_buffer: 1 << 20,
+    send_buffer_grows: false,
     receive_buffer: None,
     low_water: 1,
     keepalive: None,
@@ -258,6 +259,7 @@ fn carry(now: Time, from: &mut Connection, to: &mut Connection) -> usize {
         header,
         header_len,
         payload,
+        ..
     }) = from.poll_transmit(from.sent().unsent(), MIN_ORDER..=MIN_ORDER)
     {
         let message = [&header[..header_len], &vec![0; payload]].concat();

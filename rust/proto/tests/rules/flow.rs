@@ -53,11 +53,13 @@ impl End {
             len: self.unsent,
             gatherable: self.unsent,
             corked: false,
+            ..Backlog::default()
         };
         let order = *self.posted.iter().min().expect("no receive is posted");
-        let Some((header, len)) = self.flow.transmit(backlog, order) else {
+        let Some(message) = self.flow.transmit(backlog, order) else {
             return false;
         };
+        let (header, len) = (message.header, message.payload);
         self.unsent -= len;
         self.wire
             .push_back([&header.encode()[..], &vec![0; len]].concat());
@@ -73,7 +75,7 @@ impl End {
             message.len() <= 1 << order,
             "a message overflowed its receive"
         );
-        let header = self.flow.receive(&message).expect("a rule was broken");
+        let (header, _) = self.flow.receive(&message).expect("a rule was broken");
         match header.data {
             true => self.unread.push_back(message.len() - Header::LEN),
             false => self.posted.push_back(self.order),
@@ -237,10 +239,11 @@ fn a_cork_holds_back_only_a_message_that_is_not_full() {
                 len,
                 gatherable,
                 corked,
+                ..Backlog::default()
             },
             MIN_ORDER,
         );
-        message.map_or(0, |(_, len)| len)
+        message.map_or(0, |message| message.payload)
     };
     assert_eq!(
         (payload(4087), payload(4088), payload(5000)),

@@ -9,6 +9,7 @@ mod negotiation;
 mod peer;
 mod ports;
 mod rail_wire;
+mod regions;
 mod relay;
 mod resumption;
 mod timing;

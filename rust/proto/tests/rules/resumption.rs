@@ -17,6 +17,7 @@ const DISCONNECT: Cause = Cause::Cm {
 };
 const OPTIONS: StreamOptions = StreamOptions {
     send_buffer: 3000,
+    send_buffer_grows: false,
     receive_buffer: None,
     low_water: 1,
     keepalive: None,
@@ -52,10 +53,13 @@ fn pair() -> [Connection; 2] {
 /// Delivers and completes all that `from` has to post.
 fn carry(from: &mut Connection, to: &mut Connection) {
     while let Some(Transmit::Send {
-        header, payload, ..
+        header,
+        header_len,
+        payload,
+        ..
     }) = from.poll_transmit(from.sent().unsent(), MIN_ORDER..=MIN_ORDER)
     {
-        if to.handle_message(START, &[&header[..], &vec![0; payload]].concat())
+        if to.handle_message(START, &[&header[..header_len], &vec![0; payload]].concat())
             == Disposition::Repost
         {
             to.handle_reposted();

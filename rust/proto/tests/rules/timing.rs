@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proto::backoff::{Backoff, Jitter};
 use proto::settings::{ack_timeout, PeerSettings, Setting, RETRIES};
 use proto::time::{Duration, Time};
-use proto::watchdog::{Limits, Watchdog, WatchdogAction};
+use proto::watchdog::{crowded_idle, Crowd, Limits, Watchdog, WatchdogAction};
 
 pub fn tuned(changes: &[(Setting, u32)]) -> Result<PeerSettings, Setting> {
     PeerSettings::default()
@@ -83,4 +83,35 @@ fn a_link_is_stalled_only_if_its_own_heartbeat_goes_unanswered() {
         watchdog.poll(at(81), at(61), limits),
         WatchdogAction::Stalled
     );
+}
+
+#[test]
+fn a_crowd_of_any_size_is_checked_about_as_often_as_a_few_links() {
+    for links in [1, 32, 33, 300, 3000] {
+        let idles = (0..links as u64).map(|link| crowded_idle(links, Time(link * 1_234_567)));
+        assert!(idles.clone().all(|idle| idle >= Limits::IDLE));
+        let mean = idles.map(Duration::as_millis).sum::<u64>() / links as u64;
+        let each_minute = 60_000 * links as u64 / mean;
+        assert!(
+            (3 * links.min(32) as u64..=210).contains(&each_minute),
+            "{each_minute}"
+        );
+    }
+    assert_eq!(crowded_idle(32, Time(77)), Limits::IDLE);
+}
+
+#[test]
+fn a_crowd_is_woken_once_when_a_link_falls_silent_or_half_have_gone() {
+    let at = |secs| Time(0) + Duration::from_secs(secs);
+    let mut crowd = Crowd::default();
+    assert_eq!(crowd.size(at(0), 200), 200);
+    let woken: Vec<_> = (50..200)
+        .rev()
+        .filter(|left| crowd.handle_ending(at(1), *left, false))
+        .collect();
+    assert_eq!((woken, crowd.size(at(2), 50)), (vec![100], 50));
+    assert!(crowd.handle_ending(at(3), 49, true));
+    assert_eq!(crowd.size(at(4), 49), 1);
+    assert!(!crowd.handle_ending(at(5), 48, true));
+    assert_eq!(crowd.size(at(35), 48), 48);
 }

@@ -16,6 +16,7 @@ pub const HELLO: Hello = Hello {
     lowers_mtu: false,
     resumable: false,
     several_ports: false,
+    regions: false,
     ack_exponent: 0,
     data_credits: 16,
     control_credits: 4,
@@ -38,6 +39,7 @@ fn a_hello_has_the_bytes_that_the_manual_gives() {
 #[test]
 fn a_header_has_the_bytes_that_the_manual_gives() {
     let header = Header {
+        regions: Default::default(),
         data: true,
         flags: Flags {
             ping: true,

@@ -152,6 +152,7 @@ impl End {
                 len: self.unsent.into(),
                 gatherable,
                 corked: false,
+                ..Backlog::default()
             }),
             Counters::Theirs {
                 may_send,

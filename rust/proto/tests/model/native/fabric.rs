@@ -49,6 +49,7 @@ impl Shape {
             lowers_mtu: false,
             resumable: false,
             several_ports: false,
+            regions: false,
             ack_exponent: 0,
             data_credits: self.data_credits,
             control_credits: MIN_CONTROL_CREDITS,

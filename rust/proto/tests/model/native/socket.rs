@@ -253,6 +253,7 @@ impl Socket {
                 header,
                 header_len,
                 payload,
+                ..
             }) = transmit
             else {
                 break;

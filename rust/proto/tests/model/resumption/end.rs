@@ -184,6 +184,7 @@ impl End {
             header,
             header_len,
             payload,
+            ..
         }) = transmit
         else {
             self.settle();

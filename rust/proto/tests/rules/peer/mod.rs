@@ -88,6 +88,32 @@ fn a_silent_death_fails_every_link_at_once_within_three_seconds() {
 }
 
 #[test]
+fn the_heartbeats_of_a_calm_crowd_look_at_one_link() {
+    let mut world = simple(300);
+    world::LOOKS.set(0);
+    world.run(10_000);
+    assert!((20..100).contains(&world::LOOKS.get()));
+}
+
+#[test]
+fn a_calm_crowd_outlives_a_short_cut_and_the_loss_of_the_link_that_is_asked() {
+    for_all(20, 0u32..500, |phase| {
+        let mut world = simple(20);
+        world.run(phase);
+        world.servers[0] = None;
+        world.run(2000);
+        world.servers[0] = server(1);
+        world.run(5000);
+        for index in (0..20).rev() {
+            world.sockets[index].mute = true;
+            world.run(4000);
+            world.sockets[index].mute = false;
+        }
+        assert_eq!((world.count(linked), world.changes.len()), (20, 0));
+    });
+}
+
+#[test]
 fn a_cut_shorter_than_the_death_timeout_fails_nothing() {
     for_all(20, 0u32..500, |phase| {
         let mut world = simple(3);

@@ -26,8 +26,14 @@ pub fn address(index: usize) -> IpAddr {
 #[derive(Clone, Default)]
 pub struct Heard(Rc<Cell<Time>>);
 
+thread_local! {
+    /// How often a peer has looked at when a link last heard anything.
+    pub static LOOKS: Cell<usize> = const { Cell::new(0) };
+}
+
 impl Handle for Heard {
     fn heard(&self) -> Time {
+        LOOKS.set(LOOKS.get() + 1);
         self.0.get()
     }
 }
@@ -169,6 +175,14 @@ impl World {
 
     /// As in the module, the peer runs after each call and when it asks to.
     pub fn drive(&mut self, f: impl FnOnce(&mut PeerMachine<List>, &mut Context<'_, Heard>)) {
+        self.drive_with(PeerMachine::poll, f);
+    }
+
+    fn drive_with(
+        &mut self,
+        poll: fn(&mut PeerMachine<List>, &mut Context<'_, Heard>) -> Option<Time>,
+        f: impl FnOnce(&mut PeerMachine<List>, &mut Context<'_, Heard>),
+    ) {
         let out = &mut |action: PeerAction<'_, Heard>| match action {
             PeerAction::Report(change, ip, _) => self.changes.push((change, ip)),
             PeerAction::Forget(ip, interface) | PeerAction::Doubt(ip, interface) => {
@@ -186,7 +200,7 @@ impl World {
         }
         let cx = &mut Context { now: self.now, out };
         f(&mut self.peer, cx);
-        self.wake = self.peer.poll(cx);
+        self.wake = poll(&mut self.peer, cx);
         assert!(
             self.wake.is_none_or(|wake| wake > self.now),
             "the peer would spin"
@@ -275,7 +289,7 @@ impl World {
         while self.now < end {
             self.now = self.now + TICK;
             if self.wake.is_some_and(|wake| wake <= self.now) {
-                self.drive(|_, _| ());
+                self.drive_with(PeerMachine::poll_again, |_, _| ());
             }
             for question in std::mem::take(&mut self.questions) {
                 let finding = self.probe(question);

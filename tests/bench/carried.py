@@ -1,20 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What carrying costs, in instructions: beside our own socket, and beside plain TCP.
-
-One guest has both ends. Its clock advances a nanosecond for each instruction and skips idle time,
-so a program that times itself counts the instructions of both ends and of soft-RoCE.
-"""
+"""What carrying costs, in instructions: beside our own socket, and beside plain TCP."""
 
 import re
 from collections.abc import Callable
 from functools import partial
 
+from counting import CountingGuest, counting_guest
 from rdmalab import Lab, Node
 from results import REPEATS, Results, divide
-from testbed import Testbed
 
-# The default processor has no carry-less multiply, so soft-RoCE's checksum would hide all else.
-COUNTING = "-icount", "shift=0,sleep=off", "-cpu", "Westmere"
 MIB = 1 << 20
 TCP, RDMASOCK = 6, 259
 # For each unit: the options of traffic.c, how many it times, and the most that carrying may cost.
@@ -28,15 +22,8 @@ REQUESTS, HTTP_PORT = 500, 8080
 NGINX = f"events {{}} http {{ access_log off; server {{ listen {HTTP_PORT}; return 200 ok; }} }}"
 
 
-def traffic(bed: Testbed, protocol: int, options: str, units: int) -> float:
-    """Idle time races ahead between two commands, so one starts both ends."""
-    node = bed.server
-    command = f"{bed.path(node, 'traffic')} -p {protocol} -o TCP_NODELAY=1 {options}"
-    place = f"{node.address} {next(bed.ports)}"
-    seconds = node.run(
-        f"{command} serve {place} | {{ read; {command} send {place}; }}", timeout=600
-    )
-    return float(seconds) * 1e9 / units
+def traffic(guest: CountingGuest, protocol: int, options: str, units: int) -> float:
+    return guest.traffic(f"-p {protocol} -o TCP_NODELAY=1 {options}") / units
 
 
 def request(node: Node) -> float:
@@ -58,16 +45,11 @@ def under(node: Node, rule: str, sample: Callable[[], float]) -> list[float]:
 
 def measure(lab: Lab, results: Results) -> None:
     node = lab.oss1
-    node.power_off()
-    node.power_on(qemu_options=COUNTING)
-    # TCP then makes the segments that it would for the lab's interface.
-    node.run("ip link set lo mtu 4200")
-    with Testbed(lab) as bed:
-        bed.install("traffic")
+    with counting_guest(lab) as guest:
         for unit, (options, units, most) in LOADS.items():
-            on_tcp = partial(traffic, bed, TCP, options, units)
+            on_tcp = partial(traffic, guest, TCP, options, units)
             counts = {
-                "rdmasock": [traffic(bed, RDMASOCK, options, units) for _ in range(REPEATS)],
+                "rdmasock": [traffic(guest, RDMASOCK, options, units) for _ in range(REPEATS)],
                 "carried": under(node, f"--net {node.address} --require", on_tcp),
                 "TCP": under(node, "", on_tcp),
                 "TCP that no rule matches": under(node, "--port 1", on_tcp),

@@ -22,6 +22,8 @@ PROGRAM = 'comm == "traffic"'
 # These are the module's C trampolines, so the counts hold for any device.
 PROBES = """
 p:send_bell rsk_ib_post_send
+p:inlined rsk_ib_post_send send_flags=+32($arg2):u32
+p:mapped rsk_ib_dma_map_single
 p:receive_bell rsk_ib_post_recv
 r:polled rsk_ib_poll_cq found=$retval:u32
 r:task_queued rsk_queue_work found=$retval:u8
@@ -33,6 +35,8 @@ TALLY = "hist:keys=common_cpu"
 EVENTS = [
     ("pages copied to packets", "kprobes/packet_page", TALLY, "hitcount"),
     ("send doorbells", "kprobes/send_bell", TALLY, "hitcount"),
+    ("doorbells of inline sends", "kprobes/inlined", f"{TALLY} if send_flags & 8", "hitcount"),
+    ("DMA maps", "kprobes/mapped", TALLY, "hitcount"),
     ("receive requests", "kprobes/receive_bell", TALLY, "hitcount"),
     ("completions", "kprobes/polled", f"{TALLY}:vals=found", "found"),
     ("wake-ups", "kprobes/task_queued", f"{TALLY}:vals=found", "found"),
@@ -58,6 +62,8 @@ CASES = {
     "MiB written, carried": (MIB, CARRIED, 1),
     "MiB of sendfile, carried": (MIB, f"{CARRIED} -f", 0),
 }
+# The most for each MiB that is written to our own socket, at either end.
+LIMITS = {"completions": 4, "wake-ups": 3, "DMA maps": 0}
 WARM_UP, SECONDS = 3, 1
 
 Counts = dict[str, float]
@@ -126,6 +132,9 @@ def measure(lab: Lab, results: Results) -> None:
             for role, side, most in ("client", client, copies), ("server", server, 1):
                 for name in NAMES:
                     results.figure(f"Per {unit}, {role}", name, (it[name] for it in side), "")
+                for name, limit in LIMITS.items() if unit == "MiB written" else ():
+                    made = (it[name] for it in side)
+                    results.ratio(f"Per {unit}, {role}: {name}", "one", made, at_most=limit)
                 if size == MIB:
                     made = (
                         (it["bytes copied"] + PAGE * it["pages copied to packets"]) / size

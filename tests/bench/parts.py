@@ -40,6 +40,9 @@ PARTS = {
     "memory": Part("newest", on_hosts=True),
     "scale": Part("newest", on_hosts=True),
     "counts": Part("newest"),
+    "window": Part("stock"),
+    "fio": Part("stock"),
+    "instructions": Part("stock"),
     "carried": Part("newest"),
     "profile": Part("bench", on_hosts=True, by_default=False),
 }

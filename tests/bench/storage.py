@@ -12,14 +12,14 @@ SUBSYSTEM = f"/sys/kernel/config/nvmet/subsystems/{NQN}"
 TARGET = f"/sys/kernel/config/nvmet/ports/{NVME_PORT}"
 
 
-def serve(node: Node, client: Node, mark: int) -> None:
-    """Exports 1 MiB of the byte `mark`, as a disk and as a file."""
+def serve(node: Node, client: Node, mark: int, megabytes: int = 4) -> None:
+    """Exports 1 MiB of the byte `mark`, as a disk and as a file in so many megabytes."""
     # mkfs gives the file the same inode and generation everywhere, and so the same NFS handle.
     node.run(f"""set -e
         modprobe --all loop nfsd rpcrdma nvmet-rdma
         mkdir -p {HOME}/{{tree,export}}; cd {HOME}
         head -c 1M /dev/zero | tr '\\0' '\\{mark:o}' >tree/data
-        mkfs.ext4 -q -O ^has_journal -d tree image 4M
+        mkfs.ext4 -q -O ^has_journal -d tree image {megabytes}M
         mount -o loop image export
 
         mount -t nfsd nfsd /proc/fs/nfsd

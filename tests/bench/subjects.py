@@ -13,6 +13,7 @@ from testbed import Testbed, started
 MIB = 1 << 20
 PATIENCE = 120
 RETRIES = 2
+SMC_SETUP = f"python3 -c {shlex.quote(Path(__file__).with_name('smc_setup.py').read_text())}"
 
 
 class Unaccounted(LabError):
@@ -103,10 +104,9 @@ class Sockets(Subject):
 class Smc(Sockets):
     def prepare(self, bed: Testbed) -> None:
         super().prepare(bed)
-        source = shlex.quote(Path(__file__).with_name("smc_eid.py").read_text())
         for node in bed.nodes:
-            node.run(f"python3 -c {source} add RDMASOCK-BENCH")
-            bed.callback(node.run, f"python3 -c {source} remove RDMASOCK-BENCH")
+            node.run(f"{SMC_SETUP} add RDMASOCK-BENCH")
+            bed.callback(node.run, f"{SMC_SETUP} remove RDMASOCK-BENCH")
 
 
 @dataclass(frozen=True)

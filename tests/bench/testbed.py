@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from hosts import Host, Hosts
 from rdmalab import Job, Lab, Node
@@ -17,6 +17,13 @@ def tool(in_lab: bool, *command: str, text: str = "") -> str:
     """Runs a program here, at the project's top. The lab's are in its toolchain root."""
     enter = [str(SCRIPTS / "enter")] * in_lab
     return subprocess.check_output([*enter, *command], input=text, text=True, cwd=TOP)
+
+
+def build(in_lab: bool, name: str) -> Path:
+    """Compiles tests/bench/NAME.c."""
+    program = BUILD / "bench-programs" / name
+    tool(in_lab, "make", "-sC", "tests/bench", f"../../{program.relative_to(TOP)}")
+    return program
 
 
 @contextmanager
@@ -57,8 +64,7 @@ class Testbed(ExitStack):
 
     def install(self, name: str) -> None:
         """Builds tests/bench/NAME.c, and puts it in the scratch folders."""
-        program = BUILD / "bench-programs" / name
-        tool(self.in_lab, "make", "-sC", "tests/bench", f"../../{program.relative_to(TOP)}")
+        program = build(self.in_lab, name)
         for node in self.nodes:
             node.put(program, f"{self.folders[node]}/{name}")
 

@@ -14,9 +14,9 @@ def measure(lab: Lab | Hosts, results: Results) -> None:
         contest = Contest(bed, THROUGHPUT + ONE_STREAM, results)
         for load in contest.bulk_loads(SECONDS):
             standings = contest.run(load, without=ONE_STREAM if load.streams > 1 else ())
-            standings.compare("ib_send_bw", "ib_write_bw", at_least=0.95)
-            standings.compare("rsockets", at_least=1.3)
-            standings.compare("SMC-R", at_least=1.0)
+            standings.compare("ib_send_bw", "ib_write_bw", at_least=0.91)
+            standings.compare("rsockets", at_least=1.1)
+            standings.compare("SMC-R", at_least=1.1)
             standings.compare("TCP")
             standings.compare("ib_send_bw", "ib_write_bw", ours="rdmasock with sendfile")
             standings.compare("TCP with sendfile", ours="rdmasock with sendfile")

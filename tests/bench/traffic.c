@@ -20,6 +20,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "meter.h"
+
 #define MAX_STREAMS 64
 #define MAX_OPTIONS 8
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -171,7 +173,8 @@ static void *run(void *argument)
 		serve_batch(stream, count);
 	} else {
 		send_batch(stream, warm_up);
-		pthread_barrier_wait(&warm);
+		if (pthread_barrier_wait(&warm) == PTHREAD_BARRIER_SERIAL_THREAD)
+			meter(METER_START);
 		send_batch(stream, count);
 	}
 	return NULL;
@@ -349,6 +352,8 @@ int main(int argc, char **argv)
 			errx(1, "cannot start a thread");
 	for (it = streams; it < streams + stream_count; it++)
 		pthread_join(it->thread, NULL);
+	if (!serving)
+		meter(METER_STOP);
 
 	for (it = streams; it < streams + stream_count; it++) {
 		/* The server stays until the end, so that its exit slows no stream. */

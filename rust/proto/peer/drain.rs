@@ -180,6 +180,7 @@ impl<R: MemberList> PeerMachine<R> {
             .any(|link| link.draining && self.drains(link.path.ip))
     }
 
+    #[inline(never)]
     pub(super) fn poll_drain(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let (mut drain, patience) = (self.drain?, self.settings.duration(Setting::Connect));
         if self.is_told() {

@@ -18,6 +18,7 @@ pub(super) struct Failback {
 }
 
 impl<R: MemberList> PeerMachine<R> {
+    #[inline(never)]
     pub(super) fn poll_failback(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         self.failback_delay().filter(|_| !self.failback.checking)?;
         if cx.now < self.failback.next_check {

@@ -16,6 +16,7 @@ use crate::transport::Mac;
 use core::net::IpAddr;
 
 impl<R: MemberList> PeerMachine<R> {
+    #[inline(never)]
     pub(super) fn poll_heartbeats(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let interval = self.settings.enabled(Setting::Heartbeat);
         // If this node was not running, the silence is not the server's.
@@ -86,6 +87,7 @@ impl<R: MemberList> PeerMachine<R> {
         self.death() / 4
     }
 
+    #[inline(never)]
     pub(super) fn poll_alarms(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let (mut next, mut last, patience) = (None, None, self.alarm_patience());
         while let Some(server) = self.server_after(last) {
@@ -262,6 +264,7 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     /// Fails the links that were doubted, and have been asked in vain.
+    #[inline(never)]
     pub(super) fn poll_doubts(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let mut next = None;
         for member in self.member_list.all_mut() {

@@ -234,6 +234,8 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     /// Does what is due, and says when to call again.
+    ///
+    /// Callers may be deep in the stack. Its steps are not inlined, or their frames would add up.
     pub fn poll(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let doubts = [
             self.poll_suspicion(cx),

@@ -171,6 +171,7 @@ impl<R: MemberList> PeerMachine<R> {
         forgets
     }
 
+    #[inline(never)]
     pub(super) fn poll_neighbours(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let searching = match self.health {
             Health::Down { since, refusing } => {

@@ -146,6 +146,7 @@ impl<R: MemberList> PeerMachine<R> {
         (cx.out)(PeerAction::Report(Change::Down(cause), ip, since));
     }
 
+    #[inline(never)]
     pub(super) fn poll_suspicion(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let deadline = self.suspicion?.since + self.settings.attempt_timeout();
         if deadline <= cx.now {

@@ -77,6 +77,11 @@ impl<R: MemberList> PeerMachine<R> {
             self.most_attempts = MAX_ATTEMPTS;
             return None;
         }
+        earliest([self.poll_waiters(cx), self.poll_seekers(cx)])
+    }
+
+    #[inline(never)]
+    fn poll_waiters(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let (mut in_flight, mut next) = (InFlight::of(self.members()), None);
         for index in 0..self.member_list.all().len() {
             let member = &self.member_list.all()[index];
@@ -98,7 +103,7 @@ impl<R: MemberList> PeerMachine<R> {
             };
             next = earliest([next, due]);
         }
-        earliest([next, self.poll_seekers(cx)])
+        next
     }
 
     fn poll_unanswered(&mut self, cx: &mut Cx<'_, R>, trying: &Trying) -> Option<Time> {
@@ -110,6 +115,7 @@ impl<R: MemberList> PeerMachine<R> {
         }
     }
 
+    #[inline(never)]
     fn poll_seekers(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let health = self.health;
         let is_seeking = |member: &Member<R::Handle>| member.connecting() && held(health, member);

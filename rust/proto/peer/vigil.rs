@@ -21,6 +21,7 @@ pub(super) struct Vigil {
 }
 
 impl<R: MemberList> PeerMachine<R> {
+    #[inline(never)]
     pub(super) fn poll_vigil(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         let (since, (_, transport)) = self.unsought()?;
         // An iWARP request that gets no answer cannot be withdrawn for minutes.

@@ -182,6 +182,7 @@ impl Carrier {
 /// Tying the link to its connection.
 impl Carrier {
     /// The link is up.
+    #[inline(never)]
     fn open(&self, state: &mut CarrierState, net: &Net) -> Result<Stage, LinkEnd> {
         let stream = &self.link.stream;
         match &state.end {
@@ -207,6 +208,7 @@ impl Carrier {
     }
 
     /// Takes a claim at a server, or its answer at a client.
+    #[inline(never)]
     fn handle_claim(
         &self,
         state: &mut CarrierState,
@@ -259,6 +261,7 @@ impl Carrier {
     }
 
     /// Makes this the link of `end`. One that is to be relayed comes with its `first` sequence numbers.
+    #[inline(never)]
     fn carry(
         &self,
         end: &TcpEnd,
@@ -537,6 +540,7 @@ impl Carrier {
     }
 
     /// Fails if a firewall blocks the connection. Otherwise says when to look again.
+    #[inline(never)]
     fn watch(&self, state: &mut CarrierState, now: Time) -> Result<Option<Time>, LinkEnd> {
         let (delivered, end) = match (&state.stage, &state.end) {
             (Stage::Claimed(receiver), Some(end)) => (receiver.delivered, end),
@@ -570,6 +574,7 @@ impl Carrier {
         Ok(Some(state.watch.poll_timeout()))
     }
 
+    #[inline(never)]
     fn finish(&self, state: &mut CarrierState, how: LinkEnd) {
         let stage = core::mem::replace(&mut state.stage, Stage::Over);
         let failure = self.link.stream.status().phase.failure();

@@ -26,7 +26,7 @@ use proto::wire::Violation;
 /// status is published. So no caller can see an error whose teardown has not been queued.
 pub(super) struct Locked<'a> {
     pub(super) stream: &'a SharedStream,
-    state: SpinLockGuard<'a, StreamState>,
+    state: SpinLockGuard<'a, KBox<StreamState>>,
     /// The caller will be back, and publish the status then.
     is_pausing: bool,
 }
@@ -117,7 +117,7 @@ impl<'a> Locked<'a> {
 
     /// Posts what is due.
     pub(super) fn transmit(&mut self) {
-        let state = &mut *self.state;
+        let state = &mut **self.state;
         if let Some(link) = state.link.established() {
             let posted = link.transmit(&mut state.connection, &state.send_buffer);
             self.check(posted);
@@ -343,6 +343,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Logs an ending that the caller cannot be told of, or whose errno does not give the cure.
+    #[inline(never)]
     fn log(&self, ending: Ending) {
         let of_link = self.link.get().and_then(|link| link.endpoint.id().remote());
         let Some(remote) = self.roaming.as_ref().and(self.stream.remote).or(of_link) else {

@@ -19,9 +19,9 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 use knet::namespace::Net;
 use proto::cause::Cause;
-use proto::connection::{Action, LinkEvent};
+use proto::connection::{Action, LinkEvent, LinkProtocol};
 use proto::peer::{Placement, WayChoice};
-use proto::wire::{Dialect, Side, StreamKey, MIN_ORDER};
+use proto::wire::{Dialect, Side, StreamKey, Terms, MIN_ORDER};
 use rdma::{Chunk, CmEvent, Ring, SendBuffer, Urgency};
 
 /// What a stream needs in order to move bytes. More only makes it faster.
@@ -53,6 +53,7 @@ pub(super) fn first_chunk(memory: &Arc<SocketMemory>, link: &Link) -> Result<Chu
 }
 
 /// Starts an attempt to `ip`.
+#[inline(never)]
 pub(super) fn begin_attempt<'a>(
     mut locked: Locked<'a>,
     connector: &Connector,
@@ -146,6 +147,7 @@ fn roaming(
 }
 
 /// Answers the request that a listener has handed over, if there is one.
+#[inline(never)]
 pub(super) fn answer_request(locked: Locked<'_>) -> Locked<'_> {
     if !matches!(&locked.link, LinkStage::Handshake(handshake) if handshake.request().is_some()) {
         return locked;
@@ -166,12 +168,14 @@ pub(super) fn answer_request(locked: Locked<'_>) -> Locked<'_> {
 }
 
 /// Takes the connection manager's next event for a link that is being set up.
+#[inline(never)]
 pub(super) fn next_event(locked: Locked<'_>) -> (Locked<'_>, Option<CmEvent>) {
     let (locked, event) = with_handshake(locked, |handshake| Ok(handshake.link.endpoint.event()));
     (locked, event.flatten())
 }
 
 /// Gives the connection an event, and takes the step that it then asks for.
+#[inline(never)]
 pub(super) fn handle_event<'a>(mut locked: Locked<'a>, event: &CmEvent) -> Locked<'a> {
     let link_event = match (event.kind, &locked.link) {
         (_, LinkStage::Handshake(handshake)) if !event.is_progress() => {
@@ -206,46 +210,62 @@ pub(super) fn handle_event<'a>(mut locked: Locked<'a>, event: &CmEvent) -> Locke
         Action::Connect(mtu) => {
             with_handshake(locked, |handshake| handshake.connect(mtu).map_err(local)).0
         }
-        Action::ReadReply => {
-            let (mut locked, ready) = with_handshake(locked, |handshake| {
-                let (terms, key) = handshake.read_reply(event.data())?;
-                let roaming = key
-                    .map(|key| roaming(membership, handshake, key))
-                    .transpose()
-                    .map_err(local)?;
-                let buffers = StreamBuffers::new(&stream.owner.memory, &handshake.link);
-                let protocol = handshake.protocol(Side::Connector, &terms).map_err(local)?;
-                Ok((
-                    terms.node(),
-                    protocol,
-                    StreamBuffers {
-                        roaming,
-                        ..buffers.map_err(local)?
-                    },
-                ))
-            });
-            let Some((node, protocol, buffers)) = ready else {
-                return locked;
-            };
-            let numa_node = stream
-                .connector
-                .as_ref()
-                .map_or(-1, |connector| connector.target.numa_node);
-            let wanted = membership.report(|peer, cx, id| {
-                let wanted = peer.linked(cx, id, node);
-                if wanted && buffers.roaming.is_some() {
-                    peer.make_movable(cx, id, numa_node);
-                }
-                wanted
-            });
-            locked.connection.handle_reply(protocol, wanted);
-            locked.handle_ending();
-            establish(locked, Some(buffers))
-        }
+        Action::ReadReply => read_reply(locked, membership, event.data()),
     }
 }
 
+/// What the acceptor's reply leads to. It is too large to be passed around on the stack.
+struct Agreement {
+    node: Option<u64>,
+    protocol: LinkProtocol,
+    buffers: StreamBuffers,
+}
+
+impl Agreement {
+    #[inline(never)]
+    fn new(memory: &Arc<SocketMemory>, handshake: &Handshake, terms: &Terms) -> Result<KBox<Self>> {
+        let agreement = Self {
+            node: terms.node(),
+            protocol: handshake.protocol(Side::Connector, terms)?,
+            buffers: StreamBuffers::new(memory, &handshake.link)?,
+        };
+        Ok(KBox::new(agreement, GFP_KERNEL_ACCOUNT)?)
+    }
+}
+
+#[inline(never)]
+fn read_reply<'a>(locked: Locked<'a>, membership: &Membership, reply: &[u8]) -> Locked<'a> {
+    let stream = locked.stream;
+    let (mut locked, agreement) = with_handshake(locked, |handshake| {
+        let (terms, key) = handshake.read_reply(reply)?;
+        let roaming = key.map(|key| roaming(membership, handshake, key));
+        let roaming = roaming.transpose().map_err(local)?;
+        let mut agreement =
+            Agreement::new(&stream.owner.memory, handshake, &terms).map_err(local)?;
+        agreement.buffers.roaming = roaming;
+        Ok(agreement)
+    });
+    let Some(agreement) = agreement else {
+        return locked;
+    };
+    let numa_node = (stream.connector.as_ref()).map_or(-1, |connector| connector.target.numa_node);
+    let wanted = membership.report(|peer, cx, id| {
+        let wanted = peer.linked(cx, id, agreement.node);
+        if wanted && agreement.buffers.roaming.is_some() {
+            peer.make_movable(cx, id, numa_node);
+        }
+        wanted
+    });
+    let Agreement {
+        protocol, buffers, ..
+    } = KBox::into_inner(agreement);
+    locked.connection.handle_reply(protocol, wanted);
+    locked.handle_ending();
+    establish(locked, Some(buffers))
+}
+
 /// Lets the stream use its link, unless that has ended meanwhile.
+#[inline(never)]
 fn establish(mut locked: Locked<'_>, buffers: Option<StreamBuffers>) -> Locked<'_> {
     let Some(buffers) = buffers else {
         return locked;

@@ -135,6 +135,54 @@ pub(super) struct StreamState {
 }
 
 impl StreamState {
+    /// It is large, so it is put on the heap at once.
+    #[inline(never)]
+    fn new(
+        connection: Connection,
+        front: Arc<dyn Front>,
+        link: LinkStage,
+        epoch: u64,
+    ) -> Result<KBox<Self>> {
+        let id = link.get().map(|link| link.endpoint.id());
+        let (local, links) = (id.and_then(|id| id.local()), usize::from(id.is_some()));
+        let traced = match epoch > links as u64 {
+            true => sys::RDMASOCK_SOCKET_STATE_CLOSED,
+            false => sys::RDMASOCK_SOCKET_STATE_IDLE,
+        };
+        let state = Self {
+            connection,
+            front: Some(front),
+            link,
+            roaming: None,
+            retired: Ring::new(MAX_LINKS)?,
+            links,
+            setting_up: false,
+            deferred: false,
+            short_of_memory: false,
+            local,
+            interface: 0,
+            numa_node: -1,
+            send_buffer: SendBuffer::NONE,
+            writing: false,
+            starved: false,
+            shortage: WriterShortage::default(),
+            frugal_until: Time::default(),
+            receive_buffer: Some(ReceiveBuffer::NONE),
+            backlog: Ring::EMPTY,
+            contended: false,
+            counted: (0, 0),
+            client_linked: false,
+            messages_sent: 0,
+            messages_received: 0,
+            orphan: None,
+            timer: None,
+            alarm: None,
+            published: None,
+            traced,
+        };
+        Ok(KBox::new(state, GFP_KERNEL_ACCOUNT)?)
+    }
+
     pub(super) fn status(&self) -> Status {
         let connection = &self.connection;
         let (receive_shut, send_shut) = connection.shut();
@@ -208,7 +256,7 @@ pub(super) struct SharedStream {
     #[pin]
     pub(super) writers: WaitQueue,
     #[pin]
-    pub(super) state: SpinLock<StreamState>,
+    pub(super) state: SpinLock<KBox<StreamState>>,
 }
 
 /// The accepted streams of a namespace that are resumable.
@@ -235,46 +283,8 @@ impl SharedStream {
     ) -> Result<Arc<Self>> {
         let id = link.get().map(|link| link.endpoint.id());
         let asked = connector.as_ref().map(|connector| connector.target.remote);
-        let (remote, local) = (
-            asked.or(id.and_then(|id| id.remote())),
-            id.and_then(|id| id.local()),
-        );
-        let links = usize::from(id.is_some());
-        let traced = match parts.owner.epoch() > links as u64 {
-            true => sys::RDMASOCK_SOCKET_STATE_CLOSED,
-            false => sys::RDMASOCK_SOCKET_STATE_IDLE,
-        };
-        let state = StreamState {
-            connection,
-            front: Some(parts.front),
-            link,
-            roaming: None,
-            retired: Ring::new(MAX_LINKS)?,
-            links,
-            setting_up: false,
-            deferred: false,
-            short_of_memory: false,
-            local,
-            interface: 0,
-            numa_node: -1,
-            send_buffer: SendBuffer::NONE,
-            writing: false,
-            starved: false,
-            shortage: WriterShortage::default(),
-            frugal_until: Time::default(),
-            receive_buffer: Some(ReceiveBuffer::NONE),
-            backlog: Ring::EMPTY,
-            contended: false,
-            counted: (0, 0),
-            client_linked: false,
-            messages_sent: 0,
-            messages_received: 0,
-            orphan: None,
-            timer: None,
-            alarm: None,
-            published: None,
-            traced,
-        };
+        let remote = asked.or(id.and_then(|id| id.remote()));
+        let state = StreamState::new(connection, parts.front, link, parts.owner.epoch())?;
         let (owner, peers) = (parts.owner, parts.peers);
         let setup_work = DelayedWork::new(&crate::queues::SETUP)?;
         let growth_work = DelayedWork::new(&crate::queues::GROWTH)?;

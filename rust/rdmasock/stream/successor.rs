@@ -37,6 +37,7 @@ pub(super) fn is_due(locked: &Locked<'_>, notified: bool) -> bool {
 }
 
 /// Takes the steps towards a successor that can be taken now.
+#[inline(never)]
 pub(super) fn advance(mut locked: Locked<'_>) -> Locked<'_> {
     let (stream, wanted) = (locked.stream, wanted(&locked));
     let Some(roaming) = locked.roaming.as_mut() else {
@@ -194,6 +195,7 @@ fn report(locked: &mut Locked<'_>, result: Result<(), Cause>) -> Option<()> {
 }
 
 /// Makes the successor the stream's link, if it is ready.
+#[inline(never)]
 pub(super) fn adopt(locked: &mut Locked<'_>) -> Option<()> {
     let roaming = locked
         .roaming

@@ -210,6 +210,7 @@ impl<R: MemberList> PeerMachine<R> {
         next
     }
 
+    #[inline(never)]
     fn path_uses(&self) -> [PathUse; MAX_PATHS] {
         let mut uses = [PathUse::default(); MAX_PATHS];
         for member in self.members() {
@@ -258,6 +259,7 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     /// Sends a heartbeat on a path whose links have been silent, by each of them in turn.
+    #[inline(never)]
     fn beat_path(&mut self, cx: &mut Cx<'_, R>, place: usize, usage: &PathUse) -> Option<Time> {
         let (interval, heard) = (self.settings.enabled(Setting::Heartbeat)?, usage.heard?);
         let path = *self.path(place)?;
@@ -279,6 +281,7 @@ impl<R: MemberList> PeerMachine<R> {
 
     /// Gives a path up that has left a question unanswered for half the death timeout, if the server
     /// has answered by another since a quarter of it.
+    #[inline(never)]
     fn judge_path(&mut self, cx: &mut Cx<'_, R>, place: usize, usage: &PathUse) -> Option<Time> {
         let quarter = self.settings.duration(Setting::Death) / 4;
         let path = *self.path(place).filter(|path| path.is_up())?;
@@ -320,6 +323,7 @@ impl<R: MemberList> PeerMachine<R> {
         None
     }
 
+    #[inline(never)]
     fn poll_probe(&mut self, cx: &mut Cx<'_, R>, place: usize, usage: &PathUse) -> Option<Time> {
         let (rails, path) = (self.rails.as_ref()?, self.path(place)?);
         let (home, Probing::Idle(ended)) = (rails.home(path.home)?, path.probing) else {

@@ -491,6 +491,7 @@ impl<R: MemberList> PeerMachine<R> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn poll_moves(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
         self.sample(cx.now);
         let (mut loads, mut next) = (self.loads(), None);

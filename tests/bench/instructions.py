@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from counting import PATIENCE, CountingGuest, counting_guest
+from helpers.carrying import counter
 from rdmalab import Lab
 from results import REPEATS, Results, divide
 from settings import LATENCY, OURS, THROUGHPUT
@@ -173,7 +174,10 @@ def connects(contest: Contest) -> None:
         assert isinstance(subject, Sockets)
         subject.prepare(contest.guest.bed)
         churn = partial(contest.links, subject, f"churn {CONNECTS}", CONNECTS)
+        before = contest.packets()
         contest.record(unit, subject.name, CONNECTS, churn)
+        if contest.packets() - before < CONNECTS * REPEATS:
+            raise Unaccounted(f"the connections of {subject.name} did not use soft-RoCE")
     contest.record(unit, CM_ALONE, CONNECTS, partial(contest.floor, "connect", 0, CONNECTS))
     contest.compare(unit, "SMC-R", 1)
     contest.compare(unit, CM_ALONE, 0.9)
@@ -181,9 +185,12 @@ def connects(contest: Contest) -> None:
 
 def idle_links(contest: Contest) -> None:
     unit = "second"
+    # Both ends of a carried link count towards it.
+    contest.node.run("rdmasock limits set --listener-memory 2GiB")
     for ours, protocol in (OURS, 259), (CARRIED, 6):
         if ours == CARRIED:
-            contest.node.run(f"rdmasock carry add bench --net {contest.node.address} --require")
+            # With --require, those that wait 3 s for their turn would be reset.
+            contest.node.run(f"rdmasock carry add bench --net {contest.node.address}")
         few, many = (f"{count} idle links of {ours}" for count in (FEW_LINKS, MANY_LINKS))
         for name, count in (few, FEW_LINKS), (many, MANY_LINKS):
             hold = partial(
@@ -192,7 +199,10 @@ def idle_links(contest: Contest) -> None:
                 f"hold {count} {IDLE_SECONDS}",
                 IDLE_SECONDS,
             )
+            before = counter(contest.node, "carried")
             contest.record(unit, name, IDLE_SECONDS, hold, repeats=1)
+            if ours == CARRIED and counter(contest.node, "carried") - before < 2 * count:
+                raise Unaccounted(f"not all of the {name} had a link")
         growth = contest.speed(unit, few, many)
         contest.results.ratio(f"Instructions per second, {many}", few, growth, at_most=3)
     contest.node.run("rdmasock carry del bench")
@@ -210,5 +220,6 @@ def measure(lab: Lab, results: Results) -> None:
     with counting_guest(lab) as guest:
         prepare(guest)
         contest = Contest(guest, results)
-        for section in bulk, round_trips, connects, idle_links:
+        # SMC-R keeps the large buffers of the bulk, which would make its connects dearer.
+        for section in connects, round_trips, bulk, idle_links:
             section(contest)

@@ -156,7 +156,7 @@ impl World for Link {
 
     fn steps(&self, steps: &mut Vec<Step>) {
         let fits = |units: &u8| !self.is_shut && self.written + units <= UNITS;
-        steps.extend([1, 3].into_iter().filter(fits).map(Step::Write));
+        steps.extend([1, 2, 3].into_iter().filter(fits).map(Step::Write));
         steps.extend(
             [WRITER, READER]
                 .into_iter()

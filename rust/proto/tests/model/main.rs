@@ -12,6 +12,7 @@ mod native;
 mod peer;
 mod regions;
 mod resumption;
+
 use proto::connection::StreamOptions;
 
 /// Those of each stream in a model.

@@ -38,11 +38,7 @@ const CALL: JoinRequest = JoinRequest {
 };
 const OPTIONS: StreamOptions = StreamOptions {
     send_buffer: 1,
-    send_buffer_grows: false,
-    receive_buffer: None,
-    low_water: 1,
-    keepalive: None,
-    user_timeout: None,
+    ..crate::OPTIONS
 };
 
 thread_local! {

@@ -95,15 +95,21 @@ fn the_heartbeats_of_a_calm_crowd_look_at_one_link() {
     assert!((20..100).contains(&world::LOOKS.get()));
 }
 
+/// So many links, whose server was cut off for 2 s from `phase` on and has been back for 5 s.
+fn after_a_short_cut(links: usize, phase: u32) -> World {
+    let mut world = simple(links);
+    world.run(phase);
+    world.servers[0] = None;
+    world.run(2000);
+    world.servers[0] = server(1);
+    world.run(5000);
+    world
+}
+
 #[test]
 fn a_calm_crowd_outlives_a_short_cut_and_the_loss_of_the_link_that_is_asked() {
     for_all(20, 0u32..500, |phase| {
-        let mut world = simple(20);
-        world.run(phase);
-        world.servers[0] = None;
-        world.run(2000);
-        world.servers[0] = server(1);
-        world.run(5000);
+        let mut world = after_a_short_cut(20, phase);
         for index in (0..20).rev() {
             world.sockets[index].mute = true;
             world.run(4000);
@@ -116,12 +122,7 @@ fn a_calm_crowd_outlives_a_short_cut_and_the_loss_of_the_link_that_is_asked() {
 #[test]
 fn a_cut_shorter_than_the_death_timeout_fails_nothing() {
     for_all(20, 0u32..500, |phase| {
-        let mut world = simple(3);
-        world.run(phase);
-        world.servers[0] = None;
-        world.run(2000);
-        world.servers[0] = server(1);
-        world.run(5000);
+        let world = after_a_short_cut(3, phase);
         assert_eq!((world.count(linked), world.changes.len()), (3, 0));
     });
 }

@@ -4,16 +4,14 @@
 
 use crate::buffer::Memory;
 use crate::dma::Mapping;
+use crate::memory_region::{MemoryRegion, REGION_ADDRESS};
 use crate::{Region, Urgency};
-use core::ptr::{null_mut, NonNull};
+use core::ptr::null_mut;
 use kernel::error::from_err_ptr;
-use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
+use kernel::page::PAGE_SHIFT;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
-
-/// Where every region seems to start. Its DMA address could be a kernel pointer.
-pub const REGION_ADDRESS: u64 = 1 << 32;
 
 /// Each queue pair has its own, so that a key opens its memory to no other connection. Dropping it
 /// waits until every [`DomainRef`] has gone.
@@ -94,23 +92,13 @@ impl DomainRef {
             mappings.push_within_capacity((mapping, memory.clone()))?;
             list.push_within_capacity(sys::scatterlist::default())?;
         }
-        let (count, pages) = (list.len() as u32, 1 << (region.order() - PAGE_SHIFT as u8));
-        // SAFETY: The domain is alive. The list has `count` entries, and is read only by this call.
-        let mr = unsafe {
-            let mr = from_err_ptr(sys::ib_alloc_mr(self.pd, sys::IB_MR_TYPE_MEM_REG, pages))?;
-            let mr = RawMr(NonNull::new(mr).ok_or(ENOMEM)?);
-            sys::sg_init_table(list.as_mut_ptr(), count);
-            for (entry, (mapping, _)) in list.iter_mut().zip(mappings.iter()) {
-                sys::rsk_sg_set_dma(entry, mapping.range().address, mapping.range().len);
-            }
-            let (raw, list) = (mr.0.as_ptr(), list.as_mut_ptr());
-            let mapped = sys::ib_map_mr_sg(raw, list, count as c_int, null_mut(), PAGE_SIZE as u32);
-            if mapped != count as c_int || (*raw).iova % PAGE_SIZE as u64 != 0 {
-                return Err(ENOMEM);
-            }
-            (*raw).iova = REGION_ADDRESS;
-            mr
-        };
+        let ranges = mappings.iter().map(|(mapping, _)| mapping.range());
+        let pages = 1 << (region.order() - PAGE_SHIFT as u8);
+        // SAFETY: It is dropped before the mappings, and before our reference to the domain.
+        let mr = unsafe { MemoryRegion::new(self.pd, ranges, &mut list, pages) }?;
+        if mr.address() != REGION_ADDRESS {
+            return Err(ENOMEM);
+        }
         let registered = RegisteredRegion {
             mr,
             mappings,
@@ -127,18 +115,6 @@ impl Drop for DomainRef {
     fn drop(&mut self) {
         // SAFETY: We hold the count's memory, which is only accessed atomically.
         unsafe { sys::rsk_atomic_dec_and_wake_up(self.references.as_ptr()) };
-    }
-}
-
-/// # Invariants
-///
-/// This value owns the memory region, whose domain outlives it.
-struct RawMr(NonNull<sys::ib_mr>);
-
-impl Drop for RawMr {
-    fn drop(&mut self) {
-        // SAFETY: We own it. This ends all access by its key.
-        unsafe { sys::ib_dereg_mr_user(self.0.as_ptr(), null_mut()) };
     }
 }
 
@@ -167,7 +143,7 @@ pub(crate) enum RegionAccess {
 /// `region` is then here and not shown to anyone.
 pub struct RegisteredRegion<T> {
     // Each field is dropped before those that it uses.
-    mr: RawMr,
+    mr: MemoryRegion,
     mappings: KVVec<(Mapping, Arc<Memory<T>>)>,
     /// There is none while a reader has it.
     pub(crate) region: Option<Region<T>>,
@@ -178,8 +154,7 @@ pub struct RegisteredRegion<T> {
 
 impl<T> RegisteredRegion<T> {
     pub(crate) fn key(&self) -> u32 {
-        // SAFETY: We own the memory region.
-        unsafe { (*self.mr.0.as_ptr()).rkey }
+        self.mr.key()
     }
 
     pub(crate) fn is_in(&self, domain: &Domain) -> bool {
@@ -201,20 +176,12 @@ impl<T> RegisteredRegion<T> {
         self.access = RegionAccess::Offered(number);
         // The last holder's reads come before the device's writes.
         core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
-        // SAFETY: We own the memory region and the mappings, and no one else has their bytes.
-        unsafe {
-            (self.mappings.iter()).for_each(|(mapping, _)| mapping.range().give_to_device());
-            sys::rsk_ib_update_fast_reg_key(self.mr.0.as_ptr(), (self.key() as u8).wrapping_add(1));
+        for (mapping, _) in self.mappings.iter() {
+            // SAFETY: The mapping is ours, and no one else has its bytes.
+            unsafe { mapping.range().give_to_device() };
         }
-        sys::ib_reg_wr {
-            wr: sys::ib_send_wr {
-                opcode: sys::IB_WR_REG_MR,
-                ..Default::default()
-            },
-            mr: self.mr.0.as_ptr(),
-            key: self.key(),
-            access: (sys::IB_ACCESS_LOCAL_WRITE | sys::IB_ACCESS_REMOTE_WRITE) as c_int,
-        }
+        self.mr.change_key();
+        (self.mr).registration(sys::IB_ACCESS_LOCAL_WRITE | sys::IB_ACCESS_REMOTE_WRITE)
     }
 
     /// Takes the memory back from the device.

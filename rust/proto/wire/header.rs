@@ -73,15 +73,11 @@ impl Header {
 
     /// Reads the header of a whole message.
     pub fn decode(message: &[u8]) -> Result<Self, Violation> {
-        Self::decode_before(message, Self::LEN)
+        Self::decode_on(message, Self::LEN, false)
     }
 
-    /// The same, if its payload starts at `payload_start`.
-    pub fn decode_before(message: &[u8], payload_start: usize) -> Result<Self, Violation> {
-        Self::decode_on(message, payload_start, false)
-    }
-
-    /// The same, on a link that may have `regions`. On any other their notices are ignored.
+    /// The same, if its payload starts at `payload_start`, on a link that may have `regions`. On any
+    /// other their notices are ignored.
     pub fn decode_on(
         message: &[u8],
         payload_start: usize,

@@ -196,17 +196,14 @@ impl<'a> Locked<'a> {
             if let Some(mut qp) = (self.link.established()).and_then(|it| it.endpoint.qp_mut()) {
                 qp.put_back_region(region);
             }
+            growth::ask(self);
         }
     }
 
     /// The same, and that is sent now if it is due.
     pub(super) fn release(&mut self, message: DataMessage) {
-        let was_placed = message.placed.is_some();
         self.repost(message);
         self.transmit();
-        if was_placed {
-            growth::ask(self);
-        }
     }
 
     /// Moves the backlog to `buffer`, which the caller has taken out. The lock is let go for each

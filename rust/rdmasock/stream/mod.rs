@@ -318,11 +318,7 @@ impl Stream {
     /// Gives back a message that was taken, perhaps with another buffer. Its credit goes with the
     /// next write or [`Self::push`], and its region once no fragment of that is left.
     pub(crate) fn repost(&self, message: DataMessage) {
-        let (mut locked, was_placed) = (self.lock(), message.placed.is_some());
-        locked.repost(message);
-        if was_placed {
-            growth::ask(&locked);
-        }
+        self.lock().repost(message);
     }
 
     /// Frees the buffers that were taken and have been dropped.

@@ -13,7 +13,7 @@ pub(super) fn is_well_formed(message: &[u8]) -> bool {
 
 pub fn check(message: &[u8]) -> bool {
     // A count is any eight bytes between the header and the payload.
-    let counted = Header::decode_before(message, Header::COUNTED_LEN).ok();
+    let counted = Header::decode_on(message, Header::COUNTED_LEN, false).ok();
     let uncounted = message
         .get(16..)
         .map(|payload| [&message[..8], payload].concat());

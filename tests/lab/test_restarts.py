@@ -2,13 +2,14 @@
 """A node or a server's process ends and comes back, and no stream goes on across that."""
 
 import contextlib
+import re
 import time
 
 from helpers.administration import firewall, has, peer
 from helpers.common import PORT, program, wait_until
 from helpers.links import established, queue_pairs
 from helpers.puppets import Puppet, serve
-from helpers.tracing import attempts, start_trace, stop_trace
+from helpers.tracing import TRACING, attempts, start_trace, stop_trace
 from rdmalab import NodeDown
 
 STALE_CONNECTION = "REJECTED (8) status=10"
@@ -38,7 +39,7 @@ def a_connect_gets_past_a_rebooted_servers_old_link(lab, caller, server):
     (listener,) = serve(server)
     assert established(client, peer=server.name, send_queue=OLD_BYTES)
 
-    first = reach_at_the_second_attempt(client, caller, server)
+    first, _ = reach_at_the_second_attempt(client, caller, server)
     # The client's own connection manager rejects the reply, and tells nobody.
     assert first.answer is None, first
     assert [it["lqpn"] for it in queue_pairs(server)] == [old["lqpn"] + 1], old
@@ -58,26 +59,31 @@ def a_rebooted_client_gets_past_its_old_link(lab, caller, server):
     caller = Puppet(client)
     assert established(server, send_queue=OLD_BYTES)
 
-    first = reach_at_the_second_attempt(client, caller, server)
+    client.run(f"echo 1 >{TRACING}/events/rdma_cma/cm_qp_create/enable")
+    first, trace = reach_at_the_second_attempt(client, caller, server)
     # A connection manager that is built in has its old ids too, so the request looks like a repeat.
     assert first.answer == STALE_CONNECTION or (lab.debug and first.answer is None), first
-    assert [it["lqpn"] for it in queue_pairs(client)] == [old["rqpn"] + 1], old
+    # While an attempt is unanswered, probes take the numbers that follow its own.
+    stale, new = map(int, re.findall(rf"cm_qp_create: .* dst=\S+:{PORT} .* qp_num=(\d+)", trace))
+    assert stale == old["rqpn"], old
+    assert [it["lqpn"] for it in queue_pairs(client)] == [new]
     wait_until(lambda: len(established(server)) == 1, "the server to drop the old link")
 
 
 def reach_at_the_second_attempt(client, caller, server):
-    """Returns the first attempt."""
+    """Returns the first attempt, and the trace."""
     start_trace(client)
     caller.reach(server, "new", server.address)
     # An old byte would come ahead of the greeting, or of this echo.
     caller.expect(True, "echo", "new", 100_000)
-    first, second = attempts(stop_trace(client))
+    trace = stop_trace(client)
+    first, second = attempts(trace)
     assert first.requested and second.connected, (first, second)
     took = second.end - first.start
     print(
         f"{server.name} reached in {took:.2f} s; the first attempt got {first.answer or 'silence'}"
     )
-    return first
+    return first, trace
 
 
 def a_killed_server_ends_its_streams_as_on_tcp(lab, server):

@@ -16,6 +16,7 @@ from subjects import MIB, SMC_SETUP, Perftest, Smc, Sockets, Subject, Unaccounte
 
 CARRIED, FLOOR, CM_ALONE = "rdmasock, carried", "the floor", "rdma_cm alone"
 RAW_VERBS, SOCKETS = "ib_send_bw", ("rsockets", "SMC-R")
+NO_DELAY = "-o TCP_NODELAY=1"
 PACKET = 4096
 CONNECTS = 100
 FEW_LINKS, MANY_LINKS, IDLE_SECONDS = 30, 3000, 60
@@ -118,9 +119,14 @@ class Contest:
 
     def measure_carried(self, case: Case) -> None:
         self.node.run(f"rdmasock carry add bench --net {self.node.address} --require")
-        carried = Sockets(CARRIED, protocol=6, options="-o TCP_NODELAY=1")
+        carried = Sockets(CARRIED, protocol=6, options=NO_DELAY)
         self.run(case, CARRIED, partial(self.sockets, carried))
         self.node.run("rdmasock carry del bench")
+
+    def measure_tcp(self, case: Case) -> None:
+        """TCP on lo, which is what a carried connection pays besides its link."""
+        sample = partial(self.sockets, Sockets("TCP", protocol=6, options=NO_DELAY), case)
+        self.record(case.unit, "TCP", case.count, sample)
 
     def speed(self, unit: str, ours: str, peer: str) -> list[float]:
         return divide(self.samples[unit, peer], self.samples[unit, ours])
@@ -149,6 +155,8 @@ def bulk(contest: Contest) -> None:
             contest.compare(case.unit, peer, 1.1)
     contest.run(WRITES, FLOOR, lambda case: contest.floor("stream", case.size, case.count))
     contest.compare(WRITES.unit, FLOOR, None)
+    for case in WRITES, SENDFILE:
+        contest.measure_tcp(case)
     contest.measure(SENDFILE, named(THROUGHPUT, OURS))
     contest.measure_carried(SENDFILE)
     contest.compare(SENDFILE.unit, RAW_VERBS, 0.95)
@@ -158,6 +166,7 @@ def round_trips(contest: Contest) -> None:
     for case in ECHOES:
         contest.measure(case, named(LATENCY, OURS, *SOCKETS))
         contest.measure_carried(case)
+        contest.measure_tcp(case)
         contest.run(case, FLOOR, lambda case: contest.floor("echo", case.size, case.count))
         cost = {
             name: statistics.median(contest.samples[case.unit, name]) for name in (FLOOR, *SOCKETS)

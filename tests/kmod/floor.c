@@ -8,7 +8,7 @@
  * and the meter counts the second:
  *
  *   echo      COUNT round trips of a header and SIZE bytes
- *   stream    COUNT messages of SIZE bytes
+ *   stream    COUNT writes of SIZE bytes to a region that stays registered, each with a header
  *   connect   COUNT connections, each with its own domain, queue and queue pair
  */
 #include <linux/delay.h>
@@ -32,6 +32,7 @@ struct end {
 	struct rdma_cm_id *id;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
+	struct ib_mr *region;
 	struct ib_sge sge;
 	wait_queue_head_t changed;
 	bool notified;
@@ -93,6 +94,36 @@ static int post_send(struct end *end)
 	return ib_post_send(end->id->qp, &request, NULL);
 }
 
+static int post_write(struct end *end, const struct ib_mr *region)
+{
+	struct ib_sge sge = { end->sge.addr, run.size, end->sge.lkey };
+	struct ib_rdma_wr request = {
+		.wr = { .opcode = IB_WR_RDMA_WRITE, .sg_list = &sge, .num_sge = 1 },
+		.remote_addr = region->iova, .rkey = region->rkey,
+	};
+
+	return ib_post_send(end->id->qp, &request.wr, NULL);
+}
+
+static int register_region(struct end *end)
+{
+	struct ib_reg_wr request = {
+		.wr.opcode = IB_WR_REG_MR, .access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE,
+	};
+	struct ib_mr *region = ib_alloc_mr(end->pd, IB_MR_TYPE_MEM_REG, PFN_UP(run.size));
+	struct scatterlist memory;
+
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	end->region = request.mr = region;
+	request.key = region->rkey;
+	sg_init_one(&memory, run.memory, run.size);
+	if (ib_dma_map_sg(end->id->device, &memory, 1, DMA_FROM_DEVICE) != 1 ||
+	    ib_map_mr_sg(region, &memory, 1, NULL, PAGE_SIZE) != 1)
+		return -ENOMEM;
+	return ib_post_send(end->id->qp, &request.wr, NULL);
+}
+
 /* Takes completions until `*count` has reached `wanted`. */
 static int await_count(struct end *end, const unsigned int *count, int wanted)
 {
@@ -128,7 +159,8 @@ static int create_qp(struct end *end)
 	struct ib_device *device = end->id->device;
 	struct ib_cq_init_attr cq_attributes = { .cqe = 2 * DEPTH };
 	struct ib_qp_init_attr attributes = {
-		.cap = { DEPTH, DEPTH, 1, 1 }, .sq_sig_type = IB_SIGNAL_REQ_WR, .qp_type = IB_QPT_RC,
+		.cap = { run.kind == STREAM ? 2 * DEPTH : DEPTH, DEPTH, 1, 1 },
+		.sq_sig_type = IB_SIGNAL_REQ_WR, .qp_type = IB_QPT_RC,
 	};
 	int error;
 
@@ -141,7 +173,9 @@ static int create_qp(struct end *end)
 		return PTR_ERR(end->cq);
 	attributes.send_cq = attributes.recv_cq = end->cq;
 	/* A soft device takes the kernel's own addresses. */
-	end->sge = (struct ib_sge){ (uintptr_t)run.memory, run.size, end->pd->local_dma_lkey };
+	end->sge = (struct ib_sge){
+		(uintptr_t)run.memory, run.kind == STREAM ? HEADER : run.size, end->pd->local_dma_lkey,
+	};
 	error = ib_uses_virt_dma(device) ? rdma_create_qp(end->id, end->pd, &attributes) : -ENODEV;
 	for (int i = 0; i < DEPTH && run.kind != CONNECT && !error; i++)
 		error = post_receive(end);
@@ -156,6 +190,8 @@ static void destroy(struct end *end)
 		return;
 	if (id->qp)
 		rdma_destroy_qp(id);
+	if (end->region)
+		ib_dereg_mr(xchg(&end->region, NULL));
 	if (!IS_ERR_OR_NULL(end->cq))
 		ib_destroy_cq(end->cq);
 	if (!IS_ERR_OR_NULL(end->pd))
@@ -169,7 +205,8 @@ static struct rdma_conn_param parameters = { .retry_count = 6, .rnr_retry_count 
 
 static int serve_messages(struct end *end)
 {
-	int error = 0;
+	/* The client writes only once it has this message. */
+	int error = run.kind == STREAM ? register_region(end) ?: post_send(end) : 0;
 
 	for (int i = 1; i <= 2 * run.count && !error; i++) {
 		error = await_count(end, &end->received, i);
@@ -227,14 +264,16 @@ static int batch(struct end *end)
 		else if (run.kind == ECHO)
 			error = post_send(end) ?: await_count(end, &end->received, end->posted);
 		else
-			error = await_count(end, &end->sent, end->posted - UNSIGNALLED) ?: post_send(end);
+			error = await_count(end, &end->sent, end->posted - UNSIGNALLED) ?:
+				post_write(end, run.server.region) ?: post_send(end);
 	}
 	return error ?: run.kind == STREAM ? await_count(end, &end->received, answers + 1) : 0;
 }
 
 static int drive(struct end *end)
 {
-	int error = (run.kind == CONNECT ? 0 : connect(end)) ?: batch(end);
+	int error = (run.kind == CONNECT ? 0 : connect(end)) ?:
+		    await_count(end, &end->received, run.kind == STREAM) ?: batch(end);
 
 	meter(METER_START);
 	error = error ?: batch(end);

@@ -17,6 +17,7 @@ from helpers.carrying import (
 from helpers.common import PORT, program
 
 CLAIMED_PORT = PORT + 1
+SWEEP_SECONDS = 10
 
 
 def claims_are_checked(lab, _):
@@ -76,11 +77,25 @@ def a_later_rule_lets_no_byte_pass_and_ends_the_connection(lab, caller):
         caller.close("blocked")
 
 
+def a_later_rule_ends_a_connection_that_has_long_been_idle(lab, caller):
+    """Its link has no timer by then, and never hears of the segment that is dropped."""
+    client, server = lab.client, lab.oss1
+    caller.reach(server, "idle", server.address)
+    await_carried(client, server)
+    time.sleep(SWEEP_SECONDS + 3)
+    with firewall(client, f"tcp dport {PORT} drop", hook="output"):
+        caller.send("idle", 1)
+        caller.expect("ECONNRESET", "read", "idle")
+    await_ends(server, 0)
+    caller.close("idle")
+
+
 CHECKS = (
     claims_are_checked,
     a_client_sends_nothing_to_a_server_that_lacks_the_secret,
     a_firewall_judges_the_handshake,
     a_later_rule_lets_no_byte_pass_and_ends_the_connection,
+    a_later_rule_ends_a_connection_that_has_long_been_idle,
 )
 
 

@@ -10,7 +10,6 @@ use crate::time::{Duration, Time};
 /// For how long segments must have been tried, with none let through.
 const BLOCKED_FOR: Duration = Duration::from_secs(2);
 const BUSY_INTERVAL: Duration = Duration::from_secs(1);
-const IDLE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Two counts of the segments of one direction. They wrap, and need not be in the same unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,19 +48,18 @@ pub struct FirewallWatch {
 }
 
 impl FirewallWatch {
+    /// An idle link has no timer, and its driver hears nothing of segments that are dropped. So one
+    /// work item for all of them compares TCP's counts this often, and wakes those that have changed.
+    pub const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+
     /// Whether to look now, given that the link's driver is running anyway.
     pub fn is_due(&self, now: Time) -> bool {
         now >= self.looked + BUSY_INTERVAL
     }
 
-    /// When to run just for a look.
-    pub fn poll_timeout(&self) -> Time {
-        self.looked
-            + if self.busy {
-                BUSY_INTERVAL
-            } else {
-                IDLE_INTERVAL
-            }
+    /// When to run just for a look. Every run is followed by one, unless it was one and found all quiet.
+    pub fn poll_timeout(&self, now: Time) -> Option<Time> {
+        (self.busy || now > self.looked).then_some(self.looked + BUSY_INTERVAL)
     }
 
     /// Takes a look at the counts. Returns whether a direction is blocked.
@@ -72,7 +70,7 @@ impl FirewallWatch {
             blocked |= direction.is_blocked(now, counts);
             busy |= direction
                 .stopped
-                .is_some_and(|since| now - since < IDLE_INTERVAL * 2);
+                .is_some_and(|since| now - since < Self::SWEEP_INTERVAL * 2);
         }
         (self.looked, self.busy) = (now, busy);
         blocked

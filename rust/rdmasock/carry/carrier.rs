@@ -287,6 +287,7 @@ impl Carrier {
             return Err(LinkEnd::Fallback(Reason::Unmatched));
         }
         self.namespace.count(Counter::Carried);
+        (self.namespace.work).wake_within(FirewallWatch::SWEEP_INTERVAL.0);
         if self.side == Side::Connector {
             self.namespace.handle_carried(end);
         }
@@ -571,7 +572,7 @@ impl Carrier {
                 return Err(LinkEnd::Blocked);
             }
         }
-        Ok(Some(state.watch.poll_timeout()))
+        Ok(state.watch.poll_timeout(now))
     }
 
     #[inline(never)]

@@ -47,6 +47,8 @@ pub(super) struct EndState {
     pub(super) ack: Option<OwnedSkBuff>,
     /// How many segments have come through the firewall.
     pub(super) passed: u32,
+    /// TCP's counts of segments at the last sweep.
+    swept: (u32, u32),
     /// The interface of TCP's route, or zero.
     pub(super) interface: u32,
     /// That is the loopback interface: the other end has an address of this node.
@@ -181,6 +183,7 @@ impl TcpEnd {
             queue: PacketQueue::default(),
             ack: None,
             passed: 0,
+            swept: (0, 0),
             interface: 0,
             looped: false,
             relayed_from: None,
@@ -245,6 +248,14 @@ impl TcpEnd {
         drop(state);
         drop(unwanted);
         result
+    }
+
+    /// Wakes its link, if TCP has tried or taken a segment since the last call.
+    pub(super) fn sweep(&self) {
+        let (segments, mut state) = (self.sock.segments(), self.state.lock());
+        if core::mem::replace(&mut state.swept, segments) != segments {
+            state.wake_link();
+        }
     }
 
     pub(crate) fn summary(&self) -> EndSummary {

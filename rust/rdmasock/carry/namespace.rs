@@ -22,7 +22,7 @@ use knet::namespace::{Net, PerNet, Registry, WeakNet};
 use knet::netfilter::{self, Place};
 use knet::tcp::TcpSock;
 use knet::work::Runnable;
-use proto::carry::{Ports, Reason};
+use proto::carry::{FirewallWatch, Ports, Reason};
 use proto::checkup::Report;
 use proto::peer::Name;
 use proto::time::{earliest, Time};
@@ -60,6 +60,7 @@ struct Housekeeping {
     service: Option<Service>,
     /// Ends that are too new for a supervisor.
     young: KVVec<Arc<TcpEnd>>,
+    next_sweep: Time,
     exited: bool,
 }
 
@@ -351,12 +352,22 @@ impl Carry {
         earliest([until, service.is_none().then_some(now + REBIND_INTERVAL)])
     }
 
+    /// See [`FirewallWatch::SWEEP_INTERVAL`]. Says when to call again.
+    fn sweep(&self, next: &mut Time, now: Time) -> Option<Time> {
+        if now >= *next {
+            *next = now + FirewallWatch::SWEEP_INTERVAL;
+            self.state.table.all().for_each(|end| end.sweep());
+        }
+        self.has_ends().then_some(*next)
+    }
+
+    fn has_ends(&self) -> bool {
+        self.state.ends(Side::Connector) + self.state.ends(Side::Acceptor) > 0
+    }
+
     /// A namespace that has nothing to carry does not pay for the hooks.
     fn unhook_if_idle(&self, net: &Net) {
-        let is_idle = || {
-            self.state.ends(Side::Connector) + self.state.ends(Side::Acceptor) == 0
-                && self.state.rules.lock().is_empty()
-        };
+        let is_idle = || !self.has_ends() && self.state.rules.lock().is_empty();
         // Whoever holds the lock is changing the rules, which may take long.
         match is_idle().then(|| self.hooked.try_lock()) {
             Some(Some(mut hooked)) if hooked.is_some() && is_idle() => {
@@ -383,10 +394,11 @@ impl Runnable for Carry {
             }
             self.unhook_if_idle(&net);
             let relaxing = self.state.input.relax(&net, now);
+            let sweeping = self.sweep(&mut housekeeping.next_sweep, now);
             clock::wake_by(
                 &self.state.work,
                 now,
-                earliest([serving, promoting, relaxing]),
+                earliest([serving, promoting, relaxing, sweeping]),
             );
         });
     }

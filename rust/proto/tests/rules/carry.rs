@@ -325,6 +325,18 @@ fn a_firewall_blocks_only_if_tries_keep_failing() {
     );
 }
 
+#[test]
+fn a_firewall_is_looked_at_after_each_run_until_all_is_quiet() {
+    let mut watch = FirewallWatch::default();
+    let mut look = |millis, offered| {
+        let passed = offered;
+        watch.is_blocked(at(millis), [Passage { offered, passed }; 2]);
+        [millis, millis + 500].map(|now| watch.poll_timeout(at(now)))
+    };
+    assert_eq!(look(1000, 5), [Some(at(2000)); 2]);
+    assert_eq!(look(2000, 5), [None, Some(at(3000))]);
+}
+
 const LINK: u64 = 7;
 const RESET: Incoming = Incoming::Segment(SegmentKind::Reset);
 

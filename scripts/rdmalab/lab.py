@@ -11,21 +11,14 @@ from pathlib import Path
 
 from . import payload, snapshot
 from .console import Console, checked
-from .errors import KernelReport, LabError, NodeDown, Timeout
+from .errors import LabError, NodeDown, Timeout
 from .hub import Hub
+from .leaks import look_for_leaks
 from .machine import Machine, blank_disk, hardware
 from .node import SUBNETS, Node
 from .variant import Variant
 
 HOST_NUMBERS = {"client": 10, "oss1": 11, "oss2": 12}
-
-# kmemleak lists an object once it is 5 s old and two scans have found it lost and unchanged.
-LEAK_SCAN = """
-set -e; cd /sys/kernel/debug
-sleep 5 & insmod /opt/rdmasock/test_locks_off.ko
-echo scan >kmemleak; wait
-echo scan >kmemleak; head -n 100 kmemleak
-"""
 
 # Tasks that no signal can wake, and kernel threads that may be spinning, counted by stack.
 BLOCKED_TASKS = """
@@ -108,14 +101,8 @@ def running(cpus: int, rails: int, variant: Variant, logs: Path) -> Iterator[Lab
             raise
         if variant.debug:
             with ThreadPoolExecutor() as pool:
-                list(pool.map(_look_for_leaks, nodes))
+                list(pool.map(look_for_leaks, nodes))
         _flush_consoles(nodes)
-
-
-def _look_for_leaks(node: Node) -> None:
-    with suppress(NodeDown):
-        if leaks := node.run(LEAK_SCAN, timeout=300):
-            raise KernelReport(f"the kernel of {node.name} leaked:\n{leaks}")
 
 
 def _show_blocked_tasks(node: Node) -> None:

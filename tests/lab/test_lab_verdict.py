@@ -5,12 +5,9 @@ import os
 import re
 import select
 import shutil
-import subprocess
-import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
-LAB = Path(__file__).resolve().parents[2] / "scripts/lab"
+from helpers.second_lab import second_lab
 
 # It raises nothing: only the consoles can fail it.
 REPORTS = """
@@ -30,18 +27,6 @@ def scenario(lab):
     print("waiting", lab.client.console.path.parent)
     time.sleep(100)
 """
-
-
-@contextmanager
-def second_lab(source, options):
-    with tempfile.TemporaryDirectory(prefix="with space") as folder:
-        path = Path(folder, "inner.py")
-        path.write_text(source)
-        command = [LAB, "run", "--no-build", *options, path]
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        ) as process:
-            yield process
 
 
 def a_module_that_was_never_built_is_named():

@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A leak in a scenario's last moment fails it."""
+
+import re
+import shutil
+from pathlib import Path
+
+from helpers.second_lab import second_lab
+
+LEAKS = """
+def scenario(lab):
+    lab.client.power_off()
+    lab.oss2.power_off()
+    lab.oss1.run("insmod /opt/rdmasock/test_leak.ko")
+"""
+
+
+def scenario(lab):
+    for node in lab.nodes:
+        node.power_off()
+    with second_lab(LEAKS, lab.options) as process:
+        output = process.stdout.read()
+    assert process.returncode == 1, output
+    assert "kernel of oss1 leaked:\nunreferenced object" in output, output
+    assert "xxxxxxxxxxxxxxxx" in output, output
+    shutil.rmtree(Path(re.search(r"^console of oss1: (.*)$", output, re.MULTILINE)[1]).parent)

@@ -16,11 +16,13 @@ TABLES = {
 }
 
 # kmemleak lists an object once it is 5 s old and two scans have found it lost and unchanged.
+# tests/kmod/leak_scan.c says what comes before them, and why.
 SCAN = """
 set -e; cd /sys/kernel/debug
-sleep 5 & insmod /opt/rdmasock/test_quick_scan.ko bounds={bounds}
+sleep 5 & insmod /opt/rdmasock/test_leak_scan.ko bounds={bounds}
+echo 1 | tee ../slab/kmalloc-[0-9c]*/shrink ../slab/skbuff*/shrink >/dev/null
 echo scan >kmemleak; wait
-echo scan >kmemleak; head -n 100 kmemleak
+echo scan >kmemleak; head -n 300 kmemleak
 """
 
 

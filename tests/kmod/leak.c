@@ -3,21 +3,17 @@
  * Leaks memory, which the lab must then find.
  */
 #include <linux/module.h>
-#include <linux/slab.h>
+#include <linux/skbuff.h>
 
-/* A stale pointer on some stack may hide one or two. */
-#define OBJECTS 16
+/* Of each kind. A stale pointer on some stack may hide one. */
+#define OBJECTS 3
 
 static int __init leak_init(void)
 {
-	for (int i = 0; i < OBJECTS; i++) {
-		char *object = kmalloc(200, GFP_KERNEL);
-
-		if (!object)
+	for (int i = 0; i < OBJECTS; i++)
+		if (!kstrdup("plain", GFP_KERNEL) || !kstrdup("accounted", GFP_KERNEL_ACCOUNT) ||
+		    !alloc_skb(0, GFP_KERNEL))
 			return -ENOMEM;
-		memset(object, 'x', 200);
-		barrier_data(object);
-	}
 	return 0;
 }
 module_init(leak_init);

@@ -22,5 +22,6 @@ def scenario(lab):
         output = process.stdout.read()
     assert process.returncode == 1, output
     assert "kernel of oss1 leaked:\nunreferenced object" in output, output
-    assert "xxxxxxxxxxxxxxxx" in output, output
+    for kind in "plain", "accounted", "__alloc_skb":
+        assert kind in output, output
     shutil.rmtree(Path(re.search(r"^console of oss1: (.*)$", output, re.MULTILINE)[1]).parent)

@@ -89,7 +89,7 @@ def scenario(lab):
         rows = json.loads(Path(folder, "bench.json").read_text())
         report = Path(folder, "bench.md").read_text()
         assert "</svg>" in Path(folder, "bench.svg").read_text()
-    speed, memory, scale = [0.95, 1.3, 1.2, 0.9], [0.1] * 4, [1.2] * 2
+    speed, memory, scale = [0.91, 1.1, 1.2, 0.9], [0.1] * 4, [1.2] * 2
     assert [row["target"] for row in rows] == speed + memory + scale, rows
     assert all(row["ratio"] > 0 for row in rows), rows
     # Debian's kernel has no SMC.

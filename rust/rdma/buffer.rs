@@ -31,6 +31,15 @@ impl Urgency {
             Self::Optional => GFP_NOWAIT | (GFP_KERNEL_ACCOUNT & !GFP_KERNEL),
         }
     }
+
+    /// The flags for the few bytes that own one buffer. These never call a cgroup's OOM killer,
+    /// because the buffer may just have taken that cgroup's last page.
+    pub(crate) fn handle_flags(self) -> Flags {
+        match self {
+            Self::Needed | Self::Wanted => Self::Wanted.flags(),
+            Self::Optional => self.flags(),
+        }
+    }
 }
 
 /// How many buffers have been dropped that a connection may still have mapped.
@@ -137,7 +146,7 @@ impl<T> Buffer<T> {
             abandoned: Atomic::new(0),
             _tag: tag,
         };
-        let memory = Arc::new(memory, urgency.flags())?;
+        let memory = Arc::new(memory, urgency.handle_flags())?;
         Ok(Self { memory, len: 0 })
     }
 

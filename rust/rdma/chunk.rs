@@ -33,7 +33,7 @@ impl<T> Chunk<T> {
     /// An empty chunk of `buffer`'s size.
     pub fn new(mut buffer: Buffer<T>, urgency: Urgency) -> Result<Self> {
         buffer.set_len(0);
-        Ok(Self::empty(Arc::new(buffer, urgency.flags())?))
+        Ok(Self::empty(Arc::new(buffer, urgency.handle_flags())?))
     }
 
     /// `memory` has no other reference.

@@ -2,6 +2,7 @@
 """Has the debug kernel's kmemleak scan a node."""
 
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 
 from .errors import KernelReport, NodeDown
@@ -26,6 +27,7 @@ echo scan >kmemleak; head -n 300 kmemleak
 """
 
 
+@cache
 def _table_bounds() -> str:
     """The debug kernel runs at the addresses that it was linked for."""
     symbols = map(str.split, (BUILD / "debug/obj/System.map").read_text().splitlines())

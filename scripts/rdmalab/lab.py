@@ -100,8 +100,7 @@ def running(cpus: int, rails: int, variant: Variant, logs: Path) -> Iterator[Lab
                     _show_blocked_tasks(node)
             raise
         if variant.debug:
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(look_for_leaks, nodes))
+            look_for_leaks(nodes)
         _flush_consoles(nodes)
 
 

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Has the debug kernel's kmemleak scan a node."""
+"""Has the debug kernel's kmemleak scan the nodes."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
 from itertools import pairwise
 
 from .errors import KernelReport, NodeDown
@@ -27,7 +27,6 @@ echo scan >kmemleak; head -n 300 kmemleak
 """
 
 
-@cache
 def _table_bounds() -> str:
     """The debug kernel runs at the addresses that it was linked for."""
     symbols = map(str.split, (BUILD / "debug/obj/System.map").read_text().splitlines())
@@ -38,8 +37,14 @@ def _table_bounds() -> str:
     )
 
 
-def look_for_leaks(node: Node) -> None:
+def look_for_leaks(nodes: list[Node]) -> None:
     """This can be done once for each power-on."""
-    with suppress(NodeDown):
-        if leaks := node.run(SCAN.format(bounds=_table_bounds()), timeout=300):
-            raise KernelReport(f"the kernel of {node.name} leaked:\n{leaks}")
+    script = SCAN.format(bounds=_table_bounds())
+
+    def scan(node: Node) -> None:
+        with suppress(NodeDown):
+            if leaks := node.run(script, timeout=300):
+                raise KernelReport(f"the kernel of {node.name} leaked:\n{leaks}")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(scan, nodes))

@@ -7,12 +7,15 @@
  *
  * A sheaf is a slab cache's list of free objects. It goes on pointing to those that it
  * has given out, and so hides their leaks. The lab frees all sheaves but those in use,
- * and this first has each processor use its own up.
+ * and this first has each processor use its own up. The cache of freed packets hides
+ * leaks in the same way, so this overwrites all its entries.
  */
 #include <linux/debug_locks.h>
 #include <linux/kmemleak.h>
 #include <linux/module.h>
 #include <linux/skbuff.h>
+
+#include "napi_cache.h"
 
 /* More than a sheaf holds. KASAN does not let a freed object return to it. */
 #define OBJECTS 64
@@ -35,9 +38,9 @@ static long use_sheaves_up(void *unused)
 			use_one(kmalloc_caches[KMALLOC_NORMAL][index]);
 			use_one(kmalloc_caches[KMALLOC_CGROUP][index]);
 		}
-		consume_skb(alloc_skb(0, GFP_KERNEL));
 		consume_skb(alloc_skb_fclone(0, GFP_KERNEL));
 	}
+	cycle_packets(NAPI_CACHE_SIZE + OBJECTS);
 	return 0;
 }
 

@@ -1,11 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A leak in a scenario's last moment fails it."""
 
-import re
-import shutil
-from pathlib import Path
-
-from helpers.second_lab import second_lab
+from helpers.second_lab import second_lab, take_consoles
 
 LEAKS = """
 def scenario(lab):
@@ -24,4 +20,4 @@ def scenario(lab):
     assert "kernel of oss1 leaked:\nunreferenced object" in output, output
     for kind in "plain", "accounted", "__alloc_skb":
         assert kind in output, output
-    shutil.rmtree(Path(re.search(r"^console of oss1: (.*)$", output, re.MULTILINE)[1]).parent)
+    take_consoles(output)

@@ -7,7 +7,7 @@ import select
 import shutil
 from pathlib import Path
 
-from helpers.second_lab import second_lab
+from helpers.second_lab import second_lab, take_consoles
 
 # It raises nothing: only the consoles can fail it.
 REPORTS = """
@@ -44,10 +44,9 @@ def kernel_reports_fail_a_scenario(options):
     assert re.search(r"kernel of oss1 reported:\n.*WARNING: made up", output), output
     assert re.search(r"kernel of oss2 reported:\n.*Kernel panic", output), output
     assert "kernel of client" not in output, output
-    logs = dict(re.findall(r"^console of (\w+): (.*)$", output, re.MULTILINE))
-    assert logs.keys() == {"client", "oss1", "oss2"}, output
-    assert "Kernel panic" in Path(logs["oss2"]).read_text()
-    shutil.rmtree(Path(logs["oss2"]).parent)
+    consoles = take_consoles(output)
+    assert consoles.keys() == {"client", "oss1", "oss2"}, output
+    assert "Kernel panic" in consoles["oss2"]
 
 
 def qemu_dies_with_a_killed_lab(options):

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Running a scenario's text in another lab, as a user would."""
 
+import re
+import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -19,3 +21,11 @@ def second_lab(source, options):
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         ) as process:
             yield process
+
+
+def take_consoles(output):
+    """The text of each console that a failed lab names in its output. Its logs are removed."""
+    logs = dict(re.findall(r"^console of (\w+): (.*)$", output, re.MULTILINE))
+    consoles = {node: Path(log).read_text(errors="replace") for node, log in logs.items()}
+    shutil.rmtree(Path(logs["client"]).parent)
+    return consoles

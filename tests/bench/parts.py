@@ -26,13 +26,16 @@ class Part(NamedTuple):
     on_hosts: bool = False
     by_default: bool = True
     rails: int = 1
+    counts_instructions: bool = False
+    """Its figures do not depend on what else the host does."""
+    mostly_waits: bool = False
 
 
 PARTS = {
     "throughput": Part("bench", on_hosts=True),
     "latency": Part("bench", on_hosts=True),
-    "recovery": Part("newest"),
-    "nfs": Part("newest"),
+    "recovery": Part("newest", mostly_waits=True),
+    "nfs": Part("newest", mostly_waits=True),
     "moves": Part("newest"),
     "drain": Part("newest"),
     "rails": Part("newest", rails=2),
@@ -42,8 +45,8 @@ PARTS = {
     "counts": Part("newest"),
     "window": Part("stock"),
     "fio": Part("stock"),
-    "instructions": Part("stock"),
-    "carried": Part("newest"),
+    "instructions": Part("stock", counts_instructions=True),
+    "carried": Part("newest", counts_instructions=True),
     "profile": Part("bench", on_hosts=True, by_default=False),
 }
 

@@ -3,7 +3,8 @@
  * The lab loads this once a scenario is over, to ready the kernel for kmemleak's scan.
  *
  * For speed, it turns lockdep off for good, since the scan would mostly be checking its
- * own locks. And it takes the named tables out of the scan, which can hide no leak.
+ * own locks. And it takes the named tables out of the scan, and KASAN's record of which
+ * bytes are in use, its shadow. To scan less can hide no leak.
  *
  * A sheaf is a slab cache's list of free objects. It goes on pointing to those that it
  * has given out, and so hides their leaks. The lab frees all sheaves but those in use,
@@ -11,7 +12,9 @@
  * leaks in the same way, so this overwrites all its entries.
  */
 #include <linux/debug_locks.h>
+#include <linux/kasan.h>
 #include <linux/kmemleak.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/skbuff.h>
 
@@ -44,6 +47,17 @@ static long use_sheaves_up(void *unused)
 	return 0;
 }
 
+/* It is an eighth of the memory, and was allocated at boot in pieces of PMD_SIZE. */
+static void skip_shadow(void)
+{
+#ifdef CONFIG_KASAN
+	void *shadow = PTR_ALIGN(kasan_mem_to_shadow(__va(0)), PMD_SIZE);
+
+	for (; shadow + PMD_SIZE <= kasan_mem_to_shadow(high_memory); shadow += PMD_SIZE)
+		kmemleak_free_part_phys(slow_virt_to_phys(shadow), PMD_SIZE);
+#endif
+}
+
 static int __init leak_scan_init(void)
 {
 	int cpu;
@@ -53,6 +67,7 @@ static int __init leak_scan_init(void)
 		return -EALREADY;
 	for (unsigned int i = 1; i < bound_count; i += 2)
 		kmemleak_free_part((void *)bounds[i - 1], bounds[i] - bounds[i - 1]);
+	skip_shadow();
 	for_each_online_cpu(cpu)
 		work_on_cpu(cpu, use_sheaves_up, NULL);
 	return 0;

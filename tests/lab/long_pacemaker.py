@@ -34,7 +34,7 @@ class Member:
         wait_until(lambda: "loaded" in self.node.run(command, PATIENCE, False), "a CIB", PATIENCE)
 
     def await_idle(self):
-        """Pacemaker has no action under way, so the VIP's start has ended."""
+        """Pacemaker has no action under way, so the whole group has started."""
         self.node.run(f"crm_resource --wait --timeout {PATIENCE}s", PATIENCE)
 
     def print_log(self):
@@ -141,6 +141,8 @@ def scenario(lab):
         client = Client(lab, traffic)
         a_crash_moves_the_traffic_to_the_standby(lab, client, standby)
 
+        # Were oss2 back before the drain's resource has started, there would be none to stop.
+        standby.await_idle()
         lab.oss2.power_on()
         traffic.serve(lab.oss2)
         members[1] = Member(lab, lab.oss2)

@@ -59,3 +59,13 @@ fn the_private_data_of_rails_is_read_as_the_manual_says() {
 fn a_resumable_stream_takes_only_counts_of_what_it_has_sent() {
     run(checks::counts::check, 100);
 }
+
+#[test]
+fn a_link_keeps_track_of_regions_whatever_arrives() {
+    run(checks::regions::check, 150);
+}
+
+#[test]
+fn frames_are_read_as_the_manual_says() {
+    run(checks::frames::check, 150);
+}

@@ -7,10 +7,12 @@
 
 pub mod beegfs_flow;
 pub mod counts;
+pub mod frames;
 pub mod header;
 pub mod native_flow;
 pub mod private_data;
 pub mod rail_data;
+pub mod regions;
 
 use proto::dialect::Backlog;
 

@@ -5,7 +5,13 @@ import time
 from contextlib import suppress
 
 from helpers.checked_traffic import Traffic
-from helpers.cluster import CONFIGURATION, configure_corosync, install_agent, told_of_drain
+from helpers.cluster import (
+    CONFIGURATION,
+    await_members,
+    configure_corosync,
+    install_agent,
+    told_of_drain,
+)
 from helpers.common import events, monitor, wait_until
 from rdmalab import NodeDown
 
@@ -30,8 +36,8 @@ class Member:
     def load_cib(self):
         cib = (CONFIGURATION / "cib.xml").read_text()
         self.node.write("/run/cib.xml", cib.replace("@INTERFACE@", self.node.interface))
-        command = "cibadmin --replace --scope configuration --xml-file /run/cib.xml && echo loaded"
-        wait_until(lambda: "loaded" in self.node.run(command, PATIENCE, False), "a CIB", PATIENCE)
+        await_members(self.node, PATIENCE)
+        self.node.run("cibadmin --replace --scope configuration --xml-file /run/cib.xml", PATIENCE)
 
     def await_idle(self):
         """Pacemaker has no action under way, so the whole group has started."""

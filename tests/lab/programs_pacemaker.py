@@ -2,7 +2,7 @@
 """A carried NFS mount writes on while Pacemaker moves its server and back, and after a crash."""
 
 from helpers import manual
-from helpers.cluster import configure_corosync
+from helpers.cluster import await_members, configure_corosync
 from helpers.clustered_nfs import PAGE, PATIENCE, Client, servers
 from helpers.common import wait_until
 
@@ -12,7 +12,6 @@ TOKEN_MS = 10000
 FOR_THE_LAB = f"""set -e
 crm_attribute --name stonith-enabled --update false
 crm_attribute --type op_defaults --name timeout --update {PATIENCE}s
-echo configured
 """
 
 
@@ -21,10 +20,8 @@ def form_cluster(*members):
         configure_corosync(member.node, TOKEN_MS)
     for job in [member.start(f"{PREPARE}systemctl start pacemaker") for member in members]:
         job.wait(PATIENCE)
-    first = members[0]
-    wait_until(lambda: "configured" in first.run(FOR_THE_LAB, check=False), "a CIB", PATIENCE)
-    online = "Online: [ oss1 oss2 ]"
-    wait_until(lambda: online in first.run("crm_mon --one-shot"), "both members", PATIENCE)
+    await_members(members[0], PATIENCE)
+    members[0].run(FOR_THE_LAB)
 
 
 def settle(member):

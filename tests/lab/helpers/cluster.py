@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from helpers.common import events
+from helpers.common import events, wait_until
 
 SHIPPED = Path(__file__).parents[3] / "system/cluster"
 CONFIGURATION = Path(__file__).parents[1] / "pacemaker"
@@ -22,6 +22,14 @@ def install_examples(node):
 def configure_corosync(node, token_ms):
     template = (CONFIGURATION / "corosync.conf").read_text()
     node.write("/etc/corosync/corosync.conf", template.replace("@TOKEN@", str(token_ms)))
+
+
+def await_members(member, timeout):
+    """Until both have joined, each has its own configuration, and Pacemaker will drop one."""
+    online = "Online: [ oss1 oss2 ]"
+    wait_until(
+        lambda: online in member.run("crm_mon --one-shot", check=False), "both members", timeout
+    )
 
 
 def told_of_drain(monitor, clock, since):

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""duplex.py serve PORT BLOCK PAUSE | call ADDRESS PORT BLOCK PAUSE LASTING PASSING
+"""duplex.py serve PORT BLOCK PAUSE LASTING | call ADDRESS PORT BLOCK PAUSE LASTING PASSING
 
 Both ends of each stream write a block of checked bytes after each pause. The caller keeps
 LASTING streams open, and PASSING others that each end in one of the ways of closing and are
 replaced. A wrong byte, or a stream that ends early with no error, ends the program. An error
-is printed. A roll call is answered once every lasting stream has received since.
+is printed. A roll call is answered once every lasting stream has received since. It may be
+made only when that end has said "connected", since it knows of them all only then.
 """
 
 import json
@@ -133,9 +134,10 @@ def check_error(sock):
         raise OSError(error, os.strerror(error))
 
 
-def serve(port, block, pause):
+def serve(port, block, pause, lasting):
     end = End(block, pause)
     end.loop.start(end.accept(rsock.listen("::", int(port))))
+    end.loop.start(announce(end, int(lasting)))
     end.loop.run()
 
 

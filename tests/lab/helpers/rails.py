@@ -19,11 +19,13 @@ class Duplex:
     """Streams from the client to the VIP. A pace is the size of a block, and the pause after it."""
 
     def __init__(self, lab, lasting, passing=0, client_pace=STEADY, server_pace=STEADY):
-        self.server = lab.oss2.start(f"exec {program('duplex', 'serve', PORT, *server_pace)}")
+        arguments = PORT, *server_pace, lasting
+        self.server = lab.oss2.start(f"exec {program('duplex', 'serve', *arguments)}")
         self.server.wait_for("listening")
         arguments = lab.vip, PORT, *client_pace, lasting, passing
         self.client = lab.client.start(f"exec {program('duplex', 'call', *arguments)}")
-        self.client.wait_for("connected")
+        for job in self.client, self.server:
+            job.wait_for("connected")
         self._calls = 0
         self.roll_call()
 

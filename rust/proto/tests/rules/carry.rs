@@ -7,7 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proto::carry::*;
 use proto::time::{Duration, Time};
-use proto::wire::Side;
+use proto::wire::{Side, Violation};
 use std::net::{IpAddr, SocketAddr};
 
 const PORT: u16 = 2049;
@@ -152,6 +152,23 @@ fn frames_are_found_however_the_bytes_are_cut() {
             assert_eq!(found, sent);
         },
     );
+}
+
+#[test]
+fn a_frame_with_too_long_a_payload_or_too_small_a_segment_size_is_refused() {
+    let read = |len: u16, mss: u16| {
+        let mut bytes = [0; Frame::MAX_LEN];
+        Frame::Segment(head(0x10, 10, 0, 0)).encode(&mut bytes);
+        bytes[4..8].copy_from_slice(&[len.to_le_bytes(), mss.to_le_bytes()].concat());
+        let mut reader = FrameReader::default();
+        reader.next(&mut &bytes[..]).map(|_| reader.payload_left())
+    };
+    for mss in [0, 8] {
+        assert_eq!(read(65_455, mss), Ok(65_455));
+    }
+    for (len, mss) in [(65_456, 1448), (u16::MAX, 1448), (100, 1), (100, 7)] {
+        assert_eq!(read(len, mss), Err(Violation::Length), "{len}, {mss}");
+    }
 }
 
 #[test]

@@ -43,9 +43,10 @@ class Duplex:
 
     def _answer(self, job):
         start, deadline = f"roll call {self._calls}: ", time.monotonic() + HANG
+        end = "client" if job is self.client else "server"
         while True:
             self.check()
-            assert time.monotonic() < deadline, "a stream hangs"
+            assert time.monotonic() < deadline, f"a stream hangs at the {end}"
             with suppress(Timeout):
                 return json.loads(job.wait_for(start, 0.5).text.removeprefix(start))
 

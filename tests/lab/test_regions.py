@@ -115,8 +115,9 @@ def scenario(lab):
     checks = [
         regions_come_with_bulk_and_go_with_idleness,
         a_reader_that_wants_more_than_the_regions_hold_is_woken,
-        regions_pass_both_ways_although_packets_are_lost,
     ]
+    # Only in some runs is a registration queued behind a lost packet.
+    checks += [regions_pass_both_ways_although_packets_are_lost] * (1 if lab.debug else 8)
     # On iWARP a send completes before it has arrived, so the writer learns of no fault.
     checks += [the_independent_peer_fills_regions_and_cannot_misuse_them] * (lab.driver == "rxe")
     run_checks(checks, lab)

@@ -54,16 +54,11 @@ static inline void rsk_interrupt_and_stop(struct task_struct *task)
 #define module_refcount(module) INT_MAX
 #endif
 
-#ifndef HAVE_USER_BACKED_ITER
-#define user_backed_iter iter_is_iovec
-#endif
-
 /* Where no caller can offer its pages, every send is copied. */
 #ifdef HAVE_SPLICE_PAGES
 enum { RSK_MSG_SPLICE_PAGES = MSG_SPLICE_PAGES };
 #else
 enum { RSK_MSG_SPLICE_PAGES = 0 };
-#define iov_iter_extract_pages(...) (-EOPNOTSUPP)
 #endif
 
 #ifdef HAVE_NETNS_TCP_HASHINFO

@@ -59,9 +59,7 @@ struct proto_ops ops = { .sendpage = NULL };
 /* 6.5 */
 #ifdef PROBE_SPLICE_PAGES
 #include <linux/socket.h>
-#include <linux/uio.h>
 int flags = MSG_SPLICE_PAGES;
-void *call = iov_iter_extract_pages;
 #endif
 
 /* 6.2 */
@@ -93,10 +91,4 @@ struct netlink_ext_ack ack = { .miss_type = 1 };
 #ifdef PROBE_NETNS_TCP_HASHINFO
 #include <net/tcp.h>
 int offset = offsetof(struct netns_ipv4, tcp_death_row.hashinfo);
-#endif
-
-/* 6.0 */
-#ifdef PROBE_USER_BACKED_ITER
-#include <linux/uio.h>
-void *call = user_backed_iter;
 #endif

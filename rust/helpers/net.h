@@ -22,8 +22,11 @@ RSK_NET(void rsk_wake_up(struct wait_queue_head *wq),
 	/* That barrier pairs with the one in prepare_to_wait(). */
 	if (waitqueue_active(wq))
 		wake_up(wq))
-RSK_NET(long rsk_wait_for_change(struct wait_queue_head *wq, u32 *word, u32 from, long timeout),
-	return wait_event_interruptible_timeout(*wq, READ_ONCE(*word) != from, timeout))
+/* Initialises the entry, and queues it for an interruptible sleep. */
+RSK_NET(void rsk_prepare_to_wait(struct wait_queue_head *wq, struct wait_queue_entry *entry),
+	init_wait(entry);
+	prepare_to_wait(wq, entry, TASK_INTERRUPTIBLE))
+RSK_NET(bool rsk_signal_pending(void), return signal_pending(current))
 RSK_NET(int rsk_wait_for_change_killable(struct wait_queue_head *wq, u32 *word, u32 from),
 	return wait_event_killable(*wq, READ_ONCE(*word) != from))
 /* The result holds a reference. */
@@ -101,10 +104,8 @@ RSK_NET(const char *rsk_tracepoint_name(const struct tracepoint *point), return 
 RSK_NET(void rsk_tracepoint_synchronize_unregister(void), tracepoint_synchronize_unregister())
 
 /* Copies */
-RSK_NET(bool rsk_user_backed_iter(const struct iov_iter *iter), return user_backed_iter(iter))
-/* Takes at most one page. */
-RSK_NET(ssize_t rsk_iov_iter_extract_page(struct iov_iter *iter, struct page **page, size_t *offset),
-	return iov_iter_extract_pages(iter, &page, PAGE_SIZE, 1, 0, offset))
+RSK_NET(bool rsk_iov_iter_is_bvec(const struct iov_iter *iter), return iov_iter_is_bvec(iter))
+RSK_NET(const struct bio_vec *rsk_iov_iter_bvec(const struct iov_iter *iter), return iter->bvec)
 RSK_NET(int rsk_copy_from_sockptr(void *to, sockptr_t from, size_t len),
 	return copy_from_sockptr(to, from, len))
 

@@ -4,7 +4,7 @@
 //!
 //! C header: [`include/linux/wait.h`](srctree/include/linux/wait.h)
 
-use crate::time::jiffies;
+use core::mem::MaybeUninit;
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Full};
@@ -60,22 +60,30 @@ impl WaitQueue {
         unsafe { sys::rsk_wake_up(self.sleepers.get()) };
     }
 
-    /// Sleeps until it has been woken more than `wakeups` times.
+    /// Sleeps until it has been woken more than `wakeups` times. It may return sooner.
     pub fn wait(&self, wakeups: u32, timeout: Jiffies) -> CondVarTimeoutResult {
-        let (sleepers, count) = (self.sleepers.get(), self.wakeups.as_ptr());
-        let (start, limit) = (jiffies(), timeout.try_into().unwrap_or(c_long::MAX));
-        // SAFETY: By the invariant, and the count is only accessed atomically.
-        let left = unsafe { sys::rsk_wait_for_change(sleepers, count, wakeups, limit) };
-        match left.try_into() {
-            Ok(0) => CondVarTimeoutResult::Timeout,
-            // A wake-up always leaves one jiffy, so frequent ones would put the timeout off.
-            Ok(1) if jiffies().wrapping_sub(start) >= timeout => CondVarTimeoutResult::Timeout,
-            Ok(jiffies) => CondVarTimeoutResult::Woken { jiffies },
-            Err(_) => CondVarTimeoutResult::Signal { jiffies: 0 },
+        let (sleepers, mut entry) = (self.sleepers.get(), MaybeUninit::uninit());
+        let mut left = timeout.try_into().unwrap_or(c_long::MAX);
+        // SAFETY: The wait queue is initialised, and the entry stays where it is while it is queued.
+        unsafe {
+            sys::rsk_prepare_to_wait(sleepers, entry.as_mut_ptr());
+            if self.wakeups() == wakeups {
+                left = sys::schedule_timeout(left);
+            }
+            sys::finish_wait(sleepers, entry.as_mut_ptr());
+        }
+        let jiffies = left.unsigned_abs();
+        match left {
+            0 => CondVarTimeoutResult::Timeout,
+            // SAFETY: It only reads the flags of the current task.
+            _ if self.wakeups() == wakeups && unsafe { sys::rsk_signal_pending() } => {
+                CondVarTimeoutResult::Signal { jiffies }
+            }
+            _ => CondVarTimeoutResult::Woken { jiffies },
         }
     }
 
-    /// The same with no timeout, and only a fatal signal ends it early.
+    /// The same with no timeout. Only a fatal signal ends it early.
     pub fn wait_killable(&self, wakeups: u32) -> Result {
         let (sleepers, count) = (self.sleepers.get(), self.wakeups.as_ptr());
         // SAFETY: The wait queue is initialised, and the count is only accessed atomically.

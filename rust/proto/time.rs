@@ -78,12 +78,10 @@ impl Div<u64> for Duration {
 /// The earliest of some deadlines, any of which may be absent.
 #[inline]
 pub fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
-    let mut first = None;
+    const NEVER: Time = Time(u64::MAX);
+    let mut first = NEVER;
     for deadline in deadlines {
-        first = match (first, deadline) {
-            (Some(one), Some(other)) => Some(Time::min(one, other)),
-            _ => first.or(deadline),
-        };
+        first = first.min(deadline.unwrap_or(NEVER));
     }
-    first
+    (first != NEVER).then_some(first)
 }

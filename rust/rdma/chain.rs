@@ -86,8 +86,9 @@ impl<'a, T> Chain<'a, T> {
         offsets: Range<u64>,
     ) -> Result {
         let len = offsets.end.saturating_sub(offsets.start) as usize;
-        let request = self.gather(header, buffer, offsets)?;
-        self.add_message(request, header.len() + len, len)
+        self.gather(header, buffer, offsets, SendOutcome::Sent(len))?;
+        self.count_message(header.len() + len);
+        Ok(())
     }
 
     /// Adds WRITEs of the bytes at `offsets` to the other end's region of `key`, and then a message
@@ -106,19 +107,17 @@ impl<'a, T> Chain<'a, T> {
         let mut next = offsets.start;
         while next < offsets.end {
             let end = self.queue.end_of_write(buffer, next..offsets.end);
-            let mut wr = self.gather(&[], buffer, next..end)?;
-            wr.opcode = sys::IB_WR_RDMA_WRITE;
-            let rdma = sys::ib_rdma_wr {
-                wr,
-                remote_addr: REGION_ADDRESS + (next - offsets.start),
-                rkey: key,
-            };
-            self.add(Request { rdma }, SendOutcome::Silent)?;
+            let request = self.gather(&[], buffer, next..end, SendOutcome::Silent)?;
+            request.rdma.wr.opcode = sys::IB_WR_RDMA_WRITE;
+            request.rdma.remote_addr = REGION_ADDRESS + (next - offsets.start);
+            request.rdma.rkey = key;
             next = end;
         }
-        let mut request = self.gather(header, buffer, next..next)?;
-        (request.opcode, request.ex.invalidate_rkey) = (sys::IB_WR_SEND_WITH_INV, key);
-        self.add_message(request, len, len)
+        let request = self.gather(header, buffer, next..next, SendOutcome::Sent(len))?;
+        request.send.opcode = sys::IB_WR_SEND_WITH_INV;
+        request.send.ex.invalidate_rkey = key;
+        self.count_message(len);
+        Ok(())
     }
 
     /// Opens a spare region of this order to the other end, if there is one and the queue has room.
@@ -183,30 +182,37 @@ impl<'a, T> Chain<'a, T> {
         }
     }
 
-    /// A send of these bytes, which must be the next request that is added.
-    #[inline]
+    /// Adds a send of these bytes.
     fn gather(
         &mut self,
         header: &[u8],
         buffer: &SendBuffer<T>,
         offsets: Range<u64>,
-    ) -> Result<sys::ib_send_wr> {
+        outcome: SendOutcome,
+    ) -> Result<&mut Request> {
         self.make_room()?;
         let room = self.sges[self.used..].first_chunk_mut().ok_or(ENOSPC)?;
-        (self.queue).prepare_send(header, buffer, offsets, self.mappings, room)
+        let (count, is_inline) =
+            (self.queue).prepare_send(header, buffer, offsets, self.mappings, room)?;
+        let send = sys::ib_send_wr {
+            opcode: sys::IB_WR_SEND,
+            num_sge: count as c_int,
+            send_flags: c_int::from(is_inline) * sys::IB_SEND_INLINE as c_int,
+            ..Default::default()
+        };
+        self.add(Request { send }, outcome)
     }
 
-    fn add_message(&mut self, send: sys::ib_send_wr, bytes: usize, payload: usize) -> Result {
-        self.add(Request { send }, SendOutcome::Sent(payload))?;
+    /// Follows the adding of a message of so many `bytes`.
+    fn count_message(&mut self, bytes: usize) {
         self.unsignalled += bytes;
         if self.unsignalled >= SIGNAL_BYTES {
             self.signal_last();
         }
-        Ok(())
     }
 
-    #[inline]
-    fn add(&mut self, request: Request, outcome: SendOutcome) -> Result {
+    #[inline(always)]
+    fn add(&mut self, request: Request, outcome: SendOutcome) -> Result<&mut Request> {
         let slot = self
             .requests
             .get_mut(self.len)
@@ -217,9 +223,9 @@ impl<'a, T> Chain<'a, T> {
         self.queue.record(request, outcome)?;
         (self.len, self.used) = (self.len + 1, self.used + request.num_sge as usize);
         if self.queue.target().quirks.must_signal_every_send {
-            self.signal_last();
+            request.send_flags |= sys::IB_SEND_SIGNALED as c_int;
         }
-        Ok(())
+        Ok(slot)
     }
 
     /// Its completion stands for those before it.

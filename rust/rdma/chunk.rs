@@ -104,7 +104,7 @@ impl<T> Segment<T> {
 
     pub(crate) fn len(&self) -> usize {
         match self {
-            Self::Copied(_, bytes) => bytes.len(),
+            Self::Copied(_, bytes) => bytes.end.wrapping_sub(bytes.start) as usize,
             Self::Spliced(fragment) => fragment.size(),
         }
     }

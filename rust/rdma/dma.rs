@@ -3,6 +3,7 @@
 //! Mapping memory for a device.
 
 use crate::Quirks;
+use core::ptr::NonNull;
 use kernel::prelude::*;
 
 /// What a queue needs in order to post work.
@@ -22,7 +23,7 @@ pub(crate) struct Target {
 /// Bytes of a [`Mapping`], which pass between the processor and the device.
 #[derive(Clone, Copy)]
 pub(crate) struct DmaRange {
-    device: *mut sys::ib_device,
+    device: NonNull<sys::ib_device>,
     pub(crate) address: u64,
     pub(crate) len: u32,
     direction: sys::dma_data_direction,
@@ -52,7 +53,12 @@ impl DmaRange {
         unsafe {
             #[cfg(bounce)]
             crate::bounce::to_device(self.start, self.address as *mut u8, len, self.direction);
-            sys::rsk_ib_dma_sync_single_for_device(self.device, self.address, len, self.direction);
+            sys::rsk_ib_dma_sync_single_for_device(
+                self.device.as_ptr(),
+                self.address,
+                len,
+                self.direction,
+            );
         }
     }
 
@@ -65,7 +71,12 @@ impl DmaRange {
         let len = self.len as usize;
         // SAFETY: The caller guarantees that the range is mapped, and ours to write.
         unsafe {
-            sys::rsk_ib_dma_sync_single_for_cpu(self.device, self.address, len, self.direction);
+            sys::rsk_ib_dma_sync_single_for_cpu(
+                self.device.as_ptr(),
+                self.address,
+                len,
+                self.direction,
+            );
             #[cfg(bounce)]
             self.start.copy_from(self.address as *const u8, len);
         }
@@ -114,7 +125,8 @@ impl Mapping {
             return Err(ENOMEM);
         }
         let range = DmaRange {
-            device,
+            // SAFETY: A device that is alive is not at address zero.
+            device: unsafe { NonNull::new_unchecked(device) },
             address,
             len: length,
             direction,
@@ -148,6 +160,8 @@ impl Drop for Mapping {
             ..
         } = self.range;
         // SAFETY: By the invariant, this range is mapped in this direction and the device is alive.
-        unsafe { sys::rsk_ib_dma_unmap_unsynced(device, address, len as usize, direction) };
+        unsafe {
+            sys::rsk_ib_dma_unmap_unsynced(device.as_ptr(), address, len as usize, direction)
+        };
     }
 }

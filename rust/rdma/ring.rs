@@ -3,6 +3,7 @@
 //! A queue of fixed capacity.
 
 use crate::Urgency;
+use core::mem::MaybeUninit;
 use kernel::prelude::*;
 
 /// A first-in, first-out queue that never allocates once it is made.
@@ -14,8 +15,13 @@ use kernel::prelude::*;
 /// ring.push(7)?;
 /// assert_eq!((ring.push(8), ring.pop()), (Err(ENOSPC), Some(7)));
 /// ```
+///
+/// # Invariants
+///
+/// `len` is no more than the number of slots, and `head` is less or is zero. The `len` slots from
+/// `head` on, round the end, are initialised.
 pub struct Ring<T> {
-    slots: KVVec<Option<T>>,
+    slots: KVVec<MaybeUninit<T>>,
     head: usize,
     len: usize,
 }
@@ -35,9 +41,8 @@ impl<T> Ring<T> {
 
     pub(crate) fn allocate(capacity: usize, urgency: Urgency) -> Result<Self> {
         let mut slots = KVVec::with_capacity(capacity, urgency.flags())?;
-        for _ in 0..capacity {
-            slots.push_within_capacity(None)?;
-        }
+        // SAFETY: There is room, and a slot need not be initialised.
+        unsafe { slots.inc_len(capacity) };
         Ok(Self {
             slots,
             head: 0,
@@ -57,12 +62,12 @@ impl<T> Ring<T> {
 
     /// How many more items there is room for.
     pub fn room(&self) -> usize {
-        self.slots.len() - self.len
+        self.slots.len().wrapping_sub(self.len)
     }
 
     /// Whether there is no room.
     pub fn is_full(&self) -> bool {
-        self.room() == 0
+        self.len == self.slots.len()
     }
 
     /// The slot that the next item will have. No two items share a slot.
@@ -77,36 +82,59 @@ impl<T> Ring<T> {
             return Err(ENOSPC);
         }
         let slot = self.next_slot();
-        // The slot is empty, so there is nothing to drop.
-        core::mem::forget(self.slots[slot].replace(item));
-        self.len += 1;
+        // SAFETY: By the invariant, a ring that is not full has that slot.
+        unsafe { self.slots.get_unchecked_mut(slot) }.write(item);
+        self.len = self.len.wrapping_add(1);
         Ok(())
     }
 
     /// Takes the oldest item.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
-        let item = self.slots.get_mut(self.head)?.take()?;
-        (self.head, self.len) = (self.slot(1), self.len - 1);
-        Some(item)
+        let oldest = self.head;
+        (self.len, self.head) = (self.len.checked_sub(1)?, self.slot(1));
+        // SAFETY: By the invariant that slot was initialised, and it no longer counts as that.
+        Some(unsafe { self.slots.get_unchecked(oldest).assume_init_read() })
+    }
+
+    /// Drops the oldest item where it is, if there is one.
+    #[inline]
+    pub fn drop_front(&mut self) {
+        if let Some(len) = self.len.checked_sub(1) {
+            let oldest = self.head;
+            (self.len, self.head) = (len, self.slot(1));
+            // SAFETY: By the invariant that slot was initialised, and it no longer counts as that.
+            unsafe { self.slots.get_unchecked_mut(oldest).assume_init_drop() };
+        }
     }
 
     /// Takes the oldest item, if `wanted` says so.
     #[inline]
     pub fn pop_if(&mut self, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
-        wanted(self.slots.get(self.head)?.as_ref()?).then(|| self.pop())?
+        wanted(self.front()?).then(|| self.pop())?
+    }
+
+    /// The oldest item.
+    #[inline]
+    pub fn front(&self) -> Option<&T> {
+        // SAFETY: By the invariant, that slot is initialised.
+        (self.len > 0).then(|| unsafe { self.slots.get_unchecked(self.head).assume_init_ref() })
     }
 
     /// The newest item.
+    #[inline]
     pub fn back_mut(&mut self) -> Option<&mut T> {
         let slot = self.slot(self.len.checked_sub(1)?);
-        self.slots[slot].as_mut()
+        // SAFETY: By the invariant, that slot is initialised.
+        Some(unsafe { self.slots.get_unchecked_mut(slot).assume_init_mut() })
     }
 
     /// The item that has so many before it.
     #[inline]
     pub fn get(&self, index: usize) -> Option<&T> {
-        (index < self.len).then(|| self.slots.get(self.slot(index))?.as_ref())?
+        let slot = (index < self.len).then(|| self.slot(index))?;
+        // SAFETY: By the invariant, that slot is initialised.
+        Some(unsafe { self.slots.get_unchecked(slot).assume_init_ref() })
     }
 
     /// Moves its items to the empty ring `other` and changes places with that, if they fit.
@@ -121,11 +149,19 @@ impl<T> Ring<T> {
 
     /// The items, oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
-        (0..self.len).filter_map(|index| self.slots[self.slot(index)].as_ref())
+        (0..self.len).filter_map(|index| self.get(index))
     }
 
     fn slot(&self, index: usize) -> usize {
         let slot = self.head.wrapping_add(index);
         slot.checked_sub(self.slots.len()).unwrap_or(slot)
+    }
+}
+
+impl<T> Drop for Ring<T> {
+    fn drop(&mut self) {
+        while !self.is_empty() {
+            self.drop_front();
+        }
     }
 }

@@ -78,6 +78,7 @@ pub struct SendBuffer<T> {
     spare: KVVec<Chunk<T>>,
     spliced_bytes: usize,
     fragments: usize,
+    most_fragments: usize,
     allowance: Option<Allowance<T>>,
 }
 
@@ -90,6 +91,7 @@ impl<T> SendBuffer<T> {
         spare: KVVec::new(),
         spliced_bytes: 0,
         fragments: 0,
+        most_fragments: 0,
         allowance: None,
     };
 
@@ -167,6 +169,7 @@ impl<T> SendBuffer<T> {
         self.spare.truncate(1);
         let mut allowance = self.allowance.take_if(|_| self.segments.is_empty())?;
         self.change_lists(&mut allowance);
+        self.most_fragments = 0;
         Some(allowance)
     }
 
@@ -227,6 +230,7 @@ impl<T> SendBuffer<T> {
             return Some(new);
         }
         self.change_lists(&mut new);
+        self.most_fragments = most_fragments(new.spliced_bytes);
         if let Some(old) = &mut self.allowance {
             swap(&mut old.segments, &mut new.segments);
             swap(&mut old.spare, &mut new.spare);
@@ -235,10 +239,10 @@ impl<T> SendBuffer<T> {
     }
 
     /// Makes `fragment` the end of the stream.
-    #[inline]
+    #[inline(always)]
     pub fn splice(&mut self, fragment: Fragment) -> Result {
         let (bytes, allowance) = (self.spliced_bytes + fragment.size(), self.allowance());
-        if bytes > allowance || self.fragments == most_fragments(allowance) {
+        if bytes > allowance || self.fragments == self.most_fragments {
             return Err(ENOBUFS);
         }
         let end = self.end + fragment.size() as u64;
@@ -249,13 +253,17 @@ impl<T> SendBuffer<T> {
 
     /// Lets go of the pages, and frees for reuse the chunks, that end by `offset`.
     pub fn release(&mut self, offset: u64) {
-        while let Some((_, segment)) = self.segments.pop_if(|(end, _)| *end <= offset) {
-            match &segment {
-                Segment::Spliced(fragment) => {
-                    self.spliced_bytes -= fragment.size();
-                    self.fragments -= 1;
-                }
-                Segment::Copied(..) => self.keep_spare(segment.recycle()),
+        while let Some((_, segment)) = self.segments.front().filter(|(end, _)| *end <= offset) {
+            if let Segment::Spliced(fragment) = segment {
+                self.spliced_bytes -= fragment.size();
+                self.fragments -= 1;
+                self.segments.drop_front();
+            } else {
+                let chunk = self
+                    .segments
+                    .pop()
+                    .and_then(|(_, segment)| segment.recycle());
+                self.keep_spare(chunk);
             }
         }
         if let Some(open) = self.open.take_if(|_| self.segments.is_empty()) {
@@ -328,8 +336,8 @@ impl<'a, T> Iterator for Segments<'a, T> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let (end, segment) = self.buffer.segments.get(self.index)?;
-        let wanted = end - core::mem::replace(&mut self.offset, *end);
-        self.index += 1;
+        let wanted = end.wrapping_sub(core::mem::replace(&mut self.offset, *end));
+        self.index = self.index.wrapping_add(1);
         Some((segment, segment.len() - wanted as usize))
     }
 }

@@ -5,6 +5,7 @@
 use crate::chunk::Segment;
 use crate::dma::{DmaRange, Mapping, Target};
 use crate::mappings::Mappings;
+use crate::send_buffer::Segments;
 use crate::{readable_region, Buffer, Completion, RemoteRegion, Ring, SendBuffer, Urgency};
 use core::mem::MaybeUninit;
 use core::ops::Range;
@@ -191,8 +192,9 @@ impl<T> SendQueue<T> {
         (self.narrow.take_if(|narrow| self.pieces.move_to(narrow))).map(PieceRing)
     }
 
-    /// A send of `header` and of the bytes at `offsets`, whose list is put in `sges`. It must be
-    /// recorded next. If it is inline, it must be posted while `buffer` is still borrowed.
+    /// Lists `header` and the bytes at `offsets` in `sges`, for the request that is recorded next. Returns
+    /// how many entries that takes, and whether they are inline. They must then be posted while `buffer` is
+    /// still borrowed.
     #[inline]
     pub(crate) fn prepare_send(
         &mut self,
@@ -201,7 +203,7 @@ impl<T> SendQueue<T> {
         offsets: Range<u64>,
         mappings: &mut Mappings<T>,
         sges: &mut [MaybeUninit<sys::ib_sge>; MAX_SGES],
-    ) -> Result<sys::ib_send_wr> {
+    ) -> Result<(usize, bool)> {
         let mut left = offsets.end.saturating_sub(offsets.start) as usize;
         let segments = buffer.segments_from(offsets.start);
         if !self.can_post()
@@ -233,13 +235,12 @@ impl<T> SendQueue<T> {
             }
             count = 1;
         }
-        if left > 0 {
+        if left > 0 && !is_inline {
+            count += self.hold(segments, left, mappings, &mut sges[count..])?;
+        } else if left > 0 {
             for (segment, skipped) in segments {
                 let len = left.min(segment.len() - skipped);
-                let sge = match is_inline {
-                    true => inline(segment.as_ptr().wrapping_add(skipped), len),
-                    false => self.hold(segment, skipped, len, mappings)?.sge(lkey),
-                };
+                let sge = inline(segment.as_ptr().wrapping_add(skipped), len);
                 sges.get_mut(count).ok_or(EINVAL)?.write(sge);
                 (count, left) = (count + 1, left - len);
                 if left == 0 {
@@ -247,44 +248,48 @@ impl<T> SendQueue<T> {
                 }
             }
         }
-        Ok(sys::ib_send_wr {
-            opcode: sys::IB_WR_SEND,
-            num_sge: count as c_int,
-            send_flags: c_int::from(is_inline && count > 0) * sys::IB_SEND_INLINE as c_int,
-            ..Default::default()
-        })
+        Ok((count, is_inline && count > 0))
     }
 
-    /// Gives `len` bytes of `segment` to the device, and keeps them until the next request to be
-    /// recorded has completed.
-    #[inline]
+    /// Gives the first `left` bytes of `segments` to the device, and keeps them until the next request
+    /// to be recorded has completed. Returns how many of `sges` list them.
+    #[inline(never)]
     fn hold(
         &mut self,
-        segment: &Segment<T>,
-        skipped: usize,
-        len: usize,
+        segments: Segments<'_, T>,
+        mut left: usize,
         mappings: &mut Mappings<T>,
-    ) -> Result<DmaRange> {
-        // SAFETY: The piece keeps the bytes, and their buffer keeps them mapped unless the piece does.
-        // Queued bytes never change, but that the owner of a spliced page can write to it meanwhile.
-        // That changes what is sent, as it does on TCP.
-        let (range, mapping) = unsafe {
+        sges: &mut [MaybeUninit<sys::ib_sge>],
+    ) -> Result<usize> {
+        let Target { device, lkey, .. } = self.target;
+        for (index, (sge, (segment, skipped))) in sges.iter_mut().zip(segments).enumerate() {
+            let len = left.min(segment.len() - skipped);
             match segment {
                 Segment::Copied(buffer, bytes) => {
                     let (whole, mapping) = mappings.map(buffer.memory(), sys::DMA_TO_DEVICE)?;
                     let range = whole.part(bytes.start as usize + skipped, len);
-                    range.give_to_device();
-                    (range, mapping)
+                    // SAFETY: The piece keeps the bytes, and their buffer keeps them mapped unless the
+                    // piece does. Queued bytes never change.
+                    unsafe { range.give_to_device() };
+                    sge.write(range.sge(lkey));
+                    self.pieces.push((mapping, segment.clone()))?;
                 }
                 Segment::Spliced(fragment) => {
-                    let start = fragment.as_ptr().add(skipped).cast_mut();
-                    let mapping = Mapping::new(self.target.device, start, len, sys::DMA_TO_DEVICE)?;
-                    (mapping.range(), Some(mapping))
+                    let start = fragment.as_ptr().wrapping_add(skipped).cast_mut();
+                    // SAFETY: The piece keeps the bytes. Their owner can write to them meanwhile, which
+                    // changes what is sent, as it does on TCP.
+                    let mapping = unsafe { Mapping::new(device, start, len, sys::DMA_TO_DEVICE) }?;
+                    sge.write(mapping.range().sge(lkey));
+                    self.pieces
+                        .push((Some(mapping), Segment::Spliced(fragment.clone())))?;
                 }
             }
-        };
-        self.pieces.push((mapping, segment.clone()))?;
-        Ok(range)
+            left -= len;
+            if left == 0 {
+                return Ok(index + 1);
+            }
+        }
+        Err(EINVAL)
     }
 
     pub(crate) fn post_read(&mut self, remote: RemoteRegion) -> Result {
@@ -365,7 +370,7 @@ impl<T> SendQueue<T> {
             let send = self.sends.pop()?;
             self.completed += 1;
             while self.pieces_released != send.pieces_end {
-                self.pieces.pop();
+                self.pieces.drop_front();
                 self.pieces_released = self.pieces_released.wrapping_add(1);
             }
             match send.outcome {

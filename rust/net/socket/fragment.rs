@@ -30,6 +30,7 @@ impl Fragment {
     /// # Safety
     ///
     /// `page` is alive, and has `size` bytes at `offset`, at least one.
+    #[inline]
     pub unsafe fn hold(page: *mut sys::page, offset: usize, size: usize) -> Option<Self> {
         // SAFETY: The caller guarantees that the page is alive and holds these bytes.
         // INVARIANT: This takes the reference.

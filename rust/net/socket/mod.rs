@@ -13,7 +13,7 @@ mod source;
 
 pub use fragment::Fragment;
 pub use registration::ProtocolRegistration;
-pub use sock::{Sock, Wake};
+pub use sock::{BufferOptions, Sock, Wake};
 pub use source::Source;
 
 use crate::namespace::Net;
@@ -104,11 +104,16 @@ pub trait StreamSocket: Send + Sync + Sized + 'static {
     /// Ends receiving, sending or both.
     fn shutdown(&self, receive: bool, send: bool) -> Result;
 
-    /// Sends from `source`, and returns how many bytes.
-    fn send(&self, source: &mut Source<'_>, flags: MessageFlags) -> Result<usize>;
+    /// Sends from `source`, and returns how many bytes. `sock` is its own.
+    fn send(&self, sock: &Sock, source: &mut Source<'_>, flags: MessageFlags) -> Result<usize>;
 
     /// Receives into `sink`, and returns how many bytes.
-    fn receive(&self, sink: &mut IovIterDest<'_>, flags: MessageFlags) -> Result<usize>;
+    fn receive(
+        &self,
+        sock: &Sock,
+        sink: &mut IovIterDest<'_>,
+        flags: MessageFlags,
+    ) -> Result<usize>;
 
     /// No more data follows what was sent with `MSG_MORE`.
     fn flush(&self);

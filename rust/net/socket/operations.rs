@@ -268,14 +268,19 @@ impl<T: StreamSocket> Operations<T> {
     ) -> c_int {
         // SAFETY: The socket is open, and the message is ours for the call. Its iterator is
         // used only if it is a source.
-        let (stream, mut source, flags) = unsafe {
+        let (stream, sock, mut source, flags) = unsafe {
             if !(*msg).msg_iter.data_source {
                 return EFAULT.to_errno();
             }
             let source = Source::new(&raw mut (*msg).msg_iter, (*msg).msg_flags);
-            (Self::of(socket), source, (*msg).msg_flags)
+            (
+                Self::of(socket),
+                Sock::from_raw((*socket).sk),
+                source,
+                (*msg).msg_flags,
+            )
         };
-        count(stream.send(&mut source, MessageFlags(flags)))
+        count(stream.send(sock, &mut source, MessageFlags(flags)))
     }
 
     unsafe extern "C" fn recvmsg(
@@ -286,15 +291,15 @@ impl<T: StreamSocket> Operations<T> {
     ) -> c_int {
         // SAFETY: The socket is open, and the message is ours for the call. Its iterator is
         // used only if it is a destination.
-        let (stream, sink) = unsafe {
+        let (stream, sock, sink) = unsafe {
             if (*msg).msg_iter.data_source {
                 return EFAULT.to_errno();
             }
             (*msg).msg_namelen = 0;
             let sink = IovIterDest::from_raw((&raw mut (*msg).msg_iter).cast());
-            (Self::of(socket), sink)
+            (Self::of(socket), Sock::from_raw((*socket).sk), sink)
         };
-        count(stream.receive(sink, MessageFlags(flags as u32)))
+        count(stream.receive(sock, sink, MessageFlags(flags as u32)))
     }
 
     unsafe extern "C" fn splice_eof(socket: *mut sys::socket) {

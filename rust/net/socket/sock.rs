@@ -25,6 +25,17 @@ pub enum Wake {
     Error,
 }
 
+/// `SO_SNDBUF`, `SO_RCVBUF` and `SO_RCVLOWAT` as they were at one time, to compare. The core changes
+/// the first two with no word to the protocol.
+///
+/// # Examples
+///
+/// ```ignore
+/// let has_changed = known != sock.buffer_options();
+/// ```
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct BufferOptions([i32; 4]);
+
 /// The core's half of a socket. A reference to it keeps the module loaded.
 ///
 /// # Examples
@@ -165,6 +176,17 @@ impl Sock {
     pub fn receive_buffer(&self) -> Option<usize> {
         let chosen = u32::from(self.user_locks()) & sys::SOCK_RCVBUF_LOCK != 0;
         chosen.then(|| read_once!(self, sk_rcvbuf).max(1) as usize)
+    }
+
+    /// See [`BufferOptions`].
+    #[inline]
+    pub fn buffer_options(&self) -> BufferOptions {
+        BufferOptions([
+            read_once!(self, sk_sndbuf),
+            read_once!(self, sk_rcvbuf),
+            read_once!(self, sk_rcvlowat),
+            self.user_locks().into(),
+        ])
     }
 
     /// Sets the defaults of `SO_SNDBUF` and `SO_RCVBUF`.

@@ -3,8 +3,8 @@
 //! The bytes of a send.
 
 use super::Fragment;
-use core::ptr::null_mut;
 use kernel::iov::IovIterSource;
+use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 
 /// The bytes that a caller sends. To [`IovIterSource`] it adds `MSG_SPLICE_PAGES`, and a safe
@@ -21,7 +21,7 @@ use kernel::prelude::*;
 ///
 /// # Invariants
 ///
-/// `iter` has advanced by at least `last_read` bytes.
+/// `iter` has advanced by at least `last_read` bytes. If it is `spliced`, it is a list of `bio_vec`s.
 pub struct Source<'a> {
     iter: &'a mut IovIterSource<'a>,
     spliced: bool,
@@ -37,7 +37,7 @@ impl Source<'_> {
         // SAFETY: The caller guarantees that `iter` is a valid source, and ours alone.
         unsafe {
             Self {
-                spliced: flags & sys::RSK_MSG_SPLICE_PAGES != 0 && !sys::rsk_user_backed_iter(iter),
+                spliced: flags & sys::RSK_MSG_SPLICE_PAGES != 0 && sys::rsk_iov_iter_is_bvec(iter),
                 iter: IovIterSource::from_raw(iter.cast()),
                 last_read: 0,
             }
@@ -71,22 +71,35 @@ impl Source<'_> {
         self.spliced
     }
 
-    /// Offers `take` the next bytes, as far as their page goes. Returns how many it took. It
-    /// does not sleep.
-    pub fn splice(&mut self, take: impl FnOnce(Fragment) -> Result) -> Option<usize> {
-        let iter = self.spliced.then(|| self.iter.as_raw().cast())?;
-        let (mut page, mut offset) = (null_mut(), 0);
-        // SAFETY: The iterator is valid, and there is room for one page. The kernel's own
-        // memory is not pinned by this.
-        let len = unsafe { sys::rsk_iov_iter_extract_page(iter, &raw mut page, &raw mut offset) };
-        let len = usize::try_from(len).ok().filter(|len| *len > 0)?;
-        // SAFETY: The iterator has just given these bytes of this page.
-        let fragment = unsafe { Fragment::hold(page, offset, len) };
-        if fragment.is_some_and(|fragment| take(fragment).is_ok()) {
-            return Some(len);
+    /// Offers `take` the next bytes, a page at a time, until it refuses or has `wanted` or more.
+    /// Returns how many it took. It does not sleep.
+    #[inline]
+    pub fn splice(&mut self, wanted: usize, mut take: impl FnMut(Fragment) -> Result) -> usize {
+        let (iter, all) = (self.iter.as_raw().cast::<sys::iov_iter>(), self.remaining());
+        if !self.spliced {
+            return 0;
         }
-        // SAFETY: It has just advanced by as much.
-        unsafe { self.iter.revert(len) };
-        None
+        let (mut left, enough) = (all, all.saturating_sub(wanted));
+        // SAFETY: By the invariant it is a list of `bio_vec`s. From its offset on they have `all`
+        // bytes or more, in pages that are alive, and neither the walk nor the advance passes those.
+        unsafe {
+            let (mut entry, mut skip) = (sys::rsk_iov_iter_bvec(iter), (*iter).iov_offset);
+            while left > enough {
+                let in_entry = (*entry).bv_len as usize;
+                if skip >= in_entry {
+                    (entry, skip) = (entry.add(1), skip - in_entry);
+                    continue;
+                }
+                let start = (*entry).bv_offset as usize + skip;
+                let (page, offset) = ((*entry).bv_page.add(start / PAGE_SIZE), start % PAGE_SIZE);
+                let len = left.min(in_entry - skip).min(PAGE_SIZE - offset);
+                if Fragment::hold(page, offset, len).is_none_or(|it| take(it).is_err()) {
+                    break;
+                }
+                (left, skip) = (left - len, skip + len);
+            }
+            sys::iov_iter_advance(iter, all - left);
+        }
+        all - left
     }
 }

@@ -135,12 +135,12 @@ impl StreamSocket for Mock {
         Ok(())
     }
 
-    fn send(&self, source: &mut Source<'_>, _: MessageFlags) -> Result<usize> {
+    fn send(&self, _: &Sock, source: &mut Source<'_>, _: MessageFlags) -> Result<usize> {
         let send = self.script.lock().send.ok_or(EPIPE)?;
         send(source)
     }
 
-    fn receive(&self, sink: &mut IovIterDest<'_>, _: MessageFlags) -> Result<usize> {
+    fn receive(&self, _: &Sock, sink: &mut IovIterDest<'_>, _: MessageFlags) -> Result<usize> {
         let receive = self.script.lock().receive.ok_or(EAGAIN)?;
         receive(sink)
     }

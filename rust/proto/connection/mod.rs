@@ -55,6 +55,8 @@ const CORK: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[expect(clippy::large_enum_variant, reason = "this crate does not allocate")]
+// A tag of its own is quicker to test than one that is hidden in a field.
+#[repr(u8)]
 enum LinkState {
     /// With the deadline of the connect.
     Backoff(Time),
@@ -717,6 +719,21 @@ impl Connection {
     /// How many bytes may be written now. A write that has `begun` can no longer be refused, so
     /// if it is out of turn the stream fails.
     pub fn poll_write(&mut self, begun: bool) -> Result<usize, WriteError> {
+        self.check_write(begun).map(|()| self.write_room())
+    }
+
+    /// The second half of [`Self::poll_write`].
+    #[inline]
+    pub fn write_room(&self) -> usize {
+        match self.is_open() {
+            true => self.send_room(),
+            false => 0,
+        }
+    }
+
+    /// The first half.
+    #[inline]
+    pub fn check_write(&mut self, begun: bool) -> Result<(), WriteError> {
         if self.is_open() && self.link().is_some_and(|link| !link.flow.may_write()) {
             if !begun {
                 return Err(WriteError::OutOfTurn);
@@ -724,8 +741,8 @@ impl Connection {
             self.abort(Cause::Protocol(Violation::Crossed));
         }
         match self.phase {
-            Phase::Connecting => Ok(0),
-            Phase::Open if !self.send_shut => Ok(self.send_room()),
+            Phase::Open if !self.send_shut => Ok(()),
+            Phase::Connecting => Ok(()),
             Phase::Open | Phase::Finished => Err(WriteError::Shut),
             Phase::GaveUp(cause) | Phase::Failed(cause) => Err(WriteError::Failed(cause)),
         }
@@ -748,6 +765,11 @@ impl Connection {
     pub fn set_cork(&mut self, now: Time, more: bool) {
         let until = self.corked.filter(|until| now < *until);
         self.corked = more.then(|| until.unwrap_or(now + CORK));
+    }
+
+    /// Lets such a message go.
+    pub fn uncork(&mut self) {
+        self.corked = None;
     }
 
     /// The reader has taken `len` bytes.
@@ -839,6 +861,13 @@ impl Connection {
     /// Whether the stream has been connected, and has neither ended nor failed.
     pub fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Open)
+    }
+
+    /// Whether bytes can flow both ways, and nothing has begun to end.
+    #[inline]
+    pub fn is_steady(&self) -> bool {
+        let is_ending = self.ended | self.receive_shut | self.send_shut | self.has_ending();
+        self.is_open() && matches!(self.link, LinkState::Up(_, None)) && !is_ending
     }
 
     /// Where the link is.

@@ -14,8 +14,11 @@ mod regions;
 pub use flow::{Backlog, Flow, Received, Transmit};
 pub use profile::Profile;
 
+use crate::cause::Cause;
 use crate::settings::PeerSettings;
-use crate::wire::{Dialect, Errand, Hello, Offer, Proposal, RailRequest, Side, Sizes, Terms};
+use crate::wire::{
+    Dialect, Errand, Hello, Offer, Proposal, RailRequest, Side, Sizes, Terms, Violation,
+};
 use beegfs::BeegfsFlow;
 use core::net::IpAddr;
 use core::ops::{Deref, DerefMut};
@@ -41,6 +44,38 @@ impl AnyFlow {
             (Terms::Beegfs(offer), _) => Self::Beegfs(BeegfsFlow::new(offer.sizes)),
         })
     }
+}
+
+/// Gives [`AnyFlow`] these methods of [`Flow`] with no indirect call.
+macro_rules! direct {
+    ($(fn $name:ident($this:ident: $receiver:ty $(, $argument:ident: $type:ty)*) $(-> $result:ty)?;)*) => {
+        impl AnyFlow {$(
+            #[inline]
+            pub(crate) fn $name($this: $receiver $(, $argument: $type)*) $(-> $result)? {
+                match $this {
+                    Self::Native(flow) => flow.$name($($argument),*),
+                    Self::Beegfs(flow) => flow.$name($($argument),*),
+                }
+            }
+        )*}
+    };
+}
+
+// Those that each message needs. The kernel's defences make an indirect call slow.
+direct! {
+    fn handle_message(self: &mut Self, message: &[u8], unsent: usize) -> Result<Received, Violation>;
+    fn released(self: &mut Self);
+    fn poll_transmit(self: &mut Self, backlog: Backlog, order: u8) -> Option<Transmit>;
+    fn finished(self: &Self) -> bool;
+    fn outcome(self: &Self) -> Option<Result<(), Cause>>;
+    fn is_at_rest(self: &Self) -> bool;
+    fn adapter_answers(self: &Self) -> bool;
+    fn ended(self: &Self) -> bool;
+    fn may_write(self: &Self) -> bool;
+    fn awaits_reader(self: &Self) -> bool;
+    fn is_resumable(self: &Self) -> bool;
+    fn their_window(self: &Self) -> usize;
+    fn has_receipt(self: &Self) -> bool;
 }
 
 impl Deref for AnyFlow {

@@ -273,7 +273,8 @@ impl NativeFlow {
             fin: self.sending == NativeSendState::Finishing && payload == backlog.len,
             reset: self.sending == NativeSendState::Resetting,
         };
-        if payload == 0 && !((offering || self.control_due(flags)) && self.control_allowed()) {
+        let has_news = || offering || flags != Flags::default() || self.control_due();
+        if payload == 0 && !(has_news() && self.control_allowed()) {
             return None;
         }
         let mut header = Header {
@@ -351,10 +352,11 @@ impl NativeFlow {
         }
     }
 
-    fn control_due(&self, flags: Flags) -> bool {
+    /// Whether a message must be sent, even with no flag.
+    #[inline]
+    fn control_due(&self) -> bool {
         let half_window_owed = self.owed.data > 0 && self.owed.data >= self.theirs.data;
-        flags != Flags::default()
-            || self.answer
+        self.answer
             || self.their_regions.must_surrender()
             || (half_window_owed && !self.ended)
             || self.owed.control >= CONTROL_RETURN
@@ -437,13 +439,12 @@ impl Flow for NativeFlow {
         (self.ours.data.into(), self.theirs.data.into())
     }
 
+    #[inline]
     fn is_at_rest(&self) -> bool {
-        let ping = self.ping || self.receipt == Receipt::Wanted;
         self.sending == NativeSendState::Open
-            && !self.control_due(Flags {
-                ping,
-                ..Flags::default()
-            })
+            && !self.ping
+            && self.receipt != Receipt::Wanted
+            && !self.control_due()
             && !self.our_regions.is_due()
     }
 

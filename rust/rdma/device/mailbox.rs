@@ -72,6 +72,8 @@ pub(crate) struct Mailbox {
     pub(super) port: u32,
     /// The first `enum ib_event_type` that has ended the queue pair, or [`NO_EVENT`].
     event: Atomic<u32>,
+    /// Whether anything is `waiting`. It is written only under that lock.
+    has_any: Atomic<bool>,
     #[pin]
     waiting: SpinLock<Waiting>,
 }
@@ -88,6 +90,7 @@ impl Mailbox {
             work,
             port,
             event: Atomic::new(NO_EVENT),
+            has_any: Atomic::new(false),
             waiting <- new_spinlock!(waiting),
         });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
@@ -119,6 +122,7 @@ impl Mailbox {
             }
             WorkCompletion::Failed(status) => waiting.failure = Some(status),
         }
+        self.has_any.store(true, Relaxed);
         let must_wake = !polling || waiting.failure.is_some();
         drop(waiting);
         if must_wake {
@@ -127,10 +131,15 @@ impl Mailbox {
     }
 
     /// Each queue's completions come in order. A failure comes last, and stays.
+    #[inline]
     pub(crate) fn take(&self) -> Option<WorkCompletion> {
-        let mut waiting = self.waiting.lock();
-        (waiting.sent.take().map(WorkCompletion::Sent))
+        // A completion that this misses wakes the work item later.
+        let mut waiting = self.has_any.load(Relaxed).then(|| self.waiting.lock())?;
+        let next = (waiting.sent.take().map(WorkCompletion::Sent))
             .or_else(|| waiting.received.pop().map(WorkCompletion::Received))
-            .or(waiting.failure.map(WorkCompletion::Failed))
+            .or(waiting.failure.map(WorkCompletion::Failed));
+        let has_more = !waiting.received.is_empty() || waiting.failure.is_some();
+        self.has_any.store(has_more, Relaxed);
+        next
     }
 }

@@ -49,8 +49,8 @@ impl ByteSource for Payload {
         false
     }
 
-    fn splice(&mut self, _: impl FnOnce(Fragment) -> Result) -> Option<usize> {
-        None
+    fn splice(&mut self, _: usize, _: impl FnMut(Fragment) -> Result) -> usize {
+        0
     }
 }
 

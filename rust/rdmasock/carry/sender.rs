@@ -56,16 +56,20 @@ impl ByteSource for Unwritten {
         self.payload_left.len() >= MIN_SPLICE
     }
 
-    fn splice(&mut self, take: impl FnOnce(Fragment) -> Result) -> Option<usize> {
-        let packet = self
-            .packet
-            .as_ref()
-            .filter(|_| self.start_left.is_empty())?;
-        let fragment = packet.fragment(self.payload_left.start, self.payload_left.len())?;
-        let len = fragment.size();
-        take(fragment).ok()?;
-        self.payload_left.start += len;
-        Some(len)
+    fn splice(&mut self, wanted: usize, mut take: impl FnMut(Fragment) -> Result) -> usize {
+        let (left, mut taken) = (&mut self.payload_left, 0);
+        let packet = self.packet.as_ref().filter(|_| self.start_left.is_empty());
+        while let Some(fragment) = packet
+            .filter(|_| taken < wanted)
+            .and_then(|it| it.fragment(left.start, left.len()))
+        {
+            let len = fragment.size();
+            if take(fragment).is_err() {
+                break;
+            }
+            (left.start, taken) = (left.start + len, taken + len);
+        }
+        taken
     }
 }
 

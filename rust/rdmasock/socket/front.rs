@@ -149,6 +149,10 @@ impl SocketFront {
         self.state.lock().admission
     }
 
+    pub(super) fn is_corked(&self) -> bool {
+        self.state.lock().options.cork
+    }
+
     pub(super) fn poll(&self) -> u32 {
         self.poll_bits.load(Acquire)
     }
@@ -192,6 +196,25 @@ impl SocketFront {
 impl Front for SocketFront {
     fn options(&self) -> StreamOptions {
         self.with(|state| state.options.for_stream())
+    }
+
+    fn bytes_moved(&self, status: &Status) {
+        let state = &mut *self.state.lock();
+        let seen = &mut state.published;
+        let arrived = status.readable && (status.received > seen.arrived || !seen.readable);
+        let has_space = status.writable && !seen.writable;
+        seen.arrived = status.received;
+        if (seen.readable, seen.writable) != (status.readable, status.writable) {
+            (seen.readable, seen.writable) = (status.readable, status.writable);
+            self.poll_bits.store(seen.poll_bits(), Release);
+        }
+        let Some(sock) = &state.sock else { return };
+        if arrived {
+            sock.wake(Wake::Data);
+        }
+        if has_space {
+            sock.wake(Wake::Space);
+        }
     }
 
     fn status_changed(&self, status: &Status) {

@@ -23,6 +23,7 @@ use front::{Admission, Readiness, SocketFront};
 use kernel::prelude::*;
 use kernel::sync::{new_condvar, new_mutex, Arc, CondVar, Mutex, MutexGuard};
 use knet::address::AddressFamily;
+use knet::socket::BufferOptions;
 use knet::work::{DelayedWork, Runnable};
 use listener::{Child, Listener};
 use options::Options;
@@ -210,6 +211,7 @@ impl Socket {
             stream: Stream::accept(child.stream_parts(), request, tos.of(client))?,
             address: None,
             reported: true,
+            buffer_options: BufferOptions::default(),
         };
         drop(role);
         let (socket, mut role) = (child.clone(), self.role.lock());
@@ -329,6 +331,7 @@ impl Socket {
                     stream,
                     address,
                     reported: false,
+                    buffer_options: BufferOptions::default(),
                 }
             }
             Err(error) => {

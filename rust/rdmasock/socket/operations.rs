@@ -88,33 +88,38 @@ impl StreamSocket for Socket {
         without_io(|| self.shutdown(receive, send))
     }
 
-    fn send(&self, source: &mut Source<'_>, flags: MessageFlags) -> Result<usize> {
+    fn send(&self, sock: &Sock, source: &mut Source<'_>, flags: MessageFlags) -> Result<usize> {
         if flags.has(sys::MSG_OOB | sys::MSG_FASTOPEN) {
             return Err(EOPNOTSUPP);
         }
-        let options = self.options();
-        let timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), options.send_timeout);
-        let more = flags.has(sys::MSG_MORE) || options.cork;
-        let sent = (self.stream()).map_or(Err(EPIPE), |stream| stream.send(source, more, timeout));
+        let timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), sock.send_timeout());
+        let more = flags.has(sys::MSG_MORE) || self.front.is_corked();
+        let stream = self.role.lock().stream_for_call(sock);
+        let sent = stream.map_or(Err(EPIPE), |stream| stream.send(source, more, timeout));
         if sent == Err(EPIPE) && !flags.has(sys::MSG_NOSIGNAL) {
             knet::context::raise_sigpipe();
         }
         sent
     }
 
-    fn receive(&self, sink: &mut IovIterDest<'_>, flags: MessageFlags) -> Result<usize> {
-        let stream = match &*self.role.lock() {
+    fn receive(
+        &self,
+        sock: &Sock,
+        sink: &mut IovIterDest<'_>,
+        flags: MessageFlags,
+    ) -> Result<usize> {
+        let stream = match &mut *self.role.lock() {
             _ if flags.has(sys::MSG_ERRQUEUE) => return Err(EAGAIN),
             Role::Listening(_) => return Err(ENOTCONN),
             _ if flags.has(sys::MSG_OOB) => return Err(EINVAL),
-            role => role.stream().cloned().ok_or(ENOTCONN)?,
+            role => role.stream_for_call(sock).ok_or(ENOTCONN)?,
         };
-        let timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), self.options().receive_timeout);
+        let timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), sock.receive_timeout());
         stream.receive(sink, flags, timeout)
     }
 
     fn flush(&self) {
-        if let Some(stream) = self.stream().filter(|_| !self.options().cork) {
+        if let Some(stream) = self.stream().filter(|_| !self.front.is_corked()) {
             stream.push();
         }
     }

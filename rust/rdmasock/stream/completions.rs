@@ -140,8 +140,7 @@ fn received(
             region.set_len(payload);
             (region, payload)
         });
-        let queued = locked.backlog.push(DataMessage { buffer, placed });
-        locked.check_kept(queued);
+        locked.keep(DataMessage { buffer, placed });
         return locked;
     }
     let wanted = locked.connection.window().map(Window::wanted);

@@ -7,7 +7,7 @@ use kernel::prelude::*;
 use proto::connection::{Phase, StreamOptions};
 use proto::time::Time;
 
-/// The socket above a stream. Both methods are called under the stream's spinlock, so they must
+/// The socket above a stream. Its methods are called under the stream's spinlock, so they must
 /// neither sleep nor call the stream.
 pub(crate) trait Front: Send + Sync {
     /// The options that are in force.
@@ -16,6 +16,12 @@ pub(crate) trait Front: Send + Sync {
     /// The stream's status may have changed. If it shows an error, the link's destruction has
     /// been queued and the peer has been told.
     fn status_changed(&self, status: &Status);
+
+    /// The same, when only bytes have moved: nothing has changed but `readable`, `writable`,
+    /// `drained` and `received`.
+    fn bytes_moved(&self, status: &Status) {
+        self.status_changed(status);
+    }
 }
 
 /// What callers can see of a stream without moving its bytes.

@@ -18,7 +18,7 @@ use kernel::sync::SpinLockGuard;
 use knet::wait_queue::WaitQueue;
 use proto::cause::{Cause, Ending};
 use proto::connection::{Phase, State};
-use proto::time::earliest;
+use proto::time::{earliest, Time};
 use proto::window::WIDE_ORDER;
 use proto::wire::Violation;
 
@@ -27,29 +27,32 @@ use proto::wire::Violation;
 pub(super) struct Locked<'a> {
     pub(super) stream: &'a SharedStream,
     state: SpinLockGuard<'a, KBox<StreamState>>,
-    /// The caller will be back, and publish the status then.
-    is_pausing: bool,
+    /// The state may have changed since the lock was taken.
+    has_changed: bool,
 }
 
 impl<'a> Locked<'a> {
     pub(super) fn new(stream: &'a SharedStream) -> Self {
-        let mut locked = Self::again(stream);
+        let mut locked = Self::with_old_options(stream);
         locked.refresh_options();
         locked
     }
 
-    fn again(stream: &'a SharedStream) -> Self {
+    /// For a caller that has passed on any change of the options.
+    #[inline]
+    pub(super) fn with_old_options(stream: &'a SharedStream) -> Self {
         let state = stream.state.lock();
         Self {
             stream,
             state,
-            is_pausing: false,
+            has_changed: false,
         }
     }
 
     /// `SOL_SOCKET` options change with no word to the protocol.
-    fn refresh_options(&mut self) {
-        if let Some(options) = self.front.as_ref().map(|front| front.options()) {
+    pub(super) fn refresh_options(&mut self) {
+        let options = self.front.as_ref().map(|front| front.options());
+        if let Some(options) = options.filter(|options| *options != self.connection.options) {
             self.connection.options = options;
         }
     }
@@ -59,21 +62,22 @@ impl<'a> Locked<'a> {
         let stream = self.stream;
         drop(self);
         let result = f();
-        (Self::again(stream), result)
+        (Self::with_old_options(stream), result)
     }
 
     /// The same, for a caller that owns a direction, which `is_reader` or not, and only copies. What
     /// has changed is published afterwards, unless a caller of the other direction could be waiting.
     pub(super) fn copying<R>(mut self, is_reader: bool, f: impl FnOnce() -> R) -> (Self, R) {
-        let connection = &self.connection;
-        let is_steady = connection.is_open() && !connection.has_ending() && !connection.ended();
         let is_told = |status: &Status| match is_reader {
             true => status.writable,
-            false => status.received == connection.received(),
+            false => status.received == self.connection.received(),
         };
-        let was_open = (self.published.as_ref()).filter(|it| matches!(it.phase, Phase::Open));
-        self.is_pausing = is_steady && was_open.is_some_and(is_told);
-        self.unlocked(f)
+        if self.is_steady() && self.published.as_ref().is_some_and(is_told) {
+            self.has_changed = false;
+        }
+        let (mut locked, result) = self.unlocked(f);
+        locked.has_changed = true;
+        (locked, result)
     }
 
     /// Sleeps without the lock until `queue` is woken. That may be by the device's interrupt, and then
@@ -91,7 +95,6 @@ impl<'a> Locked<'a> {
             Some(claim) => claim.sleep(queue, sleep),
             None => (sleep(), false),
         });
-        locked.refresh_options();
         if is_interrupt {
             locked = completions::take_in_caller(locked);
         }
@@ -116,8 +119,9 @@ impl<'a> Locked<'a> {
     }
 
     /// Posts what is due.
+    #[inline]
     pub(super) fn transmit(&mut self) {
-        let state = &mut **self.state;
+        let state = &mut **self;
         if let Some(link) = state.link.established() {
             let posted = link.transmit(&mut state.connection, &state.send_buffer);
             self.check(posted);
@@ -133,8 +137,16 @@ impl<'a> Locked<'a> {
     }
 
     /// Has the work item run by the next deadline.
+    #[inline]
     pub(super) fn set_timer(&mut self) {
         let unsignalled = (self.link.as_established()).and_then(|link| link.pace.poll_timeout());
+        // That is a tick or two away, and the work item then looks at the other deadlines.
+        if (unsignalled.zip(self.timer)).is_none_or(|(due, set)| due < set) {
+            self.advance_timer(unsignalled);
+        }
+    }
+
+    fn advance_timer(&mut self, unsignalled: Option<Time>) {
         let deadline = earliest([self.connection.poll_timeout(), unsignalled]);
         if deadline.is_some_and(|deadline| self.timer.is_none_or(|set| deadline < set)) {
             self.timer = deadline;
@@ -188,6 +200,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Has done with a data message, whose credit goes back with the next that is sent.
+    #[inline]
     pub(super) fn repost(&mut self, DataMessage { buffer, placed }: DataMessage) {
         self.post_receive(buffer);
         self.connection.handle_released();
@@ -201,6 +214,7 @@ impl<'a> Locked<'a> {
     }
 
     /// The same, and that is sent now if it is due.
+    #[inline]
     pub(super) fn release(&mut self, message: DataMessage) {
         self.repost(message);
         self.transmit();
@@ -208,7 +222,15 @@ impl<'a> Locked<'a> {
 
     /// Moves the backlog to `buffer`, which the caller has taken out. The lock is let go for each
     /// message that is merged.
-    pub(super) fn absorb_backlog(mut self, buffer: &mut ReceiveBuffer) -> Self {
+    #[inline]
+    pub(super) fn absorb_backlog(self, buffer: &mut ReceiveBuffer) -> Self {
+        match self.backlog.is_empty() {
+            true => self,
+            false => self.merge_backlog(buffer),
+        }
+    }
+
+    fn merge_backlog(mut self, buffer: &mut ReceiveBuffer) -> Self {
         // The other end could keep a loop going that ran until the backlog was empty.
         for _ in 0..self.backlog.len() {
             self.advance_backlog(buffer);
@@ -233,15 +255,31 @@ impl<'a> Locked<'a> {
     /// Moves the backlog to `buffer` as far as that needs no copy.
     fn advance_backlog(&mut self, buffer: &mut ReceiveBuffer) {
         while let Some(message) = self.backlog.pop_if(|message| !buffer.would_merge(message)) {
-            let pushed = buffer.push(message, || None);
-            self.check_kept(pushed.map(drop));
+            self.check_kept(buffer.push_whole(message));
         }
     }
 
+    /// Queues a data message that has arrived. It goes to the backlog if a reader has the receive
+    /// buffer, or if it may have to be copied.
+    #[inline]
+    pub(super) fn keep(&mut self, message: DataMessage) {
+        let state = &mut **self;
+        let queued = match &mut state.receive_buffer {
+            Some(buffer) if state.backlog.is_empty() && !buffer.would_merge(&message) => {
+                buffer.push_whole(message)
+            }
+            _ => state.backlog.push(message),
+        };
+        self.check_kept(queued);
+    }
+
     /// Ends the caller's ownership of the receiving direction.
+    #[inline]
     pub(super) fn put_back(&mut self, mut buffer: ReceiveBuffer) {
-        self.advance_backlog(&mut buffer);
-        self.receive_buffer = Some(buffer);
+        if !self.backlog.is_empty() {
+            self.advance_backlog(&mut buffer);
+        }
+        self.receive_buffer.get_or_insert(buffer);
         if !self.backlog.is_empty() {
             self.stream.work.wake();
         }
@@ -368,14 +406,51 @@ impl<'a> Locked<'a> {
     pub(super) fn trace(&mut self, to: u32) {
         let from = core::mem::replace(&mut self.traced, to);
         if from != to {
+            self.was_steady = false;
             sys::rsk_trace_transition(self.stream.owner.id, self.stream.owner.epoch(), from, to);
         }
     }
 
+    /// Whether nothing but the moving of bytes can have changed the status since it was published.
+    #[inline]
+    fn is_steady(&self) -> bool {
+        self.was_steady && self.connection.is_steady() && self.link.as_established().is_some()
+    }
+
     fn settle(&mut self) {
+        let (readable, writable) = match self.is_steady() {
+            true => (self.is_readable(), self.is_writable()),
+            false => return self.settle_fully(),
+        };
+        let state = &mut **self.state;
+        let (received, drained) = (state.connection.received(), state.connection.unread() == 0);
+        let Some(status) = &mut state.published else {
+            return self.settle_fully();
+        };
+        let wakes_readers = (status.received, status.readable) != (received, readable);
+        let wakes_writers = status.writable != writable;
+        if !wakes_readers && !wakes_writers && status.drained == drained {
+            return;
+        }
+        (status.received, status.drained) = (received, drained);
+        (status.readable, status.writable) = (readable, writable);
+        if let Some(front) = &state.front {
+            front.bytes_moved(status);
+        }
+        if wakes_readers {
+            self.stream.readers.wake_all();
+        }
+        if wakes_writers {
+            self.stream.writers.wake_all();
+        }
+    }
+
+    #[inline(never)]
+    fn settle_fully(&mut self) {
         self.handle_ending();
         self.tell_client();
         self.trace(self.state_number());
+        self.was_steady = self.connection.is_steady() && self.link.as_established().is_some();
         let status = self.status();
         if self.published != Some(status) {
             self.publish(status);
@@ -439,6 +514,7 @@ impl Deref for Locked<'_> {
 
 impl DerefMut for Locked<'_> {
     fn deref_mut(&mut self) -> &mut StreamState {
+        self.has_changed = true;
         &mut self.state
     }
 }
@@ -446,7 +522,7 @@ impl DerefMut for Locked<'_> {
 impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
-        if !self.is_pausing {
+        if self.has_changed {
             self.settle();
         }
     }

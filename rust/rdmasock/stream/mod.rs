@@ -204,7 +204,7 @@ impl Stream {
     }
 
     fn lock(&self) -> Locked<'_> {
-        Locked::new(&self.0)
+        Locked::with_old_options(&self.0)
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -248,7 +248,7 @@ impl Stream {
 
     /// Takes up the front's options, and tells it the status again. It does not sleep.
     pub(crate) fn refresh(&self) {
-        let mut locked = self.lock();
+        let mut locked = Locked::new(&self.0);
         locked.published = None;
         locked.set_timer();
     }

@@ -3,6 +3,7 @@
 //! One call that receives.
 
 use super::locked::Locked;
+use super::message::DataMessage;
 use super::receive_buffer::ReceiveBuffer;
 use super::shared::SharedStream;
 use super::sink::ByteSink;
@@ -40,16 +41,20 @@ impl<'a, S: ByteSink> Reader<'a, S> {
     }
 
     pub(super) fn read_all(&mut self, mut timeout: Timeout) -> Result {
-        let mut locked = Locked::new(self.stream);
+        let mut locked = Locked::with_old_options(self.stream);
         loop {
             locked.check_attached()?;
-            let Some(mut buffer) = locked.receive_buffer.take() else {
+            let is_empty = (locked.receive_buffer.as_ref()).is_some_and(ReceiveBuffer::is_empty);
+            let outcome;
+            if is_empty && locked.backlog.is_empty() {
+                outcome = self.without_data(&locked, false);
+            } else if let Some(mut buffer) = locked.receive_buffer.take() {
+                (locked, outcome) = self.pass(locked.absorb_backlog(&mut buffer), &mut buffer);
+                locked.put_back(buffer);
+            } else {
                 locked = locked.wait_for_owner(&self.stream.readers)?;
                 continue;
-            };
-            let outcome;
-            (locked, outcome) = self.pass(locked.absorb_backlog(&mut buffer), &mut buffer);
-            locked.put_back(buffer);
+            }
             match outcome {
                 Break(result) => return result,
                 Continue(NextPass::AtOnce) => {}
@@ -68,35 +73,28 @@ impl<'a, S: ByteSink> Reader<'a, S> {
     ) -> (Locked<'a>, ControlFlow<Result, NextPass>) {
         let peeks = self.flags.has(sys::MSG_PEEK);
         let skip = if peeks { self.done } else { 0 };
-        let available = buffer.peek(skip).len();
+        let available = match peeks {
+            true => buffer.peek(skip).len(),
+            false => buffer.first_len(),
+        };
         if available == 0 {
             let outcome = self.without_data(&locked, buffer.is_full());
             return (locked, outcome);
         }
-        let in_message = if peeks { available } else { buffer.first_len() };
-        let len = in_message.min(self.wanted - self.done);
-        let (memory, node) = (&self.stream.owner.memory, locked.numa_node);
-        let order = locked.connection.window().map(Window::wanted);
-        let (mut locked, (len, emptied)) = locked.copying(true, || {
-            let (len, copied) = self.copy(buffer, skip, len);
-            let emptied = (!peeks && len > 0).then(|| buffer.consume(len)).flatten();
-            let resized = emptied.map(|mut emptied| {
-                if let Some(order) = order {
-                    emptied.buffer = memory.resize(emptied.buffer, order, node);
-                }
-                emptied
-            });
-            (len, copied.map(|()| resized))
-        });
+        let len = available.min(self.wanted - self.done);
+        let (mut locked, (len, copied)) = locked.copying(true, || self.copy(buffer, skip, len));
         if let Err(error) = locked.check_attached() {
             return (locked, Break(Err(error)));
         }
         self.done += len;
-        locked.connection.handle_read(if peeks { 0 } else { len });
-        match emptied {
-            Ok(Some(emptied)) => locked.release(emptied),
-            Ok(None) => {}
-            Err(error) => return (locked, Break(Err(error))),
+        if !peeks && len > 0 {
+            locked.connection.handle_read(len);
+            if let Some(emptied) = buffer.consume(len) {
+                locked = release(locked, emptied);
+            }
+        }
+        if let Err(error) = copied {
+            return (locked, Break(Err(error)));
         }
         match self.done == self.wanted {
             true => (locked, Break(Ok(()))),
@@ -131,4 +129,17 @@ impl<'a, S: ByteSink> Reader<'a, S> {
             None => Continue(NextPass::AfterSleep),
         }
     }
+}
+
+/// Gives a message back to the link, with a buffer of the size that it now wants.
+#[inline]
+fn release(mut locked: Locked<'_>, mut emptied: DataMessage) -> Locked<'_> {
+    let wanted = locked.connection.window().map(Window::wanted);
+    if let Some(order) = wanted.filter(|order| *order != emptied.buffer.order()) {
+        let (memory, node) = (&locked.stream.owner.memory, locked.numa_node);
+        (locked, emptied.buffer) =
+            locked.copying(true, || memory.resize(emptied.buffer, order, node));
+    }
+    locked.release(emptied);
+    locked
 }

@@ -38,6 +38,10 @@ impl ReceiveBuffer {
         })
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
     /// Whether there is no room for another message.
     pub(crate) fn is_full(&self) -> bool {
         !self.messages.is_empty() && self.messages.is_full()
@@ -76,7 +80,13 @@ impl ReceiveBuffer {
                 }
             }
         }
-        self.messages.push(message).map(|()| None)
+        self.push_whole(message).map(|()| None)
+    }
+
+    /// Queues a message in its own buffer.
+    #[inline]
+    pub(crate) fn push_whole(&mut self, message: DataMessage) -> Result {
+        self.messages.push(message)
     }
 
     /// The bytes that follow the first `skip`, as far as they are contiguous.
@@ -93,7 +103,7 @@ impl ReceiveBuffer {
 
     /// How many bytes of the first message have not been read.
     pub(crate) fn first_len(&self) -> usize {
-        (self.messages.get(0)).map_or(0, |first| first.len(self.header_len) - self.offset)
+        (self.messages.front()).map_or(0, |first| first.len(self.header_len) - self.offset)
     }
 
     /// Drops `len` bytes of the first message. Returns that if it has no more.

@@ -130,6 +130,8 @@ pub(super) struct StreamState {
     pub(super) alarm: Option<Time>,
     /// What the front and the sleepers were last told.
     pub(super) published: Option<Status>,
+    /// The connection was steady then, and there has been no alarm since.
+    pub(super) was_steady: bool,
     /// The `enum rdmasock_socket_state` that was last traced.
     pub(super) traced: u32,
 }
@@ -178,6 +180,7 @@ impl StreamState {
             timer: None,
             alarm: None,
             published: None,
+            was_steady: false,
             traced,
         };
         Ok(KBox::new(state, GFP_KERNEL_ACCOUNT)?)
@@ -186,19 +189,15 @@ impl StreamState {
     pub(super) fn status(&self) -> Status {
         let connection = &self.connection;
         let (receive_shut, send_shut) = connection.shut();
-        let full = (self.receive_buffer.as_ref()).is_some_and(ReceiveBuffer::is_full);
-        let starved = self.starved && self.send_buffer.room() == 0;
         Status {
             phase: connection.phase(),
             ended: connection.ended(),
             receive_shut,
             send_shut,
-            readable: connection.unread() >= connection.options.low_water
-                || full
-                || connection.awaits_reader(),
+            readable: self.is_readable(),
             writable: match connection.phase() {
                 Phase::Connecting => false,
-                Phase::Open => connection.is_writable() && !starved,
+                Phase::Open => self.is_writable(),
                 _ => true,
             },
             drained: connection.unread() == 0,
@@ -209,6 +208,20 @@ impl StreamState {
                 && self.links == 0
                 && self.send_buffer.is_none(),
         }
+    }
+
+    #[inline]
+    pub(super) fn is_readable(&self) -> bool {
+        let connection = &self.connection;
+        connection.unread() >= connection.options.low_water
+            || (self.receive_buffer.as_ref()).is_some_and(ReceiveBuffer::is_full)
+            || connection.awaits_reader()
+    }
+
+    /// Whether a write would not have to wait, if it is open.
+    #[inline]
+    pub(super) fn is_writable(&self) -> bool {
+        self.connection.is_writable() && !(self.starved && self.send_buffer.room() == 0)
     }
 
     /// Whether it waits for its first link.

@@ -20,7 +20,7 @@ pub(crate) trait ByteSource {
     fn read(&mut self, buffer: &mut [u8]) -> Result;
     fn unread(&mut self);
     fn is_spliced(&self) -> bool;
-    fn splice(&mut self, take: impl FnOnce(Fragment) -> Result) -> Option<usize>;
+    fn splice(&mut self, wanted: usize, take: impl FnMut(Fragment) -> Result) -> usize;
 }
 
 impl ByteSource for Source<'_> {
@@ -40,7 +40,7 @@ impl ByteSource for Source<'_> {
         self.is_spliced()
     }
 
-    fn splice(&mut self, take: impl FnOnce(Fragment) -> Result) -> Option<usize> {
-        self.splice(take)
+    fn splice(&mut self, wanted: usize, take: impl FnMut(Fragment) -> Result) -> usize {
+        self.splice(wanted, take)
     }
 }

@@ -145,7 +145,7 @@ fn handle_command(mut locked: Locked<'_>) -> (Locked<'_>, bool) {
     let Some((settings, command)) = connector.membership.take_command() else {
         return (locked, false);
     };
-    locked.alarm = connector.membership.alarm().or(locked.alarm);
+    (locked.alarm, locked.was_steady) = (connector.membership.alarm().or(locked.alarm), false);
     let action = locked
         .connection
         .handle_command(clock::now(), &settings, command);

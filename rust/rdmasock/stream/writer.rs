@@ -48,7 +48,7 @@ impl<'a, S: ByteSource> Writer<'a, S> {
     }
 
     pub(super) fn write_all(&mut self, mut timeout: Timeout) -> Result {
-        let mut locked = Locked::new(self.stream);
+        let mut locked = Locked::with_old_options(self.stream);
         loop {
             // A write to a stream that has failed need not wait to be told so.
             while locked.writing && locked.connection.is_open() {
@@ -72,6 +72,7 @@ impl<'a, S: ByteSource> Writer<'a, S> {
                 return Ok(());
             } else if blocked {
                 locked = locked.sleep(&self.stream.writers, &mut timeout)?;
+                locked.refresh_options();
             } else if self.splices && !S::BATCHED {
                 // That took no copy, so the lock has not been let go.
                 (locked, ()) = as_owner(locked, || ());
@@ -80,15 +81,18 @@ impl<'a, S: ByteSource> Writer<'a, S> {
     }
 
     /// How many bytes to take now.
+    #[inline]
     fn poll(&self, locked: &mut Locked<'_>) -> Result<usize> {
+        self.check(locked)?;
+        let room = locked.connection.write_room();
+        Ok(room.min(self.source.remaining()).min(1 << CHUNK_ORDER))
+    }
+
+    /// Fails if no more may be written.
+    #[inline]
+    fn check(&self, locked: &mut Locked<'_>) -> Result {
         locked.check_attached()?;
-        match locked.connection.poll_write(self.done > 0) {
-            Ok(room) => Ok(room.min(self.source.remaining()).min(1 << CHUNK_ORDER)),
-            Err(WriteError::OutOfTurn) => Err(EBUSY),
-            Err(WriteError::Shut | WriteError::Failed(_)) => {
-                Err(locked.status().error().unwrap_or(EPIPE))
-            }
-        }
+        (locked.connection.check_write(self.done > 0)).map_err(|error| refusal(locked, error))
     }
 
     fn wrote(&mut self, locked: &mut Locked<'_>, len: usize) {
@@ -114,15 +118,12 @@ impl<'a, S: ByteSource> Writer<'a, S> {
                 Err(_) => locked.shortage.spliced_bytes = bytes,
             }
             growth::ask(&locked);
-            self.poll(&mut locked)?;
+            self.check(&mut locked)?;
         }
-        let (buffer, mut len) = (&mut locked.send_buffer, 0);
-        while len < wanted {
-            let Some(spliced) = self.source.splice(|fragment| buffer.splice(fragment)) else {
-                break;
-            };
-            len += spliced;
-        }
+        let buffer = &mut locked.send_buffer;
+        let len = self
+            .source
+            .splice(wanted, |fragment| buffer.splice(fragment));
         if len > 0 {
             self.wrote(&mut locked, len);
         }
@@ -154,7 +155,7 @@ impl<'a, S: ByteSource> Writer<'a, S> {
         if let Some(chunk) = chunk {
             locked.send_buffer.supply(chunk);
         }
-        self.poll(&mut locked).map(|_| locked)
+        self.check(&mut locked).map(|()| locked)
     }
 
     /// Reserves a chunk, copies up to `wanted` bytes into it without the lock, and commits them.
@@ -173,8 +174,10 @@ impl<'a, S: ByteSource> Writer<'a, S> {
         let (mut locked, copied) =
             as_owner(locked, || chunk.append(len, |room| self.source.read(room)));
         // The stream may have failed or been shut meanwhile.
-        let taken =
-            copied.and_then(|()| self.poll(&mut locked).inspect_err(|_| self.source.unread()));
+        let taken = copied.and_then(|()| {
+            self.check(&mut locked)
+                .inspect_err(|_| self.source.unread())
+        });
         if taken.is_err() {
             chunk.revert();
             push(&mut locked, false);
@@ -182,6 +185,14 @@ impl<'a, S: ByteSource> Writer<'a, S> {
         locked.send_buffer.commit(chunk).and(taken)?;
         self.wrote(&mut locked, len);
         Ok(locked)
+    }
+}
+
+#[cold]
+fn refusal(locked: &Locked<'_>, error: WriteError) -> Error {
+    match error {
+        WriteError::OutOfTurn => EBUSY,
+        WriteError::Shut | WriteError::Failed(_) => locked.status().error().unwrap_or(EPIPE),
     }
 }
 
@@ -196,7 +207,10 @@ fn as_owner<R>(mut locked: Locked<'_>, f: impl FnOnce() -> R) -> (Locked<'_>, R)
 
 /// Posts what has been written. If there is `more`, a message that is not full waits for it.
 pub(super) fn push(locked: &mut Locked<'_>, more: bool) {
-    locked.connection.set_cork(clock::now(), more);
+    match more {
+        true => locked.connection.set_cork(clock::now(), true),
+        false => locked.connection.uncork(),
+    }
     locked.transmit();
     if locked.starved {
         locked.connection.ask_for_count();

@@ -116,16 +116,20 @@ static bool spliced_pages_are_held_and_not_copied_until_the_link_ends(struct pai
 static bool spliced_slab_is_copied(struct pair *pair)
 {
 	struct msghdr msg = { .msg_flags = MSG_SPLICE_PAGES };
-	struct kvec vec = { .iov_len = SZ_8K };
+	struct bio_vec vec = { .bv_len = SZ_8K };
+	void *slab;
 	int sent;
 
 	ASSERT(pair_establish(pair));
 	/* These come first, and fill the window. */
 	ASSERT_EQ(send_bytes(pair->connector, pair->out, BULK, 0), BULK);
-	vec.iov_base = kmemdup(pair->out, SZ_8K, GFP_KERNEL);
-	ASSERT(vec.iov_base);
-	sent = kernel_sendmsg(pair->connector, &msg, &vec, 1, SZ_8K);
-	kfree_sensitive(vec.iov_base);
+	slab = kmemdup(pair->out, SZ_8K, GFP_KERNEL);
+	ASSERT(slab);
+	vec.bv_page = virt_to_page(slab);
+	vec.bv_offset = offset_in_page(slab);
+	iov_iter_bvec(&msg.msg_iter, ITER_SOURCE, &vec, 1, SZ_8K);
+	sent = sock_sendmsg(pair->connector, &msg);
+	kfree_sensitive(slab);
 	ASSERT_EQ(sent, SZ_8K);
 	ASSERT_EQ(receive_bytes(pair->acceptor, pair->in, BULK, MSG_WAITALL), BULK);
 	ASSERT_EQ(receive_bytes(pair->acceptor, pair->in, SZ_8K, MSG_WAITALL), SZ_8K);

@@ -41,6 +41,7 @@ impl<T> Mappings<T> {
 
     /// All of `memory`, which stays mapped for as long as its buffer lives. If the table cannot grow
     /// just now, it stays so only for as long as the mapping that comes with it.
+    #[inline(always)]
     pub(crate) fn map(
         &mut self,
         memory: &Arc<Memory<T>>,

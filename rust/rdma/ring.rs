@@ -137,6 +137,18 @@ impl<T> Ring<T> {
         Some(unsafe { self.slots.get_unchecked(slot).assume_init_ref() })
     }
 
+    /// How many items `is_before` is true of. They must all come before the others.
+    pub(crate) fn partition_point(&self, is_before: impl Fn(&T) -> bool) -> usize {
+        let (wrapped, rest) = self.slots.split_at(self.head);
+        let older = &rest[..rest.len().min(self.len)];
+        // SAFETY: By the invariant, the slots of both parts are initialised.
+        let is_before = |slot: &MaybeUninit<T>| is_before(unsafe { slot.assume_init_ref() });
+        match older.last().is_none_or(is_before) {
+            true => older.len() + wrapped[..self.len - older.len()].partition_point(is_before),
+            false => older.partition_point(is_before),
+        }
+    }
+
     /// Moves its items to the empty ring `other` and changes places with that, if they fit.
     pub(crate) fn move_to(&mut self, other: &mut Self) -> bool {
         let fits = other.is_empty() && self.len <= other.room();

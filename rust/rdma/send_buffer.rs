@@ -192,6 +192,7 @@ impl<T> SendBuffer<T> {
     }
 
     /// The chunk in which the next bytes go.
+    #[inline(always)]
     pub fn reserve(&mut self) -> Option<Chunk<T>> {
         (self.room() > 0).then(|| self.open.take().or_else(|| self.spare.pop()))?
     }
@@ -272,19 +273,13 @@ impl<T> SendBuffer<T> {
     }
 
     /// The segments from `offset` on. There are none if the bytes at `offset` have been released.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn segments_from(&self, offset: u64) -> Segments<'_, T> {
-        let holds = |index: usize| {
-            let entry = self.segments.get(index);
-            entry.is_some_and(|(end, it)| offset < *end && end - offset <= it.len() as u64)
-        };
         // Most often it is the last one.
-        let last = self.segments.len().saturating_sub(1);
-        let index = match holds(last) {
+        let last = self.segments.len().wrapping_sub(1);
+        let index = match self.holds(last, offset) {
             true => last,
-            false => Some(self.count_ending_by(offset))
-                .filter(|at| holds(*at))
-                .unwrap_or(last + 1),
+            false => self.search(offset),
         };
         Segments {
             buffer: self,
@@ -293,20 +288,19 @@ impl<T> SendBuffer<T> {
         }
     }
 
-    fn count_ending_by(&self, offset: u64) -> usize {
-        let (mut low, mut high) = (0, self.segments.len() * usize::from(offset < self.end));
-        while low < high {
-            let middle = (low + high) / 2;
-            match self
-                .segments
-                .get(middle)
-                .is_some_and(|(end, _)| *end <= offset)
-            {
-                true => low = middle + 1,
-                false => high = middle,
-            }
+    #[inline(always)]
+    fn holds(&self, index: usize, offset: u64) -> bool {
+        let entry = self.segments.get(index);
+        entry.is_some_and(|(end, it)| offset < *end && end - offset <= it.len() as u64)
+    }
+
+    /// The index of the segment that has the byte at `offset`, or else that after the last.
+    fn search(&self, offset: u64) -> usize {
+        let index = self.segments.partition_point(|(end, _)| *end <= offset);
+        match self.holds(index, offset) {
+            true => index,
+            false => self.segments.len(),
         }
-        low
     }
 }
 

@@ -138,8 +138,20 @@ impl<T> SendQueue<T> {
 
     /// How many of them can be written to a region, with a message to follow.
     pub fn placeable(&self, buffer: &SendBuffer<T>, offset: u64) -> usize {
-        let pieces = self.room().saturating_sub(1) * self.most_pieces;
-        (buffer.segments_from(offset)).span(pieces.min(self.pieces.room()))
+        self.reach(buffer, offset).1
+    }
+
+    /// Both of those, for one search.
+    #[inline]
+    pub fn reach(&self, buffer: &SendBuffer<T>, offset: u64) -> (usize, usize) {
+        let (segments, pieces) = (
+            buffer.segments_from(offset),
+            self.room().saturating_sub(1) * self.most_pieces,
+        );
+        (
+            segments.span(self.most_pieces()),
+            segments.span(pieces.min(self.pieces.room())),
+        )
     }
 
     /// Where the next WRITE of these bytes, which are placeable, should end.

@@ -115,13 +115,13 @@ fn room(
     if sent.unsent() == 0 {
         return SendRoom::default();
     }
-    let gatherable = queue.gatherable(bytes, sent.posted);
-    match sent.unsent() >= 1 << MIN_ORDER {
-        true => SendRoom {
-            gatherable,
-            placeable: queue.placeable(bytes, sent.posted),
-            largest_placement: pace.largest_payload(clock::now()),
-        },
-        false => gatherable.into(),
+    if sent.unsent() < 1 << MIN_ORDER {
+        return queue.gatherable(bytes, sent.posted).into();
+    }
+    let (gatherable, placeable) = queue.reach(bytes, sent.posted);
+    SendRoom {
+        gatherable,
+        placeable,
+        largest_placement: pace.largest_payload(clock::now()),
     }
 }

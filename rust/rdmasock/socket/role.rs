@@ -79,7 +79,7 @@ impl Role {
     }
 
     /// Its stream, ready for a send or a receive on `sock`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stream_for_call(&mut self, sock: &Sock) -> Option<Stream> {
         let Self::Connected {
             stream,

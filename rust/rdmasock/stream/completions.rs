@@ -109,6 +109,7 @@ fn sent(locked: &mut Locked<'_>, now: Time, payload: usize) {
     }
 }
 
+#[inline(always)]
 fn received(
     mut locked: Locked<'_>,
     now: Time,

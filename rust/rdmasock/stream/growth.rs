@@ -80,6 +80,7 @@ fn next_step(state: &StreamState) -> Option<Step> {
 }
 
 /// Has the work item run, if it has something to do.
+#[inline]
 pub(super) fn ask(locked: &Locked<'_>) {
     if next_step(locked).is_some() {
         locked.stream.growth_work.wake();

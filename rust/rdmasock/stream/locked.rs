@@ -119,7 +119,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Posts what is due.
-    #[inline]
+    #[inline(always)]
     pub(super) fn transmit(&mut self) {
         let state = &mut **self;
         if let Some(link) = state.link.established() {
@@ -137,7 +137,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Has the work item run by the next deadline.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_timer(&mut self) {
         let unsignalled = (self.link.as_established()).and_then(|link| link.pace.poll_timeout());
         // That is a tick or two away, and the work item then looks at the other deadlines.
@@ -192,6 +192,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Gives `buffer` to the link, if that is still there.
+    #[inline(always)]
     pub(super) fn post_receive(&mut self, buffer: ChargedBuffer) {
         if let Some(link) = self.link.established() {
             let posted = link.post_receive(buffer);
@@ -200,7 +201,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Has done with a data message, whose credit goes back with the next that is sent.
-    #[inline]
+    #[inline(always)]
     pub(super) fn repost(&mut self, DataMessage { buffer, placed }: DataMessage) {
         self.post_receive(buffer);
         self.connection.handle_released();
@@ -214,7 +215,7 @@ impl<'a> Locked<'a> {
     }
 
     /// The same, and that is sent now if it is due.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(&mut self, message: DataMessage) {
         self.repost(message);
         self.transmit();
@@ -261,7 +262,7 @@ impl<'a> Locked<'a> {
 
     /// Queues a data message that has arrived. It goes to the backlog if a reader has the receive
     /// buffer, or if it may have to be copied.
-    #[inline]
+    #[inline(always)]
     pub(super) fn keep(&mut self, message: DataMessage) {
         let state = &mut **self;
         let queued = match &mut state.receive_buffer {
@@ -275,11 +276,11 @@ impl<'a> Locked<'a> {
 
     /// Ends the caller's ownership of the receiving direction.
     #[inline]
-    pub(super) fn put_back(&mut self, mut buffer: ReceiveBuffer) {
+    pub(super) fn put_back(&mut self, mut buffer: KBox<ReceiveBuffer>) {
         if !self.backlog.is_empty() {
             self.advance_backlog(&mut buffer);
         }
-        self.receive_buffer.get_or_insert(buffer);
+        self.receive_buffer = Some(buffer);
         if !self.backlog.is_empty() {
             self.stream.work.wake();
         }

@@ -44,7 +44,7 @@ impl<'a, S: ByteSink> Reader<'a, S> {
         let mut locked = Locked::with_old_options(self.stream);
         loop {
             locked.check_attached()?;
-            let is_empty = (locked.receive_buffer.as_ref()).is_some_and(ReceiveBuffer::is_empty);
+            let is_empty = (locked.receive_buffer.as_deref()).is_some_and(ReceiveBuffer::is_empty);
             let outcome;
             if is_empty && locked.backlog.is_empty() {
                 outcome = self.without_data(&locked, false);
@@ -116,6 +116,7 @@ impl<'a, S: ByteSink> Reader<'a, S> {
         (len, Ok(()))
     }
 
+    #[inline(always)]
     fn without_data(&self, locked: &Locked<'_>, full: bool) -> ControlFlow<Result, NextPass> {
         let connection = &locked.connection;
         let least = match self.flags.has(sys::MSG_WAITALL) {
@@ -132,7 +133,7 @@ impl<'a, S: ByteSink> Reader<'a, S> {
 }
 
 /// Gives a message back to the link, with a buffer of the size that it now wants.
-#[inline]
+#[inline(always)]
 fn release(mut locked: Locked<'_>, mut emptied: DataMessage) -> Locked<'_> {
     let wanted = locked.connection.window().map(Window::wanted);
     if let Some(order) = wanted.filter(|order| *order != emptied.buffer.order()) {

@@ -27,7 +27,7 @@ use rdma::{Chunk, CmEvent, Ring, SendBuffer, Urgency};
 /// What a stream needs in order to move bytes. More only makes it faster.
 struct StreamBuffers {
     send: SendBuffer<MemoryCharge>,
-    receive: ReceiveBuffer,
+    receive: KBox<ReceiveBuffer>,
     backlog: Ring<DataMessage>,
     /// An acceptor has its own already.
     roaming: Option<KBox<Roaming>>,
@@ -39,7 +39,7 @@ impl StreamBuffers {
         send.supply(first_chunk(memory, link)?);
         Ok(Self {
             send,
-            receive: ReceiveBuffer::new(&link.profile)?,
+            receive: KBox::new(ReceiveBuffer::new(&link.profile)?, GFP_KERNEL_ACCOUNT)?,
             backlog: Ring::new(link.profile.data_messages)?,
             roaming: None,
         })

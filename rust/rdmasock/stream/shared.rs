@@ -110,7 +110,7 @@ pub(super) struct StreamState {
     pub(super) shortage: WriterShortage,
     /// Until when writers make do with the chunks that they have.
     pub(super) frugal_until: Time,
-    pub(super) receive_buffer: Option<ReceiveBuffer>,
+    pub(super) receive_buffer: Option<KBox<ReceiveBuffer>>,
     /// Data messages that have yet to be moved to `receive_buffer`.
     pub(super) backlog: Ring<DataMessage>,
     /// A caller waits for a direction that another thread owns.
@@ -169,7 +169,7 @@ impl StreamState {
             starved: false,
             shortage: WriterShortage::default(),
             frugal_until: Time::default(),
-            receive_buffer: Some(ReceiveBuffer::NONE),
+            receive_buffer: Some(KBox::new(ReceiveBuffer::NONE, GFP_KERNEL_ACCOUNT)?),
             backlog: Ring::EMPTY,
             contended: false,
             counted: (0, 0),
@@ -214,7 +214,7 @@ impl StreamState {
     pub(super) fn is_readable(&self) -> bool {
         let connection = &self.connection;
         connection.unread() >= connection.options.low_water
-            || (self.receive_buffer.as_ref()).is_some_and(ReceiveBuffer::is_full)
+            || (self.receive_buffer.as_deref()).is_some_and(ReceiveBuffer::is_full)
             || connection.awaits_reader()
     }
 

@@ -39,6 +39,8 @@ struct NotedEvents {
     progress: Option<CmEvent>,
     /// The first event that ended the connection. Later ones add nothing.
     ending: Option<CmEvent>,
+    /// There has been such an event, even if it has been taken.
+    has_ended: bool,
     /// No event has followed a request, and destroying the id would wait for one.
     awaits_reply: bool,
     /// The private data with which a listener says that it is busy.
@@ -60,6 +62,7 @@ impl CmEvents {
             work,
             progress: None,
             ending: None,
+            has_ended: false,
             awaits_reply: false,
             busy: [0; 12],
         };
@@ -76,6 +79,7 @@ impl CmEvents {
             noted.progress = Some(event);
         } else {
             noted.ending.get_or_insert(event);
+            noted.has_ended = true;
         }
         noted.awaits_reply &= event.kind == sys::RDMA_CM_EVENT_ADDR_CHANGE;
         noted.work.wake();
@@ -458,6 +462,11 @@ impl CmId {
     /// Whether an iWARP request has yet to be answered, or to time out.
     pub fn awaits_reply(&self) -> bool {
         self.events.noted.lock().awaits_reply
+    }
+
+    /// Whether an event has ended the connection.
+    pub fn has_ended(&self) -> bool {
+        self.events.noted.lock().has_ended
     }
 
     pub(crate) fn work(&self) -> Arc<DelayedWork> {

@@ -99,7 +99,7 @@ impl<T> Endpoint<T> {
         !self.id.awaits_reply()
     }
 
-    /// See [`CmId::hand_to`]. It must come before [`Self::create_qp`].
+    /// See [`CmId::hand_to`]. Completions go on waking the work item that [`Self::create_qp`] found.
     pub fn hand_to(&mut self, work: Arc<DelayedWork>) {
         self.id.hand_to(work);
     }
@@ -188,7 +188,11 @@ impl<T> Drop for Endpoint<T> {
         if quirks.stalls_on_neighbour {
             self.id.drop_packets_for_lost_neighbour(MAX_WAITING_PACKETS);
         }
-        if quirks.racy_loopback && self.qp.is_some() && self.id.is_loopback() {
+        if let Some(qp) = self
+            .qp()
+            .filter(|_| quirks.racy_loopback && self.id.is_loopback())
+        {
+            qp.ignore_completions();
             // SAFETY: The id is alive, and checks its own state.
             unsafe { sys::rdma_disconnect(self.id.as_ptr()) };
             fsleep(LOOPBACK_PAUSE);

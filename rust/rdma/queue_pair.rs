@@ -152,6 +152,11 @@ impl<T> QueuePair<T> {
         self.verbs.cq.flush();
     }
 
+    /// Has no further completion wake the work item, or be given.
+    pub(crate) fn ignore_completions(&self) {
+        self.verbs.cq.detach(self.target.qp);
+    }
+
     /// The `enum ib_event_type` that has ended the queue pair, if one has. The completions that
     /// came before it can then be polled.
     pub fn fatal_event(&self) -> Option<u32> {

@@ -329,8 +329,7 @@ impl<R: MemberList> PeerMachine<R> {
     /// A member's link, or its wait for one, has ended. `neighbour` is the hardware address that
     /// its server's address has now, if a valid neighbour entry gives one.
     ///
-    /// After [`Ending::Failed`] or [`Ending::Clean`] it is to [`Self::leave`] once its link has
-    /// been destroyed.
+    /// After [`Ending::Failed`] it is to [`Self::leave`] once its link has been destroyed.
     pub fn handle_ending(
         &mut self,
         cx: &mut Cx<'_, R>,
@@ -344,9 +343,16 @@ impl<R: MemberList> PeerMachine<R> {
             Ending::GaveUp(_) => self.leave(cx, id),
             Ending::Suspended(cause) => _ = self.link_suspended(cx, id, cause, neighbour),
             Ending::Failed(cause) => self.link_failed(cx, id, cause, neighbour),
-            // Its link can answer no more heartbeats.
-            Ending::Clean => self.link_failed(cx, id, Cause::Reset, None),
+            Ending::Clean => {
+                self.link_failed(cx, id, Cause::Reset, None);
+                self.leave(cx, id);
+            }
         }
+    }
+
+    /// Whether it has joined, and has not left.
+    pub fn has_member(&self, id: MemberId) -> bool {
+        self.index(id).is_some()
     }
 
     /// What a member that was woken must do.

@@ -106,7 +106,7 @@ impl MemberList for Members {
     }
 }
 
-/// Membership of a peer, from a connect until its link is destroyed. Only making and dropping it
+/// Membership of a peer, from a connect until it has ended well, or its link is destroyed. Only making and dropping it
 /// may sleep, and the methods that say so.
 pub(crate) struct Membership {
     /// That of the peer which it joined.
@@ -212,7 +212,9 @@ impl Membership {
 
     /// Ends the membership, if that has not been done.
     pub(crate) fn leave(&self) {
-        self.report(Rules::leave);
+        if self.with_peer(|peer, id| peer.rules.has_member(id)) {
+            self.report(Rules::leave);
+        }
     }
 
     /// Tells the peer something about this member.

@@ -367,7 +367,10 @@ impl Socket {
         let role = self.role.lock();
         let stream = role.stream().cloned();
         self.stop_listening(role, Role::close);
-        self.owner.work.wake();
+        // Otherwise that is done when the stream stops.
+        if stream.as_ref().is_none_or(|stream| stream.status().stopped) {
+            self.owner.work.wake();
+        }
         if let Some(stream) = &stream {
             stream.close(
                 abortive || linger == Some(0),

@@ -92,7 +92,7 @@ impl Role {
         let current = sock.buffer_options();
         if *buffer_options != current {
             *buffer_options = current;
-            stream.refresh();
+            stream.refresh_options();
         }
         Some(stream.clone())
     }

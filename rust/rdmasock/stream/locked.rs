@@ -18,9 +18,12 @@ use kernel::sync::SpinLockGuard;
 use knet::wait_queue::WaitQueue;
 use proto::cause::{Cause, Ending};
 use proto::connection::{Phase, State};
-use proto::time::{earliest, Time};
+use proto::time::{earliest, Duration, Time};
 use proto::window::WIDE_ORDER;
 use proto::wire::Violation;
+
+/// How long an acceptor leaves the disconnect to the connector, after a stream has ended well.
+const DISCONNECT_PATIENCE: Duration = Duration::from_millis(10);
 
 /// A stream's spinlock, held. Before it is let go, a link that has ended is retired and then the
 /// status is published. So no caller can see an error whose teardown has not been queued.
@@ -294,6 +297,18 @@ impl<'a> Locked<'a> {
         self.stream.destroy_work.wake();
     }
 
+    /// The same, once the other end has disconnected or has had its time for that. If both ends did so
+    /// at once, the connection managers would need four messages and not two.
+    fn retire_after_disconnect(&mut self, mut link: KBox<Link>) {
+        let work = &self.stream.destroy_work;
+        link.endpoint.hand_to(work.clone());
+        match link.endpoint.id().has_ended() {
+            true => work.wake(),
+            false => work.wake_within(DISCONNECT_PATIENCE.0),
+        }
+        let _ = self.retired.push(link);
+    }
+
     pub(super) fn retire_successor(&mut self) {
         if let Some(link) = self
             .roaming
@@ -332,15 +347,23 @@ impl<'a> Locked<'a> {
             let neighbour = link.and_then(|link| link.neighbour(&*self.stream.peers.net().ok()?));
             membership.report(|peer, cx, id| peer.handle_ending(cx, id, ending, neighbour));
         }
-        if let Some(link) = self.link.take() {
-            self.short_of_memory = ending == Ending::Retry(local(ENOMEM));
-            self.retire(link);
-        }
+        let is_passive =
+            ending == Ending::Clean && self.stream.connector.is_none() && self.connection.ended();
+        let link = self.link.take();
         if self.is_closed() {
             self.retire_successor();
+        }
+        match link {
+            Some(link) if is_passive => self.retire_after_disconnect(link),
+            Some(link) => {
+                self.short_of_memory = ending == Ending::Retry(local(ENOMEM));
+                self.retire(link);
+            }
             // It frees the send buffer, even if there is no link.
-            self.stream.destroy_work.wake();
-        } else if let Ending::Suspended(_) = ending {
+            None if self.is_closed() => self.stream.destroy_work.wake(),
+            None => {}
+        }
+        if let Ending::Suspended(_) = ending {
             self.set_timer();
         }
     }

@@ -253,6 +253,11 @@ impl Stream {
         locked.set_timer();
     }
 
+    /// Only takes them up. A send or a receive does not do that by itself.
+    pub(crate) fn refresh_options(&self) {
+        self.lock().refresh_options();
+    }
+
     /// Sleeps until the connect has succeeded or failed.
     pub(crate) fn wait_for_connect(&self, mut timeout: Timeout) -> Result<Status> {
         let mut locked = self.lock();

@@ -68,7 +68,13 @@ pub(super) fn begin_attempt<'a>(
         let net = stream.peers.net().map_err(local)?;
         let (route, purpose, node) = plan(&net, connector, ip).map_err(local)?;
         let namespace = (&*net, node.unwrap_or(stream.peers.node));
-        Handshake::resolve(namespace, &route, purpose, stream.work.clone(), counted)
+        Handshake::resolve(
+            namespace,
+            &route,
+            purpose,
+            stream.setup_work.clone(),
+            counted,
+        )
     });
     match handshake {
         Ok(handshake) => put_back(&mut locked, handshake),
@@ -208,7 +214,11 @@ pub(super) fn handle_event<'a>(mut locked: Locked<'a>, event: &CmEvent) -> Locke
             with_handshake(locked, resolve).0
         }
         Action::Connect(mtu) => {
-            with_handshake(locked, |handshake| handshake.connect(mtu).map_err(local)).0
+            let connect = |handshake: &mut Handshake| {
+                handshake.link.endpoint.hand_to(stream.work.clone());
+                handshake.connect(mtu).map_err(local)
+            };
+            with_handshake(locked, connect).0
         }
         Action::ReadReply => read_reply(locked, membership, event.data()),
     }

@@ -189,6 +189,7 @@ impl DestroyWork {
 impl Runnable for DestroyWork {
     fn run(&self) {
         let mut locked = Locked::new(&self.stream);
+        self.stream.destroy_work.forget_timer();
         let link = locked.retired.pop();
         // With the last link go the bytes that it did not send.
         let unsent = (locked.is_closed())

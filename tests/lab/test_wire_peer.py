@@ -227,12 +227,14 @@ def scenario(lab):
     port = next(ports)
     # The crowds' deadlines run out during the other checks.
     crowds = crowds_get_no_more_than_the_backlog(lab, port)
-    good = exchange("data=4")
+    # iWARP has the connector send first.
+    plans = ["data=4"] + ["listener-first"] * (lab.driver == "rxe")
+    good = [exchange(plan, peer_is_last=last) for plan in plans for last in (False, True)]
     for role, dialect, cases in (
         ("listen", "auto", [*cases_for_a_listening_module(), *cases_for_either_role()]),
         ("connect", "auto", [*cases_for_a_connecting_module(), *cases_for_either_role()]),
-        ("listen", "native", [*bad_requests(UNEXTENDED_HELLOS), good]),
-        ("connect", "native", [*bad_replies(UNEXTENDED_HELLOS, "EPROTONOSUPPORT"), good]),
+        ("listen", "native", [*bad_requests(UNEXTENDED_HELLOS), *good]),
+        ("connect", "native", [*bad_replies(UNEXTENDED_HELLOS, "EPROTONOSUPPORT"), *good]),
     ):
         each_link_gets_what_it_deserves_while_another_goes_on(lab, role, dialect, cases)
     the_heartbeat_notices_a_stopped_peer_whose_adapter_still_answers(lab)

@@ -45,7 +45,8 @@ struct private_data fault_hello(struct hello hello, const char *name)
 	else if (IS("later-version"))
 		hello.version = VERSION + 1;
 	else if (IS("unknown-features"))
-		hello.features = htole16(0xffff & ~(FEATURE_PROBE | FEATURES_OF_RAILS | FEATURE_REGIONS));
+		hello.features = htole16(0xffff & ~(FEATURE_PROBE | FEATURES_OF_RAILS |
+						    FEATURE_REGIONS | FEATURE_EITHER_FIRST));
 	else if (IS("huge-ignored-sizes"))
 		hello.base.buffers = hello.base.buffer_size = UINT32_MAX;
 	else if (IS("trailing-bytes"))

@@ -10,6 +10,7 @@
  *   send=N, last  Exchanges data; see stream_exchange()
  *   fault=NAME    Commits a fault instead, and waits for the link to end
  *   regions=NAME  A connector writes to the other end's regions; see regions.h
+ *   listener-first   Agrees that either end may send first, and leaves that to the listener
  *   reject=N      A listener rejects with this reason
  *   notices=N     What its headers have there. It reports those that it last got
  *   stall=WHERE   A connector stops at "reply", "established" or "spoken". After
@@ -72,6 +73,8 @@ static struct plan parse_plan(char *text)
 			plan.fault = value;
 		else if (is(key, "regions"))
 			plan.regions = value, plan.hello.features = htole16(FEATURE_REGIONS);
+		else if (is(key, "listener-first"))
+			plan.hello.features = htole16(FEATURE_EITHER_FIRST);
 		else if (is(key, "reject"))
 			plan.reject = number;
 		else if (is(key, "notices"))
@@ -89,6 +92,11 @@ static void equip(struct link *link, const struct plan *plan)
 {
 	link_equip(link, plan->hello.data_credits + plan->hello.control_credits,
 		   1UL << plan->hello.order, !is(plan->stall, "reply"));
+}
+
+static bool either_first(const struct hello *hello)
+{
+	return le16toh(hello->features) & FEATURE_EITHER_FIRST;
 }
 
 static void converse(struct stream *stream, const struct plan *plan)
@@ -127,7 +135,10 @@ static void connect_once(struct link *link, const struct plan *plan)
 	if (is(plan->fault, "read") || is(plan->regions, "read"))
 		link_insist_on_reads(link);
 	stream_start(&stream, link, &plan->hello, &reply);
-	if (!plan->stall || is(plan->stall, "spoken"))
+	if (either_first(&reply))
+		while (!stream.heard && stream_listen(&stream))
+			;
+	else if (!plan->stall || is(plan->stall, "spoken"))
 		stream_send(&stream, 0, 0);
 	if (plan->stall)
 		puts("{\"stalled\": true}");
@@ -170,12 +181,14 @@ static void accept_once(struct link *link, struct rdma_cm_id *listener, const st
 		printf("{\"rejected\": %d}\n", plan->reject);
 		return;
 	}
+	if (either_first(&plan->hello) && !either_first(&request))
+		errx(1, "the request does not let the listener send first");
 	equip(link, plan);
 	link_accept(link, &reply, is(plan->fault, "read"));
 	stream_start(&stream, link, &plan->hello, &request);
-	while (!stream.heard && stream_listen(&stream))
+	while (!either_first(&plan->hello) && !stream.heard && stream_listen(&stream))
 		;
-	if (stream.heard)
+	if (stream.heard || either_first(&plan->hello))
 		converse(&stream, plan);
 	else
 		puts("{\"end\": \"unheard\"}");

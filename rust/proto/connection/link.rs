@@ -17,6 +17,10 @@ const IDLE: Duration = Duration::from_secs(10);
 /// The least time between two requests for a receipt: that of TCP's delayed acknowledgements.
 const RECEIPT_INTERVAL: Duration = Duration::from_millis(40);
 
+/// How long a connector waits for a message of either end to show that the handshake has ended,
+/// before it sends one for that purpose. It is the longest that TCP delays an acknowledgement.
+const CONFIRMATION_DELAY: Duration = Duration::from_millis(200);
+
 /// On iWARP a send completes once TCP has it, which does not prove that it has arrived. So the
 /// other end is asked for receipts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -205,6 +209,9 @@ impl LinkProtocol {
             });
             self.flow.request_receipt();
         }
+        if self.confirmation_due().is_some_and(|due| due <= now) {
+            self.flow.prompt();
+        }
         let idle = self.busy.take_if(|busy| *busy + IDLE <= now).is_some();
         self.crowd.take_if(|_| idle);
         if let (true, Some(window)) = (idle, &mut self.window) {
@@ -219,9 +226,15 @@ impl LinkProtocol {
     pub(super) fn poll_timeout(&self, sent: &SendOffsets, limits: Option<Limits>) -> Option<Time> {
         earliest([
             self.receipt_due(sent),
+            self.confirmation_due(),
             self.busy.map(|busy| busy + IDLE),
             limits.map(|limits| self.watchdog.deadline(self.heard, limits)),
         ])
+    }
+
+    /// Until something is heard, `heard` is when the link began.
+    fn confirmation_due(&self) -> Option<Time> {
+        (self.flow.is_unconfirmed()).then(|| self.heard + CONFIRMATION_DELAY)
     }
 
     fn receipt_due(&self, sent: &SendOffsets) -> Option<Time> {

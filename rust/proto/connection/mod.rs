@@ -168,7 +168,10 @@ impl Connection {
     pub fn handle_link_event(&mut self, now: Time, event: LinkEvent) -> Option<Action> {
         match (event, &mut self.link) {
             (LinkEvent::Fault(cause), _) => self.handle_fault(now, cause),
-            (LinkEvent::Established, LinkState::Up(..)) => self.open(),
+            (LinkEvent::Established, LinkState::Up(link, _)) => {
+                link.flow.handle_established();
+                self.open();
+            }
             (_, LinkState::Attempt(attempt)) => {
                 let (step, action) = match (attempt.step, event) {
                     (AttemptStep::ResolvingAddr, LinkEvent::AddrResolved) => {

@@ -93,6 +93,15 @@ pub trait Flow {
         false
     }
 
+    /// The handshake has ended.
+    fn handle_established(&mut self) {}
+
+    /// Whether the other end has nothing but the handshake's last message to tell it that we are
+    /// connected. That one is not sent again if it is lost.
+    fn is_unconfirmed(&self) -> bool {
+        false
+    }
+
     /// Whether the other end's adapter answers heartbeats, and not its kernel.
     fn adapter_answers(&self) -> bool {
         false

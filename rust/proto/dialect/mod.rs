@@ -129,6 +129,8 @@ impl Proposal {
         let hello = Hello {
             lowers_mtu: true,
             regions: true,
+            // With a choice of dialects, the receives are posted only once the reply has made it.
+            either_first: settings.dialect == Some(Dialect::Native),
             ack_exponent: settings.ack_exponent(),
             ..native::hello(node, sequence, settings.link_timeout())
         };
@@ -145,6 +147,7 @@ impl Proposal {
                 native: Some(Hello {
                     resumable: theirs.resumable,
                     regions: theirs.regions,
+                    either_first: theirs.either_first && !theirs.resumable,
                     ..native::hello(node, sequence, theirs.link_timeout)
                 }),
                 beegfs: None,
@@ -184,6 +187,13 @@ impl Proposal {
     pub fn forgo_regions(&mut self) {
         if let Some(hello) = &mut self.native {
             hello.regions = false;
+        }
+    }
+
+    /// Has the connector send first, as iWARP requires.
+    pub fn let_connector_send_first(&mut self) {
+        if let Some(hello) = &mut self.native {
+            hello.either_first = false;
         }
     }
 

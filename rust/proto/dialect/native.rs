@@ -50,6 +50,7 @@ pub(super) fn hello(node: u64, sequence: u16, link_timeout: u16) -> Hello {
         resumable: false,
         several_ports: false,
         regions: false,
+        either_first: false,
         ack_exponent: 0,
         data_credits: DATA_CREDITS,
         control_credits: CONTROL_CREDITS,
@@ -150,8 +151,11 @@ pub struct NativeFlow {
     their_order: u8,
     next_out: u16,
     next_in: u16,
-    /// iWARP lets the accepting end send only once it has received.
+    /// The accepting end may send once it has received, or with `either_first` is established.
     may_speak: bool,
+    either_first: bool,
+    /// See [`Flow::is_unconfirmed`].
+    unconfirmed: bool,
     ping: bool,
     answer: bool,
     sending: NativeSendState,
@@ -169,17 +173,20 @@ pub struct NativeFlow {
 }
 
 impl NativeFlow {
-    /// The flow of the end that connected, which speaks first.
+    /// The flow of the end that connected.
     pub fn connector(ours: &Hello, theirs: &Hello) -> Self {
+        let flow = Self::acceptor(ours, theirs);
         Self {
             may_speak: true,
-            answer: true,
-            ..Self::acceptor(ours, theirs)
+            answer: !flow.either_first,
+            unconfirmed: flow.either_first,
+            ..flow
         }
     }
 
     /// The flow of the end that accepted.
     pub fn acceptor(ours: &Hello, theirs: &Hello) -> Self {
+        let resumable = ours.resumable && theirs.resumable;
         Self {
             ours: Credits::of(theirs),
             theirs: Credits::of(ours),
@@ -189,6 +196,8 @@ impl NativeFlow {
             next_out: ours.sequence,
             next_in: theirs.sequence,
             may_speak: false,
+            either_first: ours.either_first && theirs.either_first && !resumable,
+            unconfirmed: false,
             ping: false,
             answer: false,
             sending: NativeSendState::Open,
@@ -196,7 +205,7 @@ impl NativeFlow {
             receipt_at_end: false,
             ended: false,
             draining: false,
-            resumable: ours.resumable && theirs.resumable,
+            resumable,
             has_regions: ours.regions && theirs.regions,
             our_regions: OurRegions::default(),
             their_regions: TheirRegions::default(),
@@ -230,7 +239,7 @@ impl NativeFlow {
         }
         self.next_in = self.next_in.wrapping_add(1);
         self.their_order = header.order;
-        self.may_speak = true;
+        (self.may_speak, self.unconfirmed) = (true, false);
         self.answer |= header.flags.ping;
         self.ended |= header.flags.fin;
         Ok((header, payload))
@@ -300,7 +309,7 @@ impl NativeFlow {
             self.receipt = Receipt::Awaited(self.unreturned.control);
         }
         self.next_out = self.next_out.wrapping_add(1);
-        (self.ping, self.answer) = (false, false);
+        (self.ping, self.answer, self.unconfirmed) = (false, false, false);
         if flags.reset {
             self.sending = NativeSendState::Reset;
         } else if flags.fin {
@@ -448,6 +457,14 @@ impl Flow for NativeFlow {
             && !self.our_regions.is_due()
     }
 
+    fn handle_established(&mut self) {
+        self.may_speak |= self.either_first;
+    }
+
+    fn is_unconfirmed(&self) -> bool {
+        self.unconfirmed
+    }
+
     fn is_resizable(&self) -> bool {
         true
     }
@@ -470,7 +487,7 @@ impl Flow for NativeFlow {
     }
 
     fn prompt(&mut self) {
-        self.answer = true;
+        (self.answer, self.unconfirmed) = (true, false);
     }
 
     fn awaits_reader(&self) -> bool {

@@ -11,6 +11,7 @@ const FEATURE_LOWERS_MTU: u8 = 1 << 1;
 const FEATURE_RESUMABLE: u8 = 1 << 2;
 const FEATURE_SEVERAL_PORTS: u8 = 1 << 3;
 const FEATURE_REGIONS: u8 = 1 << 4;
+const FEATURE_EITHER_FIRST: u8 = 1 << 5;
 const EXPONENT_BITS: u8 = 0x1f;
 
 /// The values of `enum ib_mtu`, for 256 bytes to 4096.
@@ -31,6 +32,8 @@ pub struct Hello {
     pub several_ports: bool,
     /// In a request, the connector can write to regions. In a reply, both ends may offer them.
     pub regions: bool,
+    /// In a request, the connector's receives are posted. In a reply, either end may send first.
+    pub either_first: bool,
     /// The connector's ack timeout is `4.096 µs << ack_exponent`. Zero says nothing.
     pub ack_exponent: u8,
     /// The data credits that the other end starts with.
@@ -55,7 +58,8 @@ impl Hello {
             + u8::from(self.lowers_mtu) * FEATURE_LOWERS_MTU
             + u8::from(self.resumable) * FEATURE_RESUMABLE
             + u8::from(self.several_ports) * FEATURE_SEVERAL_PORTS
-            + u8::from(self.regions) * FEATURE_REGIONS;
+            + u8::from(self.regions) * FEATURE_REGIONS
+            + u8::from(self.either_first) * FEATURE_EITHER_FIRST;
         super::concatenate(&[
             &Offer::default().encode(),
             &MAGIC,
@@ -104,6 +108,7 @@ impl Hello {
             resumable: features & FEATURE_RESUMABLE != 0,
             several_ports: features & FEATURE_SEVERAL_PORTS != 0,
             regions: features & FEATURE_REGIONS != 0,
+            either_first: features & FEATURE_EITHER_FIRST != 0,
             ack_exponent: ack_exponent & EXPONENT_BITS,
             data_credits,
             control_credits,

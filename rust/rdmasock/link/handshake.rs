@@ -63,6 +63,9 @@ fn fit_to_device(ours: &mut Proposal, id: &CmId) {
     if id.device().and_then(Device::largest_region).is_none() {
         ours.forgo_regions();
     }
+    if id.device().is_none_or(Device::is_iwarp) {
+        ours.let_connector_send_first();
+    }
 }
 
 /// A link that is being set up. Its methods may sleep.

@@ -40,6 +40,7 @@ pub fn check(input: &[u8]) -> bool {
         resumable: false,
         several_ports: false,
         regions: false,
+        either_first: role & 2 != 0,
         ack_exponent: 0,
         data_credits,
         control_credits,
@@ -53,6 +54,10 @@ pub fn check(input: &[u8]) -> bool {
         true => NativeFlow::connector(&ours, &theirs),
         false => NativeFlow::acceptor(&ours, &theirs),
     };
+    let is_established = role & 4 != 0;
+    if is_established {
+        flow.handle_established();
+    }
     let granted = |hello: Hello| [hello.data_credits, hello.control_credits].map(u32::from);
     let mut ledger = Ledger {
         ours: granted(theirs),
@@ -63,7 +68,7 @@ pub fn check(input: &[u8]) -> bool {
         order: theirs.order,
         next_in: theirs.sequence,
         next_out: ours.sequence,
-        may_speak: connector,
+        may_speak: connector || (is_established && ours.either_first),
         ended: false,
         finished: false,
         reset: false,

@@ -62,6 +62,7 @@ impl Link {
             resumable: false,
             several_ports: false,
             regions: true,
+            either_first: false,
             ack_exponent: 0,
             data_credits,
             control_credits: MIN_CONTROL_CREDITS,

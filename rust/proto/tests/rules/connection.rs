@@ -240,16 +240,55 @@ fn a_rejection_of_an_established_link_is_a_reset() {
 
 const START: Time = Time(0);
 
-/// A connector and an acceptor that are open, and have nothing more to say.
-fn pair(dialect: Dialect, completes_early: bool) -> [Connection; 2] {
-    let [mut near, mut far] = [Side::Connector, Side::Acceptor].map(|side| {
+/// A connector and an acceptor that have just opened.
+fn opened(dialect: Dialect, completes_early: bool) -> [Connection; 2] {
+    [Side::Connector, Side::Acceptor].map(|side| {
         let link = protocol(START, side, dialect, completes_early);
         let mut connection = Connection::accept(START, OPTIONS, link);
         connection.handle_link_event(START, LinkEvent::Established);
         connection
-    });
+    })
+}
+
+/// The same, once they have nothing more to say.
+fn pair(dialect: Dialect, completes_early: bool) -> [Connection; 2] {
+    let [mut near, mut far] = opened(dialect, completes_early);
+    near.prompt();
     carry(START, &mut near, &mut far);
     [near, far]
+}
+
+fn messages(connection: &mut Connection) -> usize {
+    std::iter::from_fn(|| connection.poll_transmit(usize::MAX, MIN_ORDER..=MIN_ORDER)).count()
+}
+
+#[test]
+fn a_connect_and_a_close_take_one_message_each_way() {
+    let [mut near, mut far] = opened(Dialect::Native, false);
+    near.close(START, false);
+    assert_eq!(messages(&mut near.clone()), 1);
+    carry(START, &mut near, &mut far);
+    assert_eq!(messages(&mut far), 0);
+    far.close(START, false);
+    assert_eq!(messages(&mut far.clone()), 1);
+    carry(START, &mut far, &mut near);
+    assert_eq!(messages(&mut near), 0);
+    assert_eq!([near.phase(), far.phase()], [Phase::Finished; 2]);
+}
+
+#[test]
+fn a_silent_connector_makes_up_for_a_lost_end_of_the_handshake() {
+    let [mut near, _] = opened(Dialect::Native, false);
+    let link = protocol(START, Side::Acceptor, Dialect::Native, false);
+    let mut far = Connection::accept(START, OPTIONS, link);
+    far.set_draining(true);
+    assert_eq!((messages(&mut near), messages(&mut far)), (0, 0));
+    let due = START + Duration::from_millis(200);
+    assert_eq!(near.poll_timeout(), Some(due));
+    near.handle_timeout(due);
+    assert!(near.poll_timeout() > Some(due));
+    carry(due, &mut near, &mut far);
+    assert!(far.is_open() && messages(&mut far) == 1);
 }
 
 /// Delivers and completes all that `from` has to post. Returns the bytes of payload.

@@ -80,6 +80,22 @@ fn only_the_native_dialect_is_proposed_by_default() {
 }
 
 #[test]
+fn either_end_sends_first_only_with_receives_posted_and_one_link_for_good() {
+    let agreed = |dialect, resumable| {
+        let mut settings = PeerSettings::default();
+        settings.dialect = dialect;
+        let request = Proposal::request(1, 0, &settings).native.unwrap();
+        let terms = Terms::Native(Hello {
+            resumable,
+            ..request
+        });
+        Proposal::reply(2, 0, &terms).native.unwrap().either_first
+    };
+    let native = Some(Dialect::Native);
+    assert!(agreed(native, false) && !agreed(native, true) && !agreed(None, false));
+}
+
+#[test]
 fn a_rejection_points_to_beegfs_only_if_that_was_not_proposed() {
     let rejected = |fixed| proposal(fixed).rejected();
     assert_eq!(rejected(Some(Dialect::Native)), Violation::BeegfsOnly);

@@ -17,6 +17,7 @@ pub const HELLO: Hello = Hello {
     resumable: false,
     several_ports: false,
     regions: false,
+    either_first: false,
     ack_exponent: 0,
     data_credits: 16,
     control_credits: 4,

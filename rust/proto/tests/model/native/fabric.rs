@@ -33,6 +33,7 @@ pub struct Shape {
     pub data_credits: u8,
     /// The most bytes that one send gathers, and that one receive is filled up to.
     pub payload: u8,
+    pub either_first: bool,
 }
 
 impl Shape {
@@ -50,6 +51,7 @@ impl Shape {
             resumable: false,
             several_ports: false,
             regions: false,
+            either_first: self.either_first,
             ack_exponent: 0,
             data_credits: self.data_credits,
             control_credits: MIN_CONTROL_CREDITS,

@@ -19,6 +19,7 @@ type Claim = crate::explore::Claim<Native>;
 const SMALLEST: Shape = Shape {
     data_credits: 1,
     payload: 1,
+    either_first: false,
 };
 
 fn explore_connected<const N: usize>(budgets: [Budget; N], examples: Vec<Claim>) {
@@ -87,6 +88,36 @@ fn a_connect_ends_in_a_link_or_an_error_whatever_the_handshake_suffers() {
     let budgets = [(2, false), (1, true)].map(budget);
     explore(
         budgets.map(|budget| Native::connecting(SMALLEST, budget)),
+        examples,
+    );
+}
+
+#[test]
+fn either_end_may_send_first_whatever_the_handshake_suffers() {
+    let shape = Shape {
+        either_first: true,
+        ..SMALLEST
+    };
+    let budget = |(faults, close)| Budget {
+        attempts: 1,
+        writes: [0, 1],
+        faults,
+        close,
+        ..Budget::default()
+    };
+    let examples = vec![
+        Claim::sometimes(
+            "a byte is sent before the client has read the reply",
+            |_, w| {
+                let has_sent = |socket: &Socket| socket.connection.sent().posted == 1;
+                w.client().state() == State::Connecting && w.any(has_sent)
+            },
+        ),
+        Claim::sometimes("both ends close", |_, w| w.ended_cleanly()),
+    ];
+    let budgets = [(2, false), (1, true)].map(budget);
+    explore(
+        budgets.map(|budget| Native::connecting(shape, budget)),
         examples,
     );
 }
@@ -207,6 +238,7 @@ fn a_slow_reader_gets_every_byte_and_then_the_end() {
                 Shape {
                     data_credits,
                     payload,
+                    ..SMALLEST
                 },
                 budget(bytes, shutdown),
             )

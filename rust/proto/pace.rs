@@ -25,7 +25,7 @@ const SLOW: usize = 1 << BULK_ORDER;
 /// completion can stand for both.
 const DENSE: Duration = Duration::from_millis(10);
 /// The most that do so in a row, and the most bytes that they leave waiting.
-const MAX_UNSIGNALLED: u8 = 7;
+const MAX_UNSIGNALLED: u8 = 15;
 const MAX_UNSIGNALLED_BYTES: usize = 32 << 10;
 
 /// How many bytes have moved of late.
@@ -151,6 +151,11 @@ impl Pace {
     /// No data has moved for a while.
     pub fn handle_idle(&mut self) {
         (self.bulk, self.window) = (0, 0);
+    }
+
+    /// Whether [`Self::plan`] may ask for any region.
+    pub fn is_fast(&self) -> bool {
+        self.window > 0
     }
 
     /// The regions to have, if the device's hold at most `1 << largest_order` bytes. `limit` is

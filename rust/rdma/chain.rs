@@ -93,6 +93,7 @@ impl<'a, T> Chain<'a, T> {
 
     /// Adds WRITEs of the bytes at `offsets` to the other end's region of `key`, and then a message
     /// of `header` that invalidates that key. They have one completion, as if it had the bytes.
+    #[inline(never)]
     pub fn place(
         &mut self,
         header: &[u8],
@@ -142,6 +143,7 @@ impl<'a, T> Chain<'a, T> {
     }
 
     /// Posts what has been added, and then a read of the other end's region.
+    #[cold]
     pub fn read_region(&mut self, remote: RemoteRegion) -> Result {
         self.post()?;
         self.queue.post_read(remote)

@@ -128,6 +128,7 @@ impl<T> SendQueue<T> {
     }
 
     /// How many bytes of `buffer`, from `offset` on, the next message can take.
+    #[inline(always)]
     pub fn gatherable(&self, buffer: &SendBuffer<T>, offset: u64) -> usize {
         buffer.segments_from(offset).span(self.most_pieces())
     }

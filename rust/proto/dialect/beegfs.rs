@@ -146,6 +146,7 @@ impl BeegfsFlow {
 }
 
 impl Flow for BeegfsFlow {
+    #[inline(never)]
     fn handle_message(&mut self, message: &[u8], unsent: usize) -> Result<Received, Violation> {
         let is_data = self.receive(message.len(), unsent)? == Arrival::Data;
         Ok(Received {
@@ -161,6 +162,7 @@ impl Flow for BeegfsFlow {
         }
     }
 
+    #[inline(never)]
     fn poll_transmit(&mut self, backlog: Backlog, _: u8) -> Option<Transmit> {
         let send = |header_len, payload| Transmit::Send {
             header: [0; Header::MAX_LEN],

@@ -17,9 +17,9 @@ use rdma::{LentBuffer, Ring};
 
 /// A payload shorter than this is copied, as that costs less than lending its buffer.
 const MIN_LENT: usize = 2048;
-/// So is one that is less than this share of its buffer. A peer could otherwise have TCP keep a whole
-/// buffer for a few bytes, and be charged only for those.
-const MIN_SHARE: usize = 8;
+/// A packet keeps no more than so many times its payload in lent buffers. A peer could otherwise have TCP
+/// keep a whole buffer for a few bytes, and be charged only for those.
+const MOST_PINNED: usize = 8;
 /// So many lent buffers are waited for. Any more are left to their packets to free.
 const MAX_LENT: usize = 16;
 
@@ -30,6 +30,8 @@ pub(super) struct SegmentReceiver {
     /// The packet that is being filled, with its segment's head. Without memory for one, its segment
     /// is lost, and TCP sends it again.
     packet: Option<(PacketBuilder, SegmentHead)>,
+    /// How many more bytes of buffers it may keep.
+    pinnable: usize,
     lent: Ring<LentBuffer<MemoryCharge>>,
     /// How many segments have been given to the stack, as TCP counts them.
     pub(super) delivered: u32,
@@ -42,6 +44,7 @@ impl SegmentReceiver {
             ingress,
             frames: FrameReader::default(),
             packet: None,
+            pinnable: 0,
             lent: Ring::new(MAX_LENT)?,
             delivered: 0,
         })
@@ -62,8 +65,10 @@ impl SegmentReceiver {
             ..
         } = message;
         if let Some((region, _)) = &message.placed {
-            for buffer in (region.buffers().iter()).take_while(|it| !it.filled().is_empty()) {
-                let lends = self.is_worth_lending(buffer.filled(), buffer.order());
+            let filled = (region.buffers().iter()).take_while(|it| !it.filled().is_empty());
+            for (index, buffer) in filled.enumerate() {
+                // With a full one before it, even the last is half used.
+                let lends = index > 0 || self.is_worth_lending(buffer.filled(), buffer.order());
                 self.take_bytes(net, buffer.filled(), lends.then_some(buffer))?;
             }
             return Ok(message);
@@ -109,6 +114,19 @@ impl SegmentReceiver {
         }
     }
 
+    /// Whether the packet may keep a buffer of `size` for a piece of `len` bytes. If so, that is counted.
+    fn pin(&mut self, len: usize, size: usize) -> bool {
+        // A short piece does not take the share of a longer one that follows it.
+        let needed = if len < self.frames.payload_left() {
+            2 * size
+        } else {
+            size
+        };
+        let pins = len >= MIN_LENT && self.pinnable >= needed;
+        self.pinnable -= if pins { size } else { 0 };
+        pins
+    }
+
     fn reclaim(&mut self, order: u8) -> Option<ChargedBuffer> {
         let free = core::iter::from_fn(|| self.lent.pop_if(LentBuffer::is_free));
         free.filter(|lent| lent.order() == order)
@@ -133,8 +151,10 @@ impl SegmentReceiver {
                         .with_headers(&self.end.ends, build)
                         .ok()
                         .zip(Some(head));
+                    self.pinnable = MOST_PINNED * head.payload;
                 }
                 Piece::Payload(payload) => {
+                    let lent = lent.filter(|lent| self.pin(payload.len(), 1 << lent.order()));
                     self.packet
                         .take_if(|(packet, _)| append(packet, payload, lent).is_err());
                 }
@@ -154,8 +174,7 @@ fn append(
     payload: &[u8],
     lent: Option<&LentBuffer<MemoryCharge>>,
 ) -> Result {
-    let is_long = |order: u8| payload.len() >= MIN_LENT.max((1 << order) / MIN_SHARE);
-    let lent = lent.filter(|lent| is_long(lent.order()) && packet.takes_fragment(payload.len()));
+    let lent = lent.filter(|_| packet.takes_fragment(payload.len()));
     match lent.and_then(|lent| lent.fragment(payload)) {
         Some(fragment) => packet.attach(fragment),
         None => packet.copy(payload),

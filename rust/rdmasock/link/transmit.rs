@@ -36,25 +36,24 @@ impl Link {
 
     #[inline(never)]
     fn post(&mut self, connection: &mut Connection, bytes: &SendBuffer<MemoryCharge>) -> Result {
-        let plan = self.plan(connection);
+        let plan = self.pace.is_fast().then(|| self.plan(connection));
         let mut qp = self.endpoint.qp_mut().ok_or(ENOTCONN)?;
         if !qp.regions().is_empty() && !connection.offers_regions() {
             qp.revoke_regions();
         }
-        let orders = (qp
-            .receive()
-            .orders()
-            .filter(|_| self.profile.sizes.is_none()))
-        .unwrap_or(MIN_ORDER..=MIN_ORDER);
+        let (smallest, largest) = match (qp.receive().orders(), self.profile.sizes) {
+            (Some(orders), None) => orders.into_inner(),
+            _ => (MIN_ORDER, MIN_ORDER),
+        };
         let mut chain = qp.begin_chain();
-        if plan.count > 0 {
+        if let Some(plan) = plan {
             offer_regions(&mut chain, connection, plan)?;
         }
         let mut last_payload = None;
         while chain.queue().can_post() && !connection.is_at_rest() {
             let offset = connection.sent().posted;
             let room = room(&chain, connection, bytes, &self.pace);
-            match &connection.poll_transmit(room, orders.clone()) {
+            match &connection.poll_transmit(room, smallest..=largest) {
                 Some(Transmit::Send {
                     header,
                     header_len,
@@ -89,6 +88,7 @@ impl Link {
     }
 }
 
+#[inline(never)]
 fn offer_regions(
     chain: &mut Chain<'_, MemoryCharge>,
     connection: &mut Connection,

@@ -82,7 +82,15 @@ fn next_step(state: &StreamState) -> Option<Step> {
 /// Has the work item run, if it has something to do.
 #[inline]
 pub(super) fn ask(locked: &Locked<'_>) {
-    if next_step(locked).is_some() {
+    let (link, shortage) = (locked.link.as_established(), &locked.shortage);
+    let is_fast = |link: &Link| {
+        let qp = link.endpoint.qp();
+        link.pace.is_fast()
+            || qp.is_some_and(|qp| !qp.regions().is_empty() || qp.send().is_cramped())
+    };
+    // Most streams can be told at a glance to need nothing.
+    let may_grow = shortage.chunks || shortage.spliced_bytes > 0 || link.is_some_and(is_fast);
+    if may_grow && next_step(locked).is_some() {
         locked.stream.growth_work.wake();
     }
 }

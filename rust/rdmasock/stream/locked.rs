@@ -30,8 +30,6 @@ const DISCONNECT_PATIENCE: Duration = Duration::from_millis(10);
 pub(super) struct Locked<'a> {
     pub(super) stream: &'a SharedStream,
     state: SpinLockGuard<'a, KBox<StreamState>>,
-    /// The state may have changed since the lock was taken.
-    has_changed: bool,
 }
 
 impl<'a> Locked<'a> {
@@ -45,11 +43,7 @@ impl<'a> Locked<'a> {
     #[inline]
     pub(super) fn with_old_options(stream: &'a SharedStream) -> Self {
         let state = stream.state.lock();
-        Self {
-            stream,
-            state,
-            has_changed: false,
-        }
+        Self { stream, state }
     }
 
     /// `SOL_SOCKET` options change with no word to the protocol.
@@ -75,11 +69,10 @@ impl<'a> Locked<'a> {
             true => status.writable,
             false => status.received == self.connection.received(),
         };
-        if self.is_steady() && self.published.as_ref().is_some_and(is_told) {
-            self.has_changed = false;
-        }
+        self.state.has_changed =
+            !(self.is_steady() && self.published.as_ref().is_some_and(is_told));
         let (mut locked, result) = self.unlocked(f);
-        locked.has_changed = true;
+        locked.state.has_changed = true;
         (locked, result)
     }
 
@@ -538,8 +531,9 @@ impl Deref for Locked<'_> {
 
 impl DerefMut for Locked<'_> {
     fn deref_mut(&mut self) -> &mut StreamState {
-        self.has_changed = true;
-        &mut self.state
+        let state = &mut **self.state;
+        state.has_changed = true;
+        state
     }
 }
 
@@ -548,6 +542,7 @@ impl Drop for Locked<'_> {
     fn drop(&mut self) {
         if self.has_changed {
             self.settle();
+            self.state.has_changed = false;
         }
     }
 }

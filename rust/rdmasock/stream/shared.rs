@@ -130,6 +130,8 @@ pub(super) struct StreamState {
     pub(super) alarm: Option<Time>,
     /// What the front and the sleepers were last told.
     pub(super) published: Option<Status>,
+    /// Anything here may have changed since then.
+    pub(super) has_changed: bool,
     /// The connection was steady then, and there has been no alarm since.
     pub(super) was_steady: bool,
     /// The `enum rdmasock_socket_state` that was last traced.
@@ -180,6 +182,7 @@ impl StreamState {
             timer: None,
             alarm: None,
             published: None,
+            has_changed: true,
             was_steady: false,
             traced,
         };

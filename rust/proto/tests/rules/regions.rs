@@ -204,12 +204,12 @@ fn no_message_is_larger_than_what_has_just_passed() {
 #[test]
 fn only_a_few_close_sends_go_unsignalled_and_a_deadline_follows_them() {
     let mut pace = Pace::default();
-    let signalled: Vec<_> = (0..17)
+    let signalled: Vec<_> = (0..33)
         .filter(|ms| pace.handle_post(at(*ms), 1, Some(64)))
         .collect();
-    assert_eq!((signalled, pace.poll_timeout()), (vec![0, 8, 16], None));
-    assert!(!pace.handle_post(at(17), 1, Some(64)));
-    assert_eq!(pace.poll_timeout(), Some(at(27)));
-    assert!(pace.handle_post(at(18), 1, None) && pace.handle_post(at(19), 1, Some(MIB)));
-    assert!(pace.handle_post(at(29), 1, Some(64)));
+    assert_eq!((signalled, pace.poll_timeout()), (vec![0, 16, 32], None));
+    assert!(!pace.handle_post(at(33), 1, Some(64)));
+    assert_eq!(pace.poll_timeout(), Some(at(43)));
+    assert!(pace.handle_post(at(34), 1, None) && pace.handle_post(at(35), 1, Some(MIB)));
+    assert!(pace.handle_post(at(45), 1, Some(64)));
 }

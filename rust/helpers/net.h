@@ -111,7 +111,12 @@ RSK_NET(int rsk_copy_from_sockptr(void *to, sockptr_t from, size_t len),
 
 /* Pages */
 RSK_NET(void *rsk_page_address(const struct page *page), return page_address(page))
-RSK_NET(bool rsk_sendpage_ok(struct page *page), return sendpage_ok(page))
+/* get_page() and page_address(), unless the page fails sendpage_ok(). */
+RSK_NET(void *rsk_get_sendable_page(struct page *page),
+	if (!sendpage_ok(page))
+		return NULL;
+	get_page(page);
+	return page_address(page))
 RSK_NET(int rsk_page_ref_count(const struct page *page), return page_ref_count(page))
 RSK_NET(void rsk_get_page(struct page *page), get_page(page))
 RSK_NET(void rsk_put_page(struct page *page), put_page(page))

@@ -97,14 +97,22 @@ impl<T> Ring<T> {
         Some(unsafe { self.slots.get_unchecked(oldest).assume_init_read() })
     }
 
-    /// Drops the oldest item where it is, if there is one.
+    /// Drops so many of the oldest items, or all, where they are.
     #[inline]
-    pub fn drop_front(&mut self) {
-        if let Some(len) = self.len.checked_sub(1) {
-            let oldest = self.head;
-            (self.len, self.head) = (len, self.slot(1));
-            // SAFETY: By the invariant that slot was initialised, and it no longer counts as that.
-            unsafe { self.slots.get_unchecked_mut(oldest).assume_init_drop() };
+    pub fn drop_oldest(&mut self, count: usize) {
+        let count = count.min(self.len);
+        if count == 0 {
+            return;
+        }
+        let (oldest, head) = (self.head, self.slot(count));
+        (self.head, self.len) = (head, self.len - count);
+        let (wrapped, rest) = self.slots.split_at_mut(oldest);
+        let older = rest.len().min(count);
+        for part in [&mut rest[..older], &mut wrapped[..count - older]] {
+            for slot in part {
+                // SAFETY: By the invariant the slot was initialised, and it no longer counts as that.
+                unsafe { slot.assume_init_drop() };
+            }
         }
     }
 
@@ -172,8 +180,6 @@ impl<T> Ring<T> {
 
 impl<T> Drop for Ring<T> {
     fn drop(&mut self) {
-        while !self.is_empty() {
-            self.drop_front();
-        }
+        self.drop_oldest(self.len);
     }
 }

@@ -76,9 +76,9 @@ pub struct SendBuffer<T> {
     open: Option<Chunk<T>>,
     /// Empty chunks, the largest last.
     spare: KVVec<Chunk<T>>,
-    spliced_bytes: usize,
-    fragments: usize,
-    most_fragments: usize,
+    /// What is left of the allowance.
+    room_for_bytes: usize,
+    room_for_fragments: usize,
     allowance: Option<Allowance<T>>,
 }
 
@@ -89,9 +89,8 @@ impl<T> SendBuffer<T> {
         end: 0,
         open: None,
         spare: KVVec::new(),
-        spliced_bytes: 0,
-        fragments: 0,
-        most_fragments: 0,
+        room_for_bytes: 0,
+        room_for_fragments: 0,
         allowance: None,
     };
 
@@ -169,7 +168,7 @@ impl<T> SendBuffer<T> {
         self.spare.truncate(1);
         let mut allowance = self.allowance.take_if(|_| self.segments.is_empty())?;
         self.change_lists(&mut allowance);
-        self.most_fragments = 0;
+        (self.room_for_bytes, self.room_for_fragments) = (0, 0);
         Some(allowance)
     }
 
@@ -231,7 +230,9 @@ impl<T> SendBuffer<T> {
             return Some(new);
         }
         self.change_lists(&mut new);
-        self.most_fragments = most_fragments(new.spliced_bytes);
+        self.room_for_bytes += new.spliced_bytes - self.allowance();
+        self.room_for_fragments +=
+            most_fragments(new.spliced_bytes) - most_fragments(self.allowance());
         if let Some(old) = &mut self.allowance {
             swap(&mut old.segments, &mut new.segments);
             swap(&mut old.spare, &mut new.spare);
@@ -242,13 +243,14 @@ impl<T> SendBuffer<T> {
     /// Makes `fragment` the end of the stream.
     #[inline(always)]
     pub fn splice(&mut self, fragment: Fragment) -> Result {
-        let (bytes, allowance) = (self.spliced_bytes + fragment.size(), self.allowance());
-        if bytes > allowance || self.fragments == self.most_fragments {
+        if fragment.size() > self.room_for_bytes || self.room_for_fragments == 0 {
             return Err(ENOBUFS);
         }
-        let end = self.end + fragment.size() as u64;
+        let (size, end) = (fragment.size(), self.end + fragment.size() as u64);
         self.segments.push((end, Segment::Spliced(fragment)))?;
-        (self.end, self.spliced_bytes, self.fragments) = (end, bytes, self.fragments + 1);
+        self.end = end;
+        self.room_for_bytes -= size;
+        self.room_for_fragments -= 1;
         Ok(())
     }
 
@@ -256,9 +258,9 @@ impl<T> SendBuffer<T> {
     pub fn release(&mut self, offset: u64) {
         while let Some((_, segment)) = self.segments.front().filter(|(end, _)| *end <= offset) {
             if let Segment::Spliced(fragment) = segment {
-                self.spliced_bytes -= fragment.size();
-                self.fragments -= 1;
-                self.segments.drop_front();
+                self.room_for_bytes += fragment.size();
+                self.room_for_fragments += 1;
+                self.segments.pop();
             } else {
                 let chunk = self
                     .segments

@@ -274,35 +274,50 @@ impl<T> SendQueue<T> {
         mappings: &mut Mappings<T>,
         sges: &mut [MaybeUninit<sys::ib_sge>],
     ) -> Result<usize> {
-        let Target { device, lkey, .. } = self.target;
         for (index, (sge, (segment, skipped))) in sges.iter_mut().zip(segments).enumerate() {
             let len = left.min(segment.len() - skipped);
-            match segment {
+            let range = match segment {
                 Segment::Copied(buffer, bytes) => {
-                    let (whole, mapping) = mappings.map(buffer.memory(), sys::DMA_TO_DEVICE)?;
-                    let range = whole.part(bytes.start as usize + skipped, len);
-                    // SAFETY: The piece keeps the bytes, and their buffer keeps them mapped unless the
-                    // piece does. Queued bytes never change.
-                    unsafe { range.give_to_device() };
-                    sge.write(range.sge(lkey));
-                    self.pieces.push((mapping, segment.clone()))?;
+                    let piece = bytes.start as usize + skipped;
+                    self.hold_copied(segment, buffer, piece..piece + len, mappings)?
                 }
                 Segment::Spliced(fragment) => {
-                    let start = fragment.as_ptr().wrapping_add(skipped).cast_mut();
+                    let (device, start) =
+                        (self.target.device, fragment.as_ptr().wrapping_add(skipped));
                     // SAFETY: The piece keeps the bytes. Their owner can write to them meanwhile, which
                     // changes what is sent, as it does on TCP.
-                    let mapping = unsafe { Mapping::new(device, start, len, sys::DMA_TO_DEVICE) }?;
-                    sge.write(mapping.range().sge(lkey));
+                    let mapping =
+                        unsafe { Mapping::new(device, start.cast_mut(), len, sys::DMA_TO_DEVICE) }?;
+                    let range = mapping.range();
                     self.pieces
                         .push((Some(mapping), Segment::Spliced(fragment.clone())))?;
+                    range
                 }
-            }
+            };
+            sge.write(range.sge(self.target.lkey));
             left -= len;
             if left == 0 {
                 return Ok(index + 1);
             }
         }
         Err(EINVAL)
+    }
+
+    /// Does that for the `bytes` of `buffer`, which are in `segment`.
+    #[inline(never)]
+    fn hold_copied(
+        &mut self,
+        segment: &Segment<T>,
+        buffer: &Buffer<T>,
+        bytes: Range<usize>,
+        mappings: &mut Mappings<T>,
+    ) -> Result<DmaRange> {
+        let (whole, mapping) = mappings.map(buffer.memory(), sys::DMA_TO_DEVICE)?;
+        let range = whole.part(bytes.start, bytes.len());
+        // SAFETY: The piece keeps the bytes, and their buffer keeps them mapped unless the piece does.
+        // Queued bytes never change.
+        unsafe { range.give_to_device() };
+        self.pieces.push((mapping, segment.clone())).map(|()| range)
     }
 
     pub(crate) fn post_read(&mut self, remote: RemoteRegion) -> Result {
@@ -382,10 +397,9 @@ impl<T> SendQueue<T> {
         while self.completed < self.signalled {
             let send = self.sends.pop()?;
             self.completed += 1;
-            while self.pieces_released != send.pieces_end {
-                self.pieces.drop_front();
-                self.pieces_released = self.pieces_released.wrapping_add(1);
-            }
+            let before = core::mem::replace(&mut self.pieces_released, send.pieces_end);
+            self.pieces
+                .drop_oldest(send.pieces_end.wrapping_sub(before));
             match send.outcome {
                 SendOutcome::Silent => {}
                 SendOutcome::Sent(len) => return Some(Completion::Sent(len)),

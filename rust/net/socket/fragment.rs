@@ -32,13 +32,11 @@ impl Fragment {
     /// `page` is alive, and has `size` bytes at `offset`, at least one.
     #[inline]
     pub unsafe fn hold(page: *mut sys::page, offset: usize, size: usize) -> Option<Self> {
-        // SAFETY: The caller guarantees that the page is alive and holds these bytes.
+        // SAFETY: The caller guarantees that the page is alive, and so not null, and holds these bytes.
         // INVARIANT: This takes the reference.
         unsafe {
-            let start = NonNull::new(sys::rsk_page_address(page))?.cast::<u8>();
-            let page = NonNull::new(page).filter(|_| sys::rsk_sendpage_ok(page))?;
-            sys::rsk_get_page(page.as_ptr());
-            let start = start.add(offset);
+            let start = NonNull::new(sys::rsk_get_sendable_page(page))?.cast::<u8>();
+            let (page, start) = (NonNull::new_unchecked(page), start.add(offset));
             Some(Self { page, start, size })
         }
     }

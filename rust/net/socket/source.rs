@@ -73,7 +73,7 @@ impl Source<'_> {
 
     /// Offers `take` the next bytes, a page at a time, until it refuses or has `wanted` or more.
     /// Returns how many it took. It does not sleep.
-    #[inline]
+    #[inline(never)] // By itself its loop has the registers that it needs.
     pub fn splice(&mut self, wanted: usize, mut take: impl FnMut(Fragment) -> Result) -> usize {
         let (iter, all) = (self.iter.as_raw().cast::<sys::iov_iter>(), self.remaining());
         if !self.spliced {

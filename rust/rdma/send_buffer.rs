@@ -298,6 +298,12 @@ impl<T> SendBuffer<T> {
 
     /// The index of the segment that has the byte at `offset`, or else that after the last.
     fn search(&self, offset: u64) -> usize {
+        // This is right if all that follow it are whole pages.
+        let following = self.end.wrapping_sub(offset).wrapping_sub(1) as usize / PAGE_SIZE;
+        let guess = self.segments.len().wrapping_sub(following + 1);
+        if self.holds(guess, offset) {
+            return guess;
+        }
         let index = self.segments.partition_point(|(end, _)| *end <= offset);
         match self.holds(index, offset) {
             true => index,

@@ -30,6 +30,25 @@ mod suite {
     }
 
     #[test]
+    fn items_are_searched_and_dropped_wherever_the_ring_wraps() -> Result {
+        for (head, len) in (0..4).flat_map(|head| (0..=4).map(move |len| (head, len))) {
+            for count in 0..=5 {
+                let (ledger, mut ring) = (Ledger::new()?, Ring::new(4)?);
+                (0..head).try_for_each(|_| ring.push((0, ledger.tag()?)))?;
+                ring.drop_oldest(head);
+                (0..len).try_for_each(|item| ring.push((item, ledger.tag()?)))?;
+                assert_eq!(ring.partition_point(|it| it.0 < count), count.min(len));
+                ring.drop_oldest(count);
+                assert!(ring.iter().map(|it| it.0).eq(count..len));
+                assert_eq!(ledger.live(), len.saturating_sub(count));
+                drop(ring);
+                assert!(ledger.is_settled());
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
     fn a_ring_with_no_room_is_both_full_and_empty() -> Result {
         for mut ring in [Ring::EMPTY, Ring::new(0)?] {
             assert!(ring.is_full() && ring.is_empty());

@@ -282,12 +282,11 @@ impl<T> SendQueue<T> {
                     self.hold_copied(segment, buffer, piece..piece + len, mappings)?
                 }
                 Segment::Spliced(fragment) => {
-                    let (device, start) =
-                        (self.target.device, fragment.as_ptr().wrapping_add(skipped));
+                    let start = fragment.as_ptr().wrapping_add(skipped).cast_mut();
+                    let device = self.target.device;
                     // SAFETY: The piece keeps the bytes. Their owner can write to them meanwhile, which
                     // changes what is sent, as it does on TCP.
-                    let mapping =
-                        unsafe { Mapping::new(device, start.cast_mut(), len, sys::DMA_TO_DEVICE) }?;
+                    let mapping = unsafe { Mapping::new(device, start, len, sys::DMA_TO_DEVICE) }?;
                     let range = mapping.range();
                     self.pieces
                         .push((Some(mapping), Segment::Spliced(fragment.clone())))?;

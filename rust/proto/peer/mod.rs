@@ -314,7 +314,7 @@ impl<R: MemberList> PeerMachine<R> {
         self.add_member(member)
     }
 
-    /// Lets a member go, once it has no link left.
+    /// Lets a member go, once it has no link left or has ended well.
     pub fn leave(&mut self, cx: &mut Cx<'_, R>, id: MemberId) {
         let Some(index) = self.index(id) else { return };
         self.note_answers();
@@ -329,7 +329,7 @@ impl<R: MemberList> PeerMachine<R> {
     /// A member's link, or its wait for one, has ended. `neighbour` is the hardware address that
     /// its server's address has now, if a valid neighbour entry gives one.
     ///
-    /// After [`Ending::Failed`] it is to [`Self::leave`] once its link has been destroyed.
+    /// It is to [`Self::leave`] once its link has been destroyed, unless it has left by then.
     pub fn handle_ending(
         &mut self,
         cx: &mut Cx<'_, R>,
@@ -345,7 +345,13 @@ impl<R: MemberList> PeerMachine<R> {
             Ending::Failed(cause) => self.link_failed(cx, id, cause, neighbour),
             Ending::Clean => {
                 self.link_failed(cx, id, Cause::Reset, None);
-                self.leave(cx, id);
+                // The teardown of a lost server's links is told only once they are destroyed.
+                if self
+                    .member(id)
+                    .is_some_and(|it| it.state != MemberState::Lost)
+                {
+                    self.leave(cx, id);
+                }
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::for_all;
 use crate::timing::tuned;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proto::cause::{wc, Cause};
+use proto::cause::{wc, Cause, Ending};
 use proto::peer::{Addresses, Change, Health, JoinError};
 use proto::settings::{PeerSettings, Setting};
 use proto::time::Duration;
@@ -85,6 +85,21 @@ fn a_silent_death_fails_every_link_at_once_within_three_seconds() {
         assert_eq!(world.changes, expected.map(|change| (change, address(0))));
         assert_eq!(world.forgotten, 1);
     });
+}
+
+#[test]
+fn a_link_that_ends_well_leaves_at_once_unless_its_server_is_lost() {
+    let mut world = simple(2);
+    let [early, late] = [0, 1].map(|index| world.sockets[index].id);
+    world.drive(|peer, cx| peer.handle_ending(cx, early, Ending::Clean, None));
+    assert!(!world.peer.has_member(early));
+
+    world.drive(|peer, cx| peer.abort(cx));
+    world.drive(|peer, cx| peer.handle_ending(cx, late, Ending::Clean, None));
+    let torn_down = (Change::TornDown, address(0));
+    assert!(!world.changes.contains(&torn_down));
+    world.drive(|peer, cx| peer.leave(cx, late));
+    assert!(world.changes.contains(&torn_down));
 }
 
 #[test]

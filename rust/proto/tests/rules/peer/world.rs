@@ -103,7 +103,7 @@ pub enum Status {
 }
 
 pub struct Socket {
-    id: MemberId,
+    pub id: MemberId,
     port: u16,
     heard: Heard,
     deadline: Time,

@@ -347,7 +347,10 @@ impl<'a> Locked<'a> {
             self.retire_successor();
         }
         match link {
-            Some(link) if is_passive => self.retire_after_disconnect(link),
+            // On iWARP the connector may still be waiting for a receipt.
+            Some(link) if is_passive && !link.endpoint.id().quirks().completes_early => {
+                self.retire_after_disconnect(link)
+            }
             Some(link) => {
                 self.short_of_memory = ending == Ending::Retry(local(ENOMEM));
                 self.retire(link);

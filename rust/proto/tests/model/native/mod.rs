@@ -98,8 +98,8 @@ fn either_end_may_send_first_whatever_the_handshake_suffers() {
         either_first: true,
         ..SMALLEST
     };
-    let budget = |(faults, close)| Budget {
-        attempts: 1,
+    let budget = |(attempts, faults, close)| Budget {
+        attempts,
         writes: [0, 1],
         faults,
         close,
@@ -115,7 +115,7 @@ fn either_end_may_send_first_whatever_the_handshake_suffers() {
         ),
         Claim::sometimes("both ends close", |_, w| w.ended_cleanly()),
     ];
-    let budgets = [(2, false), (1, true)].map(budget);
+    let budgets = [(1, 2, false), (1, 1, true), (2, 1, false)].map(budget);
     explore(
         budgets.map(|budget| Native::connecting(shape, budget)),
         examples,

@@ -9,7 +9,7 @@ use core::ptr::NonNull;
 /// # Examples
 ///
 /// ```ignore
-/// let taken = source.splice(|fragment| send_buffer.splice(fragment));
+/// let taken = source.splice(wanted, |fragment| send_buffer.splice(fragment));
 /// ```
 ///
 /// # Invariants

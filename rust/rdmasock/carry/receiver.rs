@@ -67,7 +67,7 @@ impl SegmentReceiver {
         if let Some((region, _)) = &message.placed {
             let filled = (region.buffers().iter()).take_while(|it| !it.filled().is_empty());
             for (index, buffer) in filled.enumerate() {
-                // With a full one before it, even the last is half used.
+                // With a full one before it, the buffers are more than half used.
                 let lends = index > 0 || self.is_worth_lending(buffer.filled(), buffer.order());
                 self.take_bytes(net, buffer.filled(), lends.then_some(buffer))?;
             }
@@ -103,8 +103,8 @@ impl SegmentReceiver {
         filled.len() >= MIN_LENT && filled.len() >= self.least_fill(1 << order)
     }
 
-    /// TCP is not charged for the empty part of a lent buffer. So one that is far from full is lent only
-    /// while the reader keeps up.
+    /// TCP is not charged for the empty part of a lent buffer. So a message that leaves its only one far
+    /// from full is lent only while the reader keeps up.
     fn least_fill(&self, size: usize) -> usize {
         let (used, limit) = self.end.sock.receive_memory();
         if used < limit / 4 {

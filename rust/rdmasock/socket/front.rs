@@ -3,12 +3,12 @@
 //! Telling pollers and kernel callers what a socket can do now.
 
 use super::options::Options;
-use crate::stream::{Front, Status};
+use crate::stream::{Front, Status, Stream};
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::sync::atomic::{Acquire, Atomic, Release};
 use kernel::sync::{new_spinlock, Arc, SpinLock};
-use knet::socket::{Sock, Wake};
+use knet::socket::{BufferOptions, Sock, Wake};
 use knet::work::DelayedWork;
 use proto::connection::{Phase, StreamOptions};
 use sys::{POLLERR, POLLHUP, POLLIN, POLLOUT, POLLRDHUP, POLLRDNORM, POLLWRNORM};
@@ -97,6 +97,8 @@ pub(super) struct FrontState {
     /// There is none before an accept or after a close.
     pub(super) sock: Option<ARef<Sock>>,
     pub(super) options: Options,
+    /// Those that were last given to the stream.
+    buffer_options: BufferOptions,
     pub(super) published: Readiness,
     pub(super) admission: Admission,
     stream_stopped: bool,
@@ -123,6 +125,7 @@ impl SocketFront {
         let state = FrontState {
             sock: None,
             options,
+            buffer_options: BufferOptions::default(),
             published: Readiness::UNCONNECTED,
             admission: Admission::Pending,
             stream_stopped: false,
@@ -149,8 +152,17 @@ impl SocketFront {
         self.state.lock().admission
     }
 
-    pub(super) fn is_corked(&self) -> bool {
-        self.state.lock().options.cork
+    /// Has `stream` take up the options of `sock` if they have changed, before a send or a receive.
+    /// Returns whether it is corked.
+    #[inline(always)]
+    pub(super) fn prepare_call(&self, sock: &Sock, stream: &Stream) -> bool {
+        let (current, state) = (sock.buffer_options(), self.state.lock());
+        let (has_changed, is_corked) = (state.buffer_options != current, state.options.cork);
+        drop(state);
+        if has_changed {
+            stream.refresh_options();
+        }
+        is_corked
     }
 
     pub(super) fn poll(&self) -> u32 {
@@ -195,7 +207,13 @@ impl SocketFront {
 
 impl Front for SocketFront {
     fn options(&self) -> StreamOptions {
-        self.with(|state| state.options.for_stream())
+        let state = &mut *self.state.lock();
+        if let Some(sock) = &state.sock {
+            // If one changes in between, the next call sees a difference.
+            state.buffer_options = sock.buffer_options();
+            state.options.refresh(sock);
+        }
+        state.options.for_stream()
     }
 
     fn bytes_moved(&self, status: &Status) {

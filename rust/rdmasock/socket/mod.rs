@@ -23,7 +23,6 @@ use front::{Admission, Readiness, SocketFront};
 use kernel::prelude::*;
 use kernel::sync::{new_condvar, new_mutex, Arc, CondVar, Mutex, MutexGuard};
 use knet::address::AddressFamily;
-use knet::socket::BufferOptions;
 use knet::work::{DelayedWork, Runnable};
 use listener::{Child, Listener};
 use options::Options;
@@ -82,6 +81,7 @@ impl Socket {
         self.front.with(|front| front.options)
     }
 
+    #[inline]
     fn stream(&self) -> Option<Stream> {
         self.role.lock().stream().cloned()
     }
@@ -211,7 +211,6 @@ impl Socket {
             stream: Stream::accept(child.stream_parts(), request, tos.of(client))?,
             address: None,
             reported: true,
-            buffer_options: BufferOptions::default(),
         };
         drop(role);
         let (socket, mut role) = (child.clone(), self.role.lock());
@@ -331,7 +330,6 @@ impl Socket {
                     stream,
                     address,
                     reported: false,
-                    buffer_options: BufferOptions::default(),
                 }
             }
             Err(error) => {

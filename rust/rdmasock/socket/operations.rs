@@ -93,9 +93,10 @@ impl StreamSocket for Socket {
             return Err(EOPNOTSUPP);
         }
         let timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), sock.send_timeout());
-        let more = flags.has(sys::MSG_MORE) || self.front.is_corked();
-        let stream = self.role.lock().stream_for_call(sock);
-        let sent = stream.map_or(Err(EPIPE), |stream| stream.send(source, more, timeout));
+        let sent = self.stream().map_or(Err(EPIPE), |stream| {
+            let more = self.front.prepare_call(sock, &stream) || flags.has(sys::MSG_MORE);
+            stream.send(source, more, timeout)
+        });
         if sent == Err(EPIPE) && !flags.has(sys::MSG_NOSIGNAL) {
             knet::context::raise_sigpipe();
         }
@@ -108,18 +109,19 @@ impl StreamSocket for Socket {
         sink: &mut IovIterDest<'_>,
         flags: MessageFlags,
     ) -> Result<usize> {
-        let stream = match &mut *self.role.lock() {
+        let stream = match &*self.role.lock() {
             _ if flags.has(sys::MSG_ERRQUEUE) => return Err(EAGAIN),
             Role::Listening(_) => return Err(ENOTCONN),
             _ if flags.has(sys::MSG_OOB) => return Err(EINVAL),
-            role => role.stream_for_call(sock).ok_or(ENOTCONN)?,
+            role => role.stream().cloned().ok_or(ENOTCONN)?,
         };
         let timeout = Timeout::new(flags.has(sys::MSG_DONTWAIT), sock.receive_timeout());
+        self.front.prepare_call(sock, &stream);
         stream.receive(sink, flags, timeout)
     }
 
     fn flush(&self) {
-        if let Some(stream) = self.stream().filter(|_| !self.front.is_corked()) {
+        if let Some(stream) = self.stream().filter(|_| !self.options().cork) {
             stream.push();
         }
     }

@@ -6,7 +6,6 @@ use super::listener::{Child, Listener};
 use super::ports::LocalAddress;
 use crate::stream::Stream;
 use kernel::prelude::*;
-use knet::socket::{BufferOptions, Sock};
 
 #[derive(Default)]
 pub(super) enum Role {
@@ -20,8 +19,6 @@ pub(super) enum Role {
         address: Option<LocalAddress>,
         /// A `connect()` has returned its success, so the next gives `EISCONN`.
         reported: bool,
-        /// Those that the stream has taken up.
-        buffer_options: BufferOptions,
     },
     /// No caller is left. The socket goes when its links have.
     Closed(Option<Stream>, Option<LocalAddress>),
@@ -76,25 +73,6 @@ impl Role {
             Self::Connected { stream, .. } | Self::Closed(Some(stream), _) => Some(stream),
             _ => None,
         }
-    }
-
-    /// Its stream, ready for a send or a receive on `sock`.
-    #[inline(always)]
-    pub(super) fn stream_for_call(&mut self, sock: &Sock) -> Option<Stream> {
-        let Self::Connected {
-            stream,
-            buffer_options,
-            ..
-        } = self
-        else {
-            return None;
-        };
-        let current = sock.buffer_options();
-        if *buffer_options != current {
-            *buffer_options = current;
-            stream.refresh_options();
-        }
-        Some(stream.clone())
     }
 
     pub(super) fn listener(&mut self) -> Option<&mut Listener> {

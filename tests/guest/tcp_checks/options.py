@@ -135,6 +135,15 @@ def buffer_sizes_are_doubled_and_bound_what_is_queued(t):
     assert queued[0] < 200_000 < queued[1] < 1_000_000, queued
 
 
+def a_send_buffer_that_is_enlarged_between_sends_takes_more(t):
+    client, server = t.narrow_pair()
+    before = fill(client)
+    client.setsockopt(SOL_SOCKET, socket.SO_SNDBUF, 200_000)
+    after = fill(client)
+    assert len(after) > 100_000, (len(before), len(after))
+    assert receive_exactly(server, len(before + after)) == before + after
+
+
 def the_low_water_mark_holds_back_poll_and_recv(t):
     client, server = t.pair()
     server.setsockopt(SOL_SOCKET, socket.SO_RCVLOWAT, 6)

@@ -8,6 +8,7 @@ from helpers.administration import has, peer, problems, run_checks
 from helpers.common import events, monitor, query, wait_until
 from helpers.links import established
 from helpers.puppets import Puppet, serve
+from helpers.rails import await_spread
 
 RAILS = 2
 STREAMS = [f"stream{number}" for number in range(4)]
@@ -80,6 +81,8 @@ def each_path_is_shown_with_its_links(lab, caller):
     await_paths(client, "oss", "up", "up")
     for name in STREAMS[1:]:
         caller.reach(server, name, server.address)
+    # New streams start on one path and move soon after, which would come between two listings.
+    await_spread(client, len(STREAMS))
     paths, table = await_paths(client, "oss", "up", "up"), client.run("rdmasock peer show oss")
     for rail, (local, remote) in enumerate(zip(client.addresses, server.addresses, strict=True)):
         links = established(client, path_local=local, path_remote=remote)

@@ -434,7 +434,13 @@ impl<'a> Locked<'a> {
     /// Whether nothing but the moving of bytes can have changed the status since it was published.
     #[inline]
     fn is_steady(&self) -> bool {
-        self.was_steady && self.connection.is_steady() && self.link.as_established().is_some()
+        self.was_steady && self.is_flowing()
+    }
+
+    /// Whether it has its link, and nothing has begun to end.
+    #[inline]
+    fn is_flowing(&self) -> bool {
+        self.connection.is_steady() && self.link.as_established().is_some()
     }
 
     fn settle(&mut self) {
@@ -470,7 +476,7 @@ impl<'a> Locked<'a> {
         self.handle_ending();
         self.tell_client();
         self.trace(self.state_number());
-        self.was_steady = self.connection.is_steady() && self.link.as_established().is_some();
+        self.was_steady = self.is_flowing();
         let status = self.status();
         if self.published != Some(status) {
             self.publish(status);

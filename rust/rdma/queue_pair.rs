@@ -200,6 +200,19 @@ impl<T> QueuePair<T> {
         self.verbs.cq.serve(self.target.qp);
     }
 
+    /// Does that if an interrupt has woken the work item. One that does not call this gets its
+    /// completions a tick or two late.
+    pub fn serve_interrupt(&self) {
+        if self.mailbox.take_interrupt() {
+            self.serve();
+        }
+    }
+
+    #[cfg(kunit)]
+    pub(crate) fn take_interrupt(&self) -> bool {
+        self.mailbox.take_interrupt()
+    }
+
     /// The receive queue.
     pub fn receive(&self) -> &ReceiveQueue<T> {
         &self.receive

@@ -8,6 +8,8 @@
 //!
 //! An interrupt wakes a work item, which hands the completions out. But a thread that waits for the
 //! queue's busiest queue pair can *claim* the next interrupt, which saves two switches of task.
+//! Failing that, a queue pair that has had all of the latest completions is the queue's *regular*, and
+//! the interrupt wakes its own work item, which saves one.
 
 use super::{Mailbox, WorkCompletion};
 use core::mem::MaybeUninit;
@@ -16,7 +18,7 @@ use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
 use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::{new_spinlock, new_spinlock_irq, Arc, SpinLock, SpinLockIrq};
+use kernel::sync::{new_spinlock, new_spinlock_irq, Arc, SpinLock, SpinLockGuard, SpinLockIrq};
 use kernel::types::Opaque;
 use knet::wait_queue::WaitQueue;
 use knet::work::{DelayedWork, Runnable, WorkQueue};
@@ -25,10 +27,12 @@ use knet::work::{DelayedWork, Runnable, WorkQueue};
 const BATCH: usize = 4;
 /// How many the work item takes before it lets others run.
 const BUDGET: u32 = 256;
-/// The same for a thread that has claimed the interrupt.
+/// The same for a thread that has claimed the interrupt, and for the regular's work item.
 const CLAIMANT_BUDGET: u32 = 16;
-/// How long that thread may take to get a processor, before the work item does its job.
+/// How long either may take to get a processor, before the work item does its job.
 const CLAIMANT_NANOS: u64 = 1_000_000;
+/// How many completions in a row make a queue pair the regular.
+const REGULAR_STREAK: u8 = 8;
 
 /// The wait queue of a thread that has claimed the next interrupt.
 ///
@@ -40,6 +44,13 @@ struct Claimant(*const WaitQueue);
 
 // SAFETY: A wait queue is `Sync`.
 unsafe impl Send for Claimant {}
+
+/// Who is woken by an interrupt in place of the queue's work item: the first of these that there is.
+#[derive(Default)]
+struct Deputies {
+    claimant: Option<Claimant>,
+    regular: Option<Arc<Mailbox>>,
+}
 
 /// # Invariants
 ///
@@ -64,6 +75,8 @@ struct Dispatcher {
     /// By the address of the queue pair. That is all that every error completion is sure to
     /// name, and it is never followed: a queue pair may be gone before its completions are.
     mailboxes: RBTree<usize, Arc<Mailbox>>,
+    /// How many completions in a row the busiest has had, up to [`REGULAR_STREAK`].
+    streak: u8,
 }
 
 impl Dispatcher {
@@ -84,7 +97,7 @@ pub(super) struct CompletionQueue {
     #[pin]
     dispatcher: SpinLock<Dispatcher>,
     #[pin]
-    claimant: SpinLockIrq<Option<Claimant>>,
+    deputies: SpinLockIrq<Deputies>,
     /// The address of the queue pair that had the last completion.
     busiest: Atomic<usize>,
     work: Arc<DelayedWork>,
@@ -112,11 +125,12 @@ impl CompletionQueue {
             cq: None,
             stopped: false,
             mailboxes: RBTree::new(),
+            streak: 0,
         };
         let init = pin_init!(Self {
             capacity: attributes.cqe,
             dispatcher <- new_spinlock!(dispatcher),
-            claimant <- new_spinlock_irq!(None),
+            deputies <- new_spinlock_irq!(Deputies::default()),
             busiest: Atomic::new(0),
             work,
             failed: Atomic::new(0),
@@ -189,7 +203,31 @@ impl CompletionQueue {
     pub(super) fn detach(&self, qp: usize, last: bool) {
         let mut dispatcher = self.dispatcher.lock();
         dispatcher.stopped |= last;
+        if self.busiest.load(Relaxed) == qp {
+            self.end_streak(&mut dispatcher);
+        }
         let _mailbox = dispatcher.mailboxes.remove(&qp);
+    }
+
+    /// Counts a completion for the queue pair at address `qp`.
+    fn extend_streak(&self, dispatcher: &mut Dispatcher, qp: usize) {
+        if self.busiest.load(Relaxed) != qp {
+            self.busiest.store(qp, Relaxed);
+            self.end_streak(dispatcher);
+        }
+        if dispatcher.streak < REGULAR_STREAK {
+            dispatcher.streak += 1;
+            if dispatcher.streak == REGULAR_STREAK {
+                self.deputies.lock().regular = dispatcher.mailboxes.get(&qp).cloned();
+            }
+        }
+    }
+
+    /// The regular's mailbox is still among the others, so this does not free it.
+    fn end_streak(&self, dispatcher: &mut Dispatcher) {
+        if core::mem::take(&mut dispatcher.streak) == REGULAR_STREAK {
+            self.deputies.lock().regular = None;
+        }
     }
 
     /// On return, every completion that was in the queue is in its mailbox. It does not sleep.
@@ -197,14 +235,19 @@ impl CompletionQueue {
         self.dispatch(self.capacity, None);
     }
 
-    /// Moves about `budget` completions at most. Returns whether that emptied the queue. The owner
-    /// of the queue pair at `polling` is not woken for its own.
-    fn dispatch(&self, budget: u32, polling: Option<usize>) -> bool {
+    /// Moves about `budget` completions at most. Returns the lock if that emptied the queue. The
+    /// owner of the queue pair at `polling` is not woken for its own.
+    #[inline]
+    fn dispatch(
+        &self,
+        budget: u32,
+        polling: Option<usize>,
+    ) -> Option<SpinLockGuard<'_, Dispatcher>> {
         let mut batch = [const { MaybeUninit::<sys::ib_wc>::uninit() }; BATCH];
-        (0..budget.div_ceil(BATCH as u32)).any(|_| {
-            let dispatcher = self.dispatcher.lock();
+        (0..budget.div_ceil(BATCH as u32)).find_map(|_| {
+            let mut dispatcher = self.dispatcher.lock();
             let Some(RawCq(cq)) = dispatcher.polled() else {
-                return true;
+                return Some(dispatcher);
             };
             // SAFETY: The queue is alive while we hold the lock, and the array has this length.
             let found = unsafe {
@@ -213,26 +256,27 @@ impl CompletionQueue {
             let Ok(found) = usize::try_from(found) else {
                 let failure = WorkCompletion::Failed(sys::IB_WC_GENERAL_ERR);
                 (dispatcher.mailboxes.values()).for_each(|mailbox| mailbox.put(failure, false));
-                return true;
+                return Some(dispatcher);
             };
             for wc in batch.iter().take(found) {
                 // SAFETY: The driver has filled it, as far as is read here.
                 let (qp, completion) = unsafe { WorkCompletion::of(wc.as_ptr()) };
-                self.busiest.store(qp, Relaxed);
+                self.extend_streak(&mut dispatcher, qp);
                 if let Some(mailbox) = dispatcher.mailboxes.get(&qp) {
                     mailbox.put(completion, polling == Some(qp));
                 }
             }
-            found < BATCH
+            (found < BATCH).then_some(dispatcher)
         })
     }
 
-    /// Has the next completion wake the work item. Returns false if one has been missed.
-    fn arm(&self) -> bool {
+    /// Dispatches, and has the next completion interrupt. Returns false if any may be left.
+    fn drain(&self, budget: u32, polling: Option<usize>) -> bool {
         let flags = sys::IB_CQ_NEXT_COMP | sys::IB_CQ_REPORT_MISSED_EVENTS;
         // SAFETY: The queue is alive while we hold the lock.
         let arm = |RawCq(cq): &RawCq| unsafe { sys::rsk_ib_req_notify_cq(cq.as_ptr(), flags) } <= 0;
-        self.dispatcher.lock().polled().is_none_or(arm)
+        (self.dispatch(budget, polling))
+            .is_some_and(|dispatcher| dispatcher.polled().is_none_or(arm))
     }
 
     /// See [`crate::QueuePair::claim`].
@@ -243,20 +287,22 @@ impl CompletionQueue {
     /// See [`crate::QueuePair::serve`].
     pub(super) fn serve(&self, qp: usize) {
         self.work.forget_timer();
-        if self.has_failed() || !(self.dispatch(CLAIMANT_BUDGET, Some(qp)) && self.arm()) {
+        if self.has_failed() || !self.drain(CLAIMANT_BUDGET, Some(qp)) {
             self.work.wake();
         }
     }
 
     fn handle_interrupt(&self) {
-        let mut claimant = self.claimant.lock();
-        match claimant.take() {
-            Some(Claimant(queue)) => {
-                self.work.wake_within(CLAIMANT_NANOS);
-                // SAFETY: Its thread cannot go on until it has had the lock that we hold.
-                unsafe { &*queue }.wake_all();
-            }
-            None => self.work.wake(),
+        let mut deputies = self.deputies.lock();
+        if let Some(Claimant(queue)) = deputies.claimant.take() {
+            self.work.wake_within(CLAIMANT_NANOS);
+            // SAFETY: Its thread cannot go on until it has had the lock that we hold.
+            unsafe { &*queue }.wake_all();
+        } else if let Some(regular) = &deputies.regular {
+            self.work.wake_within(CLAIMANT_NANOS);
+            regular.pass_interrupt();
+        } else {
+            self.work.wake();
         }
     }
 }
@@ -277,14 +323,14 @@ impl CqClaim {
     /// Has the interrupt wake `queue` during `sleep`, unless another thread has claimed it. Also
     /// returns whether it did. If the caller then does not serve the queue soon, a work item will.
     pub fn sleep<R>(self, queue: &WaitQueue, sleep: impl FnOnce() -> R) -> (R, bool) {
-        let mut claimant = self.0.claimant.lock();
-        let has_claim = claimant.is_none();
+        let mut deputies = self.0.deputies.lock();
+        let has_claim = deputies.claimant.is_none();
         // INVARIANT: It is taken out below, if not before. The kernel does not unwind.
-        claimant.get_or_insert(Claimant(queue));
-        drop(claimant);
+        deputies.claimant.get_or_insert(Claimant(queue));
+        drop(deputies);
         let result = sleep();
         let is_unused = |claimant: &mut Claimant| *claimant == Claimant(queue);
-        let was_woken = has_claim && self.0.claimant.lock().take_if(is_unused).is_none();
+        let was_woken = has_claim && self.0.deputies.lock().claimant.take_if(is_unused).is_none();
         (result, was_woken)
     }
 }
@@ -293,7 +339,7 @@ impl Runnable for CompletionQueue {
     fn run(&self) {
         if self.has_failed() {
             self.raise(sys::IB_EVENT_CQ_ERR, None);
-        } else if !(self.dispatch(BUDGET, None) && self.arm()) {
+        } else if !self.drain(BUDGET, None) {
             self.work.wake();
         }
     }

@@ -74,6 +74,8 @@ pub(crate) struct Mailbox {
     event: Atomic<u32>,
     /// Whether anything is `waiting`. It is written only under that lock.
     has_any: Atomic<bool>,
+    /// The completion queue has left an interrupt to the owner.
+    has_interrupt: Atomic<bool>,
     #[pin]
     waiting: SpinLock<Waiting>,
 }
@@ -91,6 +93,7 @@ impl Mailbox {
             port,
             event: Atomic::new(NO_EVENT),
             has_any: Atomic::new(false),
+            has_interrupt: Atomic::new(false),
             waiting <- new_spinlock!(waiting),
         });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
@@ -105,6 +108,16 @@ impl Mailbox {
 
     pub(crate) fn event(&self) -> Option<u32> {
         Some(self.event.load(Relaxed)).filter(|event| *event != NO_EVENT)
+    }
+
+    /// Has the owner serve the completion queue. Any context may call this.
+    pub(super) fn pass_interrupt(&self) {
+        self.has_interrupt.store(true, Relaxed);
+        self.work.wake();
+    }
+
+    pub(crate) fn take_interrupt(&self) -> bool {
+        self.has_interrupt.xchg(false, Relaxed)
     }
 
     /// Whatever follows the first failure is dropped. The owner is not woken if it is `polling`.

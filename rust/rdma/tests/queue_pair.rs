@@ -97,6 +97,20 @@ mod suite {
     }
 
     #[test]
+    fn a_regular_is_passed_the_interrupts_and_one_that_ignores_them_loses_nothing() -> Result {
+        let (mut near, mut far) = pair()?;
+        for (messages, is_regular) in [(4, false), (16, true)] {
+            for number in 0..messages {
+                far.post_receives(1)?;
+                near.send(&[number], 0)?;
+                assert_eq!((far.received()?.filled(), near.sent()?), (&[number][..], 0));
+            }
+            assert_eq!(far.qp()?.take_interrupt(), is_regular);
+        }
+        Ok(())
+    }
+
+    #[test]
     fn queue_pairs_share_completion_queues_and_each_gets_its_own_completions() -> Result {
         let mut pairs = KVec::new();
         // There are more than the lab's devices have vectors.

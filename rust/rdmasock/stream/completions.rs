@@ -23,6 +23,9 @@ enum Taker {
 }
 
 pub(super) fn take_in_work_item(locked: Locked<'_>) -> Locked<'_> {
+    if let Some(qp) = (locked.link.as_established()).and_then(|link| link.endpoint.qp()) {
+        qp.serve_interrupt();
+    }
     let mut locked = take(locked, Taker::WorkItem);
     // If a reader has the buffer, the backlog is left to it.
     let has_backlog = !locked.backlog.is_empty();

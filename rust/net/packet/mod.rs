@@ -11,6 +11,7 @@ pub use builder::{Ingress, PacketBuilder};
 pub use queue::PacketQueue;
 
 use crate::socket::Fragment;
+use core::ops::Range;
 use core::ptr::NonNull;
 use kernel::error::to_result;
 use kernel::prelude::*;
@@ -70,24 +71,33 @@ impl SkBuff {
         })
     }
 
-    /// Up to `most` bytes from `offset` on, as far as they lie together in a page that can be held.
-    pub fn fragment(&self, offset: usize, most: usize) -> Option<Fragment> {
-        let mut skip = offset.checked_sub(self.head().len()).filter(|_| most > 0)?;
+    /// Offers `take` these `bytes` as they lie together in pages, for as long as those can be held
+    /// and it says to go on.
+    pub fn fragments(&self, bytes: Range<usize>, mut take: impl FnMut(Fragment) -> bool) {
+        let Some(mut skip) = bytes.start.checked_sub(self.head().len()) else {
+            return;
+        };
+        let mut left = bytes.len();
         // SAFETY: The packet is valid, has so many fragments, and holds the page of each.
         unsafe {
             let shared = sys::rsk_skb_shinfo(self.as_ptr());
             for index in 0..usize::from((*shared).nr_frags) {
                 let frag = &raw const (*shared).frags[index];
                 let size = sys::rsk_skb_frag_size(frag) as usize;
-                if skip < size {
-                    let page = NonNull::new(sys::rsk_skb_frag_page(frag))?.as_ptr();
-                    let start = sys::rsk_skb_frag_off(frag) as usize + skip;
-                    return Fragment::hold(page, start, most.min(size - skip));
+                if skip >= size {
+                    skip -= size;
+                    continue;
                 }
-                skip -= size;
+                let start = sys::rsk_skb_frag_off(frag) as usize + skip;
+                let len = left.min(size - skip);
+                let page = NonNull::new(sys::rsk_skb_frag_page(frag)).filter(|_| len > 0);
+                let fragment = page.and_then(|page| Fragment::hold(page.as_ptr(), start, len));
+                if !fragment.is_some_and(&mut take) {
+                    return;
+                }
+                (skip, left) = (0, left - len);
             }
         }
-        None
     }
 
     pub(crate) fn as_ptr(&self) -> *mut sys::sk_buff {

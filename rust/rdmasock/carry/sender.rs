@@ -57,18 +57,14 @@ impl ByteSource for Unwritten {
     }
 
     fn splice(&mut self, wanted: usize, mut take: impl FnMut(Fragment) -> Result) -> usize {
-        let (left, mut taken) = (&mut self.payload_left, 0);
-        let packet = self.packet.as_ref().filter(|_| self.start_left.is_empty());
-        while let Some(fragment) = packet
-            .filter(|_| taken < wanted)
-            .and_then(|it| it.fragment(left.start, left.len()))
-        {
-            let len = fragment.size();
-            if take(fragment).is_err() {
-                break;
-            }
-            (left.start, taken) = (left.start + len, taken + len);
+        let (packet, mut taken) = (self.packet.as_ref(), 0);
+        if let Some(packet) = packet.filter(|_| self.start_left.is_empty()) {
+            packet.fragments(self.payload_left.clone(), |fragment| {
+                let len = fragment.size();
+                take(fragment).map(|()| taken += len).is_ok() && taken < wanted
+            });
         }
+        self.payload_left.start += taken;
         taken
     }
 }

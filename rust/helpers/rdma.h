@@ -17,11 +17,11 @@ RSK_RDMA(bool rsk_rdma_protocol_iwarp(const struct ib_device *device, u32 port),
 	 return rdma_protocol_iwarp(device, port))
 
 RSK_RDMA(u8 rsk_iboe_get_mtu(const struct net_device *dev), return iboe_get_mtu(READ_ONCE(dev->mtu)))
+/* ib_dma_map_single(), with the same address for an error on every device. */
 RSK_RDMA(u64 rsk_ib_dma_map_single(struct ib_device *device, void *start, size_t len,
 				   enum dma_data_direction direction),
-	 return ib_dma_map_single(device, start, len, direction))
-RSK_RDMA(int rsk_ib_dma_mapping_error(struct ib_device *device, u64 address),
-	 return ib_dma_mapping_error(device, address))
+	 u64 address = ib_dma_map_single(device, start, len, direction);
+	 return ib_dma_mapping_error(device, address) ? U64_MAX : address)
 /* ib_dma_unmap_single(), but for its sync, which would undo what the processor has written since. */
 RSK_RDMA(void rsk_ib_dma_unmap_unsynced(struct ib_device *device, u64 address, size_t len,
 					enum dma_data_direction direction),

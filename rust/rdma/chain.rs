@@ -102,7 +102,8 @@ impl<'a, T> Chain<'a, T> {
         key: u32,
     ) -> Result {
         let len = offsets.end.saturating_sub(offsets.start) as usize;
-        if len > self.queue.placeable(buffer, offsets.start) {
+        let (_, placeable) = self.queue.reach(buffer, offsets.start);
+        if len > placeable {
             return Err(EINVAL);
         }
         let mut next = offsets.start;

@@ -71,11 +71,14 @@ impl<T> Chunk<T> {
         self.len == 0
     }
 
-    /// The bytes that were appended since the last call, if there are any.
-    pub(crate) fn commit(&mut self) -> Option<Segment<T>> {
-        let start = core::mem::replace(&mut self.committed, self.len);
-        (start < self.len)
-            .then(|| Segment::Copied(self.memory.clone(), start as u32..self.len as u32))
+    /// Where the bytes lie that were appended since the last call.
+    pub(crate) fn commit(&mut self) -> Range<u32> {
+        core::mem::replace(&mut self.committed, self.len) as u32..self.len as u32
+    }
+
+    /// These of its committed bytes.
+    pub(crate) fn segment(&self, bytes: Range<u32>) -> Segment<T> {
+        Segment::Copied(self.memory.clone(), bytes)
     }
 
     /// Empties the chunk, or drops it if a segment still has some of its bytes.
@@ -117,11 +120,11 @@ impl<T> Segment<T> {
         }
     }
 
-    /// Grows by the bytes of `next`, if they follow its own in the same chunk.
-    pub(crate) fn extend(&mut self, next: &Self) -> bool {
-        match (self, next) {
-            (Self::Copied(memory, bytes), Self::Copied(other, more))
-                if Arc::ptr_eq(memory, other) && bytes.end == more.start =>
+    /// Grows by `more` committed bytes of `chunk`, if they follow its own.
+    pub(crate) fn extend(&mut self, chunk: &Chunk<T>, more: &Range<u32>) -> bool {
+        match self {
+            Self::Copied(memory, bytes)
+                if Arc::ptr_eq(memory, &chunk.memory) && bytes.end == more.start =>
             {
                 bytes.end = more.end;
                 true

@@ -120,8 +120,7 @@ impl Mapping {
         let shown = bounce.as_mut_ptr();
         // SAFETY: The caller guarantees that the device is alive, and the bytes contiguous.
         let address = unsafe { sys::rsk_ib_dma_map_single(device, shown.cast(), len, direction) };
-        // SAFETY: The device is alive, and `address` is what it has just returned.
-        if unsafe { sys::rsk_ib_dma_mapping_error(device, address) } != 0 {
+        if address == u64::MAX {
             return Err(ENOMEM);
         }
         let range = DmaRange {

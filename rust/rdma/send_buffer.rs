@@ -105,13 +105,10 @@ impl<T> SendBuffer<T> {
 
     /// Whether it has a place for another chunk, or a spare one to give up, and the next write would
     /// otherwise start one that is smaller than `1 << order` bytes.
+    #[inline(always)]
     pub fn wants_chunk(&self, order: u8) -> bool {
-        let lacks = self
-            .spare
-            .last()
-            .is_none_or(|spare| spare.room() < 1 << order);
         self.open.is_none()
-            && lacks
+            && (self.spare.last()).is_none_or(|spare| spare.room() < 1 << order)
             && !self.is_none()
             && (!self.spare.is_empty() || self.chunks() < self.most_chunks())
     }
@@ -197,13 +194,15 @@ impl<T> SendBuffer<T> {
     }
 
     /// Takes back the reserved chunk. What was appended to it is now the end of the stream.
+    #[inline(always)]
     pub fn commit(&mut self, mut chunk: Chunk<T>) -> Result {
-        if let Some(segment) = chunk.commit() {
-            let end = self.end + segment.len() as u64;
+        let bytes = chunk.commit();
+        if !bytes.is_empty() {
+            let end = self.end + bytes.len() as u64;
             let last = self.segments.back_mut();
-            match last.and_then(|(end, last)| last.extend(&segment).then_some(end)) {
+            match last.and_then(|(end, last)| last.extend(&chunk, &bytes).then_some(end)) {
                 Some(last_end) => *last_end = end,
-                None => self.segments.push((end, segment))?,
+                None => self.segments.push((end, chunk.segment(bytes)))?,
             }
             self.end = end;
         }
@@ -241,7 +240,7 @@ impl<T> SendBuffer<T> {
     }
 
     /// Makes `fragment` the end of the stream.
-    #[inline(always)]
+    #[inline(never)]
     pub fn splice(&mut self, fragment: Fragment) -> Result {
         if fragment.size() > self.room_for_bytes || self.room_for_fragments == 0 {
             return Err(ENOBUFS);
@@ -256,17 +255,12 @@ impl<T> SendBuffer<T> {
 
     /// Lets go of the pages, and frees for reuse the chunks, that end by `offset`.
     pub fn release(&mut self, offset: u64) {
-        while let Some((_, segment)) = self.segments.front().filter(|(end, _)| *end <= offset) {
+        while let Some((_, segment)) = self.segments.pop_if(|(end, _)| *end <= offset) {
             if let Segment::Spliced(fragment) = segment {
                 self.room_for_bytes += fragment.size();
                 self.room_for_fragments += 1;
-                self.segments.pop();
             } else {
-                let chunk = self
-                    .segments
-                    .pop()
-                    .and_then(|(_, segment)| segment.recycle());
-                self.keep_spare(chunk);
+                self.keep_spare(segment.recycle());
             }
         }
         if let Some(open) = self.open.take_if(|_| self.segments.is_empty()) {
@@ -312,7 +306,7 @@ impl<T> SendBuffer<T> {
     }
 }
 
-/// Gives each segment with how many of its bytes come before `offset`.
+/// The segments from that which has the byte at `offset` on.
 pub(crate) struct Segments<'a, T> {
     buffer: &'a SendBuffer<T>,
     index: usize,
@@ -320,6 +314,13 @@ pub(crate) struct Segments<'a, T> {
 }
 
 impl<T> Segments<'_, T> {
+    /// How many bytes of the first come before `offset`.
+    #[inline]
+    pub(crate) fn skipped(&self) -> usize {
+        let first = self.buffer.segments.get(self.index);
+        first.map_or(0, |(end, it)| it.len() - (end - self.offset) as usize)
+    }
+
     /// How many bytes the next `count` have.
     #[inline]
     pub(crate) fn span(&self, count: usize) -> usize {
@@ -333,13 +334,12 @@ impl<T> Segments<'_, T> {
 }
 
 impl<'a, T> Iterator for Segments<'a, T> {
-    type Item = (&'a Segment<T>, usize);
+    type Item = &'a Segment<T>;
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let (end, segment) = self.buffer.segments.get(self.index)?;
-        let wanted = end.wrapping_sub(core::mem::replace(&mut self.offset, *end));
+        let (_, segment) = self.buffer.segments.get(self.index)?;
         self.index = self.index.wrapping_add(1);
-        Some((segment, segment.len() - wanted as usize))
+        Some(segment)
     }
 }

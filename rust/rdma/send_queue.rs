@@ -137,12 +137,7 @@ impl<T> SendQueue<T> {
         self.most_pieces.min(self.pieces.room())
     }
 
-    /// How many of them can be written to a region, with a message to follow.
-    pub fn placeable(&self, buffer: &SendBuffer<T>, offset: u64) -> usize {
-        self.reach(buffer, offset).1
-    }
-
-    /// Both of those, for one search.
+    /// The same, and how many can be written to a region with a message to follow.
     #[inline]
     pub fn reach(&self, buffer: &SendBuffer<T>, offset: u64) -> (usize, usize) {
         let (segments, pieces) = (
@@ -251,7 +246,9 @@ impl<T> SendQueue<T> {
         if left > 0 && !is_inline {
             count += self.hold(segments, left, mappings, &mut sges[count..])?;
         } else if left > 0 {
-            for (segment, skipped) in segments {
+            let mut skipped = segments.skipped();
+            for segment in segments {
+                let skipped = core::mem::take(&mut skipped);
                 let len = left.min(segment.len() - skipped);
                 let sge = inline(segment.as_ptr().wrapping_add(skipped), len);
                 sges.get_mut(count).ok_or(EINVAL)?.write(sge);
@@ -274,14 +271,17 @@ impl<T> SendQueue<T> {
         mappings: &mut Mappings<T>,
         sges: &mut [MaybeUninit<sys::ib_sge>],
     ) -> Result<usize> {
-        for (index, (sge, (segment, skipped))) in sges.iter_mut().zip(segments).enumerate() {
-            let len = left.min(segment.len() - skipped);
+        let (mut skipped, mut count) = (segments.skipped(), 0);
+        for segment in segments {
+            let sge = sges.get_mut(count).ok_or(EINVAL)?;
             let range = match segment {
                 Segment::Copied(buffer, bytes) => {
                     let piece = bytes.start as usize + skipped;
-                    self.hold_copied(segment, buffer, piece..piece + len, mappings)?
+                    let end = (bytes.end as usize).min(piece + left);
+                    self.hold_copied(segment, buffer, piece..end, mappings)?
                 }
                 Segment::Spliced(fragment) => {
+                    let len = left.min(fragment.size() - skipped);
                     let start = fragment.as_ptr().wrapping_add(skipped).cast_mut();
                     let device = self.target.device;
                     // SAFETY: The piece keeps the bytes. Their owner can write to them meanwhile, which
@@ -294,9 +294,9 @@ impl<T> SendQueue<T> {
                 }
             };
             sge.write(range.sge(self.target.lkey));
-            left -= len;
+            (left, skipped, count) = (left - range.len as usize, 0, count + 1);
             if left == 0 {
-                return Ok(index + 1);
+                return Ok(count);
             }
         }
         Err(EINVAL)

@@ -103,6 +103,7 @@ impl LinkProtocol {
         self.flow.ping();
     }
 
+    #[inline(always)]
     pub(super) fn is_at_rest(&self) -> bool {
         !self.shrinking && self.flow.is_at_rest()
     }

@@ -345,6 +345,7 @@ impl Connection {
     }
 
     /// How the link ends once its sends have arrived, if it has no more to say.
+    #[inline]
     fn last_word(&self) -> Option<Result<(), Cause>> {
         match &self.resumption {
             Some(resumption) if self.is_open() => (resumption.other_is_settled(&self.sent)
@@ -522,7 +523,7 @@ impl Connection {
     }
 
     /// Whether [`Self::poll_transmit`] is sure to do nothing. That is so most times that it is due.
-    #[inline]
+    #[inline(always)]
     pub fn is_at_rest(&self) -> bool {
         self.sent.unsent() == 0
             && self.link().is_some_and(LinkProtocol::is_at_rest)
@@ -634,6 +635,7 @@ impl Connection {
     }
 
     /// See [`Disposition::Keep`].
+    #[inline]
     pub fn handle_released(&mut self) {
         if let Some(resumption) = &mut self.resumption {
             resumption.held = resumption.held.saturating_sub(1);
@@ -719,13 +721,7 @@ impl Connection {
 
 /// The callers' side.
 impl Connection {
-    /// How many bytes may be written now. A write that has `begun` can no longer be refused, so
-    /// if it is out of turn the stream fails.
-    pub fn poll_write(&mut self, begun: bool) -> Result<usize, WriteError> {
-        self.check_write(begun).map(|()| self.write_room())
-    }
-
-    /// The second half of [`Self::poll_write`].
+    /// How many bytes may be written now, if [`Self::check_write`] allows any.
     #[inline]
     pub fn write_room(&self) -> usize {
         match self.is_open() {
@@ -734,7 +730,8 @@ impl Connection {
         }
     }
 
-    /// The first half.
+    /// Fails if nothing may be written. A write that has `begun` can no longer be refused, so if it
+    /// is out of turn the stream fails.
     #[inline]
     pub fn check_write(&mut self, begun: bool) -> Result<(), WriteError> {
         if self.is_open() && self.link().is_some_and(|link| !link.flow.may_write()) {
@@ -751,7 +748,7 @@ impl Connection {
         }
     }
 
-    /// `len` more bytes wait to be sent. [`Self::poll_write`] must just have succeeded.
+    /// `len` more bytes wait to be sent. [`Self::check_write`] must just have succeeded.
     pub fn handle_write(&mut self, now: Time, len: usize) {
         match &mut self.link {
             LinkState::Up(link, _) => link.busy = Some(now),
@@ -764,10 +761,10 @@ impl Connection {
         self.sent.written += len as u64;
     }
 
-    /// Holds back a message that is not full, for a while, if the writer has `more`.
-    pub fn set_cork(&mut self, now: Time, more: bool) {
+    /// Holds back a message that is not full, for a while, since the writer has more.
+    pub fn cork(&mut self, now: Time) {
         let until = self.corked.filter(|until| now < *until);
-        self.corked = more.then(|| until.unwrap_or(now + CORK));
+        self.corked = Some(until.unwrap_or(now + CORK));
     }
 
     /// Lets such a message go.
@@ -939,6 +936,7 @@ impl Connection {
     }
 
     /// Whether a third of the send buffer is free, as TCP requires for `POLLOUT`.
+    #[inline]
     pub fn is_writable(&self) -> bool {
         let kept = self.kept();
         // The send buffer is no smaller than the option, which is quicker to find.

@@ -200,9 +200,8 @@ mod suite {
                 _ => {}
             }
             let unsent = near.bytes.segments_from(near.posted);
-            let unsent: usize = unsent
-                .map(|(segment, skipped)| segment.len() - skipped)
-                .sum();
+            let skipped = unsent.skipped();
+            let unsent = unsent.map(|segment| segment.len()).sum::<usize>() - skipped;
             assert_eq!(
                 unsent as u64 + near.posted - near.completed,
                 (written - read) as u64

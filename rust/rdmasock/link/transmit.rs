@@ -21,7 +21,7 @@ impl Link {
     }
 
     /// Posts every request that `connection` has due, with its bytes from `bytes`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn transmit(
         &mut self,
         connection: &mut Connection,
@@ -50,7 +50,7 @@ impl Link {
             offer_regions(&mut chain, connection, plan)?;
         }
         let mut last_payload = None;
-        while chain.queue().can_post() && !connection.is_at_rest() {
+        while chain.queue().can_post() {
             let offset = connection.sent().posted;
             let room = room(&chain, connection, bytes, &self.pace);
             match &connection.poll_transmit(room, smallest..=largest) {

@@ -90,6 +90,7 @@ impl ReceiveBuffer {
     }
 
     /// The bytes that follow the first `skip`, as far as they are contiguous.
+    #[inline(always)]
     pub(crate) fn peek(&self, skip: usize) -> &[u8] {
         let mut skip = skip + self.offset;
         for message in self.messages.iter() {

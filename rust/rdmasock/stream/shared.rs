@@ -222,7 +222,7 @@ impl StreamState {
     }
 
     /// Whether a write would not have to wait, if it is open.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_writable(&self) -> bool {
         self.connection.is_writable() && !(self.starved && self.send_buffer.room() == 0)
     }

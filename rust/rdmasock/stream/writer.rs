@@ -208,7 +208,7 @@ fn as_owner<R>(mut locked: Locked<'_>, f: impl FnOnce() -> R) -> (Locked<'_>, R)
 /// Posts what has been written. If there is `more`, a message that is not full waits for it.
 pub(super) fn push(locked: &mut Locked<'_>, more: bool) {
     match more {
-        true => locked.connection.set_cork(clock::now(), true),
+        true => locked.connection.cork(clock::now()),
         false => locked.connection.uncork(),
     }
     locked.transmit();

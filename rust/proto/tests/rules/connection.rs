@@ -360,7 +360,7 @@ fn messages_shrink_when_a_send_stalls_and_grow_again_as_they_pass() {
 fn corked_bytes_wait_for_their_timer() {
     let [mut near, mut far] = pair(Dialect::Native, false);
     near.handle_write(START, 10);
-    near.set_cork(START, true);
+    near.cork(START);
     let due = START + Duration::from_millis(200);
     assert_eq!(carry(START, &mut near, &mut far), 0);
     assert_eq!(near.poll_timeout(), Some(due));
@@ -415,8 +415,8 @@ fn a_write_out_of_turn_is_refused_unless_it_has_begun() {
     let [mut near, mut far] = pair(Dialect::Beegfs, false);
     far.handle_write(START, 10);
     carry(START, &mut far, &mut near);
-    assert_eq!(near.poll_write(false), Err(WriteError::OutOfTurn));
+    assert_eq!(near.check_write(false), Err(WriteError::OutOfTurn));
     assert!(near.is_open());
     let crossed = Cause::Protocol(Violation::Crossed);
-    assert_eq!(near.poll_write(true), Err(WriteError::Failed(crossed)));
+    assert_eq!(near.check_write(true), Err(WriteError::Failed(crossed)));
 }

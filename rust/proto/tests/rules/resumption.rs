@@ -121,7 +121,10 @@ fn kept_bytes_fill_the_send_buffer_and_a_full_one_asks_for_a_count_at_once() {
     let [mut near, mut far] = pair();
     near.handle_write(START, OPTIONS.send_buffer);
     carry(&mut near, &mut far);
-    assert_eq!(near.poll_write(false), Ok(0));
+    assert_eq!((near.check_write(false), near.write_room()), (Ok(()), 0));
     carry(&mut far, &mut near);
-    assert_eq!(near.poll_write(false), Ok(OPTIONS.send_buffer));
+    assert_eq!(
+        (near.check_write(false), near.write_room()),
+        (Ok(()), OPTIONS.send_buffer)
+    );
 }

@@ -151,7 +151,9 @@ impl<T: ?Sized> Clone for Arc<T> {
 impl<T: ?Sized> Drop for Arc<T> {
     fn drop(&mut self) {
         // SAFETY: This is the last use.
-        drop(unsafe { self.put() });
+        if let Some(last) = unsafe { self.put() } {
+            drop(last);
+        }
     }
 }
 

@@ -201,7 +201,7 @@ impl Native {
         let (socket, budget) = (&self.sockets[index], self.budget);
         let connection = &socket.connection;
         let connecting = index == CLIENT && connection.phase() == Phase::Connecting;
-        let sending = connection.is_open() && connection.clone().poll_write(false).is_ok();
+        let sending = connection.is_open() && connection.clone().check_write(false).is_ok();
         let calls = [
             (
                 Call::Connect,

@@ -30,9 +30,14 @@ impl<R: MemberList> PeerMachine<R> {
             return;
         };
         (member.state, member.command) = (MemberState::Waiting(cx.now), None);
-        let Some(cause) = cause.filter(|_| !trying.stale) else {
-            return;
-        };
+        let call = member.call;
+        if let Some(cause) = cause.filter(|_| !trying.stale) {
+            self.judge_failure(cx, index, trying, cause);
+            self.pass_turn(cx, call);
+        }
+    }
+
+    fn judge_failure(&mut self, cx: &mut Cx<'_, R>, index: usize, trying: Trying, cause: Cause) {
         if self.is_path_failure(cx, &trying, cause) {
             return self.pause(cx.now, index);
         }
@@ -199,8 +204,8 @@ impl<R: MemberList> PeerMachine<R> {
         else {
             return false;
         };
-        let (port, passed_over) = (member.call.port, member.round.passed_over);
-        let waited = member.call.waits_for_moves();
+        let (call, passed_over) = (member.call, member.round.passed_over);
+        let (port, waited) = (call.port, call.waits_for_moves());
         member.command = None;
         let link = Linked {
             path,
@@ -241,11 +246,16 @@ impl<R: MemberList> PeerMachine<R> {
         if self.health != Health::Up {
             self.go_up(cx, path.ip);
         }
+        self.pass_turn(cx, call);
         true
     }
 
     /// Lets go the waiters that a link to `port` speaks for, a few at a time.
     fn release(&mut self, now: Time, port: u16) {
+        self.next_probe = now;
+        if !self.members().any(|member| held(self.health, member)) {
+            return;
+        }
         let spread = SPREAD_PER_WAITER * self.waiters() as u64;
         let spread = spread.min(self.settings.duration(Setting::BackoffMax));
         for member in self.member_list.all_mut() {
@@ -259,7 +269,6 @@ impl<R: MemberList> PeerMachine<R> {
                 member.state = MemberState::Waiting(now + self.jitter.up_to(spread));
             }
         }
-        self.next_probe = now;
     }
 
     pub(super) fn abandon(&mut self, cx: &mut Cx<'_, R>, outdated: impl Fn(&Trying) -> bool) {

@@ -168,8 +168,8 @@ impl<R: MemberList> PeerMachine<R> {
         waited: bool,
     ) {
         // With no link that says so, an undo was not heard. This link will say if the drain goes on.
-        let is_over = waited || !self.is_told();
-        if (self.drain).is_some_and(|drain| drain.ip == ip && (is_over || drain.node != node)) {
+        let is_over = || waited || !self.is_told();
+        if (self.drain).is_some_and(|drain| drain.ip == ip && (drain.node != node || is_over())) {
             self.end_drain(cx);
         }
     }

@@ -252,6 +252,9 @@ impl<R: MemberList> PeerMachine<R> {
         let differs = |member: &Member<R::Handle>| {
             (member.linked_to(server)).is_some_and(|link| link.node.is_some_and(|old| old != node))
         };
+        if !self.members().any(differs) {
+            return;
+        }
         let replaced = |member: &Member<R::Handle>| differs(member) && member.call.port == port;
         if self.members().any(replaced) {
             self.lose(cx, server.0, Cause::Replaced, replaced);

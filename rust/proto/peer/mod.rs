@@ -170,6 +170,8 @@ pub struct PeerMachine<R: MemberList> {
     /// How many attempts may be in flight to each port, so that one which hangs cannot
     /// take the places of the others.
     most_attempts: usize,
+    /// The oldest waiter for which the last poll had no room, or the next that has not had a turn.
+    next_in_line: Option<MemberId>,
     solicited: Time,
     /// Before then, no refusal has the neighbour forgotten.
     next_forget: Time,
@@ -217,6 +219,7 @@ impl<R: MemberList> PeerMachine<R> {
             port: 0,
             prober: MemberId(0),
             most_attempts: turns::MAX_ATTEMPTS,
+            next_in_line: None,
             solicited: Time::default(),
             next_forget: Time::default(),
             gid_expected_until: Time::default(),

@@ -8,7 +8,7 @@
 //! turns of its own.
 
 use super::member::{Member, MemberState, Trying};
-use super::{Cx, Health, MemberList, PeerAction, PeerCommand, PeerMachine};
+use super::{Cx, Health, JoinRequest, MemberList, PeerAction, PeerCommand, PeerMachine};
 use crate::share::Caller;
 use crate::time::{earliest, Time};
 
@@ -73,6 +73,7 @@ impl InFlight {
 
 impl<R: MemberList> PeerMachine<R> {
     pub(super) fn poll_attempts(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
+        self.next_in_line = None;
         if !self.members().any(Member::connecting) {
             self.most_attempts = MAX_ATTEMPTS;
             return None;
@@ -87,10 +88,11 @@ impl<R: MemberList> PeerMachine<R> {
             let member = &self.member_list.all()[index];
             let due = match member.state {
                 MemberState::Trying(trying) => self.poll_unanswered(cx, &trying),
-                MemberState::Waiting(_)
-                    if held(self.health, member)
-                        || !in_flight.has_room_for(member, self.most_attempts) =>
-                {
+                MemberState::Waiting(_) if held(self.health, member) => None,
+                MemberState::Waiting(at) if !in_flight.has_room_for(member, self.most_attempts) => {
+                    if at <= cx.now && self.most_attempts == MAX_ATTEMPTS {
+                        self.next_in_line.get_or_insert(member.id);
+                    }
                     None
                 }
                 MemberState::Waiting(at) if at > cx.now => Some(at),
@@ -104,6 +106,32 @@ impl<R: MemberList> PeerMachine<R> {
             next = earliest([next, due]);
         }
         next
+    }
+
+    /// Gives the place of an attempt for `call`, which has ended, to the next in line.
+    ///
+    /// A crowd's polls are far apart, and each fills the places only once. Only a waiter of the
+    /// same caller and port may take this one, so no limit needs to be counted again.
+    pub(super) fn pass_turn(&mut self, cx: &mut Cx<'_, R>, call: JoinRequest) {
+        let Some(next) = self.next_in_line.take() else {
+            return;
+        };
+        let members = self.member_list.all();
+        let older = members.partition_point(|member| member.id.0 < next.0);
+        let is_due = |member: &Member<R::Handle>| {
+            matches!(member.state, MemberState::Waiting(at) if at <= cx.now)
+                && !held(self.health, member)
+        };
+        let mut line = members.iter().enumerate().skip(older);
+        let Some((index, member)) = line.find(|(_, member)| is_due(member)) else {
+            return;
+        };
+        self.next_in_line = Some(member.id);
+        if (member.call.caller, member.call.port) == (call.caller, call.port)
+            && self.most_attempts == MAX_ATTEMPTS
+        {
+            self.start(cx, index);
+        }
     }
 
     fn poll_unanswered(&mut self, cx: &mut Cx<'_, R>, trying: &Trying) -> Option<Time> {

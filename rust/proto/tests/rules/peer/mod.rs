@@ -287,6 +287,50 @@ fn a_thousand_waiters_make_one_probe_at_a_time_and_return_spread_out() {
     ));
 }
 
+/// A connect to each of `ports` has begun, and the peer is not polled again.
+fn crowd_between_polls(ports: impl Iterator<Item = u16>) -> World {
+    let mut world = simple(0);
+    for port in ports {
+        world.connect(port).unwrap();
+    }
+    world.between_polls = true;
+    world
+}
+
+#[test]
+fn a_crowd_connects_sixteen_at_a_time_without_waiting_for_a_poll() {
+    let mut world = crowd_between_polls((0..500).map(|_| PORT));
+    world.watchdog(2000, |world| assert!(world.count(trying) <= 16));
+    assert_eq!(world.count(linked), 500);
+}
+
+#[test]
+fn a_crowd_is_refused_without_waiting_for_a_poll() {
+    let mut world = crowd_between_polls((0..500).map(|_| PORT - 1));
+    world.watchdog(2000, |world| assert!(world.count(trying) <= 16));
+    assert_eq!(world.count(|it| it == Status::Failed(Cause::Refused)), 500);
+}
+
+#[test]
+fn a_turn_is_not_passed_over_an_older_waiter() {
+    let mut world = crowd_between_polls((0..100).map(|index| PORT + u16::from(index == 40)));
+    world.run(500);
+    assert_eq!(world.count(linked), 40);
+    world.between_polls = false;
+    world.drive(|_, _| ());
+    world.run(500);
+    assert_eq!(world.count(linked), 100);
+}
+
+#[test]
+fn no_turn_is_passed_on_once_the_server_is_slow() {
+    let mut world = crowd_between_polls((0..100).map(|_| PORT));
+    world.obey();
+    world.now = world.now + world.peer.settings().attempt_timeout() / 2;
+    world.run(100);
+    assert_eq!(world.count(linked), 16);
+}
+
 #[test]
 fn a_crowd_does_not_swamp_a_slow_server() {
     for service in [50, 150, 400, 900] {

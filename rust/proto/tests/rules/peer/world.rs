@@ -142,6 +142,8 @@ pub struct World {
     pub service: Duration,
     /// The number of the server that drains its address.
     pub draining: Option<u8>,
+    /// The peer is not polled, as a crowd's is not for up to 40 ms.
+    pub between_polls: bool,
     busy_until: Time,
     wake: Option<Time>,
     questions: Vec<Question>,
@@ -167,6 +169,7 @@ impl World {
             starved: false,
             service: Duration::ZERO,
             draining: None,
+            between_polls: false,
             busy_until: Time(0),
             wake: None,
             questions: Vec::new(),
@@ -200,6 +203,9 @@ impl World {
         }
         let cx = &mut Context { now: self.now, out };
         f(&mut self.peer, cx);
+        if self.between_polls {
+            return;
+        }
         self.wake = poll(&mut self.peer, cx);
         assert!(
             self.wake.is_none_or(|wake| wake > self.now),

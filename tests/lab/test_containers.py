@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """In RDMA's shared mode, everything happens in the socket's own network namespace."""
 
-import json
-
 from helpers.administration import await_events, await_path, has, refused, run_checks
 from helpers.common import PORT, events, monitor, query, wait_until
 from helpers.puppets import Puppet, serve
@@ -136,7 +134,8 @@ def a_namespace_is_deleted_with_sockets_open(lab, boxes, callers):
         caller.exit()
 
     def devices():
-        return [link["ifname"] for link in json.loads(client.run("rdma --json link"))]
+        """`rdma link` fails if a device goes between its list and its request for that device."""
+        return client.run("ls /sys/class/infiniband").split()
 
     wait_until(lambda: devices() == [client.device], "the namespaces to end")
     client.run("rmmod rdmasock")

@@ -66,8 +66,8 @@ def settled_memory(node):
 
 
 def final_memory(node, start):
-    """The first measure that is within the tolerance, or else the last."""
+    """The first settled measure that is within the tolerance, or else the last."""
     deadline = time.monotonic() + PATIENCE
-    while (now := memory(node)).excess_over(start) and time.monotonic() < deadline:
+    while (now := settled_memory(node)).excess_over(start) and time.monotonic() < deadline:
         time.sleep(2)
     return now

@@ -6,10 +6,13 @@ real-time hog and twenty others leave that thread waiting for seconds, and the s
 is silent. So that case runs with the kernel's unbound workers at the highest normal priority.
 """
 
-from helpers.administration import has, peer, run_checks
+import time
+
+from helpers.administration import await_peer, has, peer, run_checks
 from helpers.puppets import Puppet, serve
 
 CPUS = 2
+TIMEOUT = 1200
 SECONDS = 12
 ROUNDS = 2
 SPIN = f"bash -c 'while ((SECONDS < {SECONDS})); do :; done'"
@@ -25,6 +28,8 @@ def scenario(lab):
     checks = [
         a_real_time_hog_and_a_crowd_on_the_server,
         a_crowd_of_the_highest_priority_on_the_client,
+        a_few_of_the_highest_priority_on_the_client,
+        one_on_each_processor_hides_no_death,
     ]
     run_checks(checks, lab)
 
@@ -50,3 +55,25 @@ def a_real_time_hog_and_a_crowd_on_the_server(lab):
 
 def a_crowd_of_the_highest_priority_on_the_client(lab):
     survive(lab, lab.oss2, lab.client, f"{CROWD} nice -n -20 {SPIN}")
+
+
+def spinners(count, seconds):
+    """Their parent has their priority too, so that they all begin at once."""
+    loop = f"for _ in $(seq {count}); do (while ((SECONDS < {seconds})); do :; done) & done; wait"
+    return f"exec nice -n -20 bash -c '{loop}'"
+
+
+def a_few_of_the_highest_priority_on_the_client(lab):
+    """A thread that does nothing often runs at once, while one that was preempted waits long."""
+    for count in 6, 8, 10, 8:
+        survive(lab, lab.oss2, lab.client, spinners(count, 20))
+
+
+def one_on_each_processor_hides_no_death(lab):
+    caller = Puppet(lab.client)
+    caller.reach(lab.oss2, "idle", lab.oss2.address)
+    load = lab.client.start(spinners(CPUS, 600))
+    time.sleep(3)
+    lab.oss2.power_off()
+    await_peer(lab.client, lab.oss2.address, state="down")
+    load.kill()

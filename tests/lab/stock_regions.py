@@ -4,6 +4,8 @@
 The debug kernel is too slow for a carried connection, or a window, to grow so far.
 """
 
+import signal
+
 from helpers.administration import run_checks
 from helpers.carrying import add_rule, delete_rule
 from helpers.regions import MIB, pair, regions
@@ -21,17 +23,20 @@ for _ in range(24):
     size = os.splice(sock.fileno(), into, 60_000)
     kept.append((out, done, size))
     done = bulk.read(sock, done + size, 1 << 20)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 rsock.say('kept')
+signal.sigwait([signal.SIGUSR1])
 sock.send(b'!')
 for out, offset, size in kept:
     assert os.read(out, size) == bulk.expected(offset, size), offset
-time.sleep(3)
 bulk.read(sock, done, 1 << 30)""",
         "bulk.write(sock)\nsock.recv(1)",
         protocol=6,
     )
     server.wait_for("kept", 120)
+    # The regions go with the link, as soon as the client has been told to stop.
     held = sum(regions(lab.oss1))
+    server.kill(signal.SIGUSR1)
     print(f"  {held >> 20} MiB of regions")
     assert 2 * MIB < held <= 16 * MIB
     server.wait(120)

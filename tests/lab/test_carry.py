@@ -16,11 +16,16 @@ from helpers.carrying import (
     serve_tcp,
     tcp_puppet,
 )
-from helpers.common import PORT, RoceMeter, events, monitor, query, wait_until
+from helpers.common import PORT, RoceMeter, events, monitor, python, query, wait_until
 from helpers.links import queue_pairs
 
 OTHER_PORT = PORT + 1
 LOAD = "insmod /opt/rdmasock/rdmasock.ko"
+CLOSES = "\nsock.sendall(b'last')\nsock.close()"
+READS = "\nimport time\nassert sock.recv(9) == b'last' and sock.recv(9) == b''"
+# For longer than either end waits for a link.
+OUTLIVES = f"{READS}\ntime.sleep(7)\nsock.shutdown(1)"
+WRITES_LATE = f"{READS}\ntime.sleep(2)\nsock.send(b'late')"
 
 
 class Pair:
@@ -150,6 +155,29 @@ def require_resets_what_cannot_be_carried_and_sends_none_of_it(pair):
         required.run(f"rdmasock carry set echo --port {PORT}")
 
 
+def require_lets_a_connection_end_after_the_other_end_has_closed(pair):
+    """That takes the link away. A FIN then goes by TCP, and data still does not."""
+    for node in pair.nodes:
+        node.run(f"rdmasock carry set echo --port {PORT}-{PORT + 9} --require")
+    resets = [counter(node, "resets") for node in pair.nodes]
+    ends_of = [(CLOSES, OUTLIVES), (OUTLIVES, CLOSES), (WRITES_LATE, CLOSES)]
+    jobs = []
+    for port, (server_code, client_code) in enumerate(ends_of, PORT + 2):
+        place = f'"{pair.server.address}", {port}'
+        listen = f"listener = rsock.listen({place}, protocol=6)\nrsock.say('listening')"
+        jobs.append(
+            pair.server.start(python(f"{listen}\nsock = listener.accept()[0]{server_code}"))
+        )
+        jobs[-1].wait_for("listening")
+        jobs.append(pair.client.start(python(f"sock = rsock.connect({place}, 6){client_code}")))
+    for job in jobs:
+        job.wait()
+    for node, expected in zip(pair.nodes, (resets[0], resets[1] + 1), strict=True):
+        await_ends(node, 0)
+        assert counter(node, "resets") == expected
+        node.run(f"rdmasock carry set echo --port {PORT}")
+
+
 def the_module_is_replaced_under_busy_and_blocked_connections(pair):
     client, caller = pair.client, pair.caller
     for name in "busy", "reading", "writing":
@@ -212,6 +240,7 @@ CHECKS = (
     a_server_without_rdma_gets_tcp_and_is_not_called_down,
     a_client_without_a_rule_is_served_on_tcp,
     require_resets_what_cannot_be_carried_and_sends_none_of_it,
+    require_lets_a_connection_end_after_the_other_end_has_closed,
     the_module_is_replaced_under_busy_and_blocked_connections,
     a_link_that_fails_leaves_the_connection_on_tcp,
     the_file_makes_and_deletes_rules,

@@ -107,6 +107,10 @@ pub struct Switch {
     not_before: Time,
     pause: Duration,
     closed: bool,
+    /// TCP has had the other end's FIN.
+    other_finished: bool,
+    /// TCP has tried to send data since then, and no link has taken it.
+    has_more: bool,
     doom: Doom,
     /// The questions of a client whose link is silent, or has failed.
     inquiry: Option<Inquiry>,
@@ -130,6 +134,8 @@ impl Switch {
             not_before: Time::default(),
             pause: Duration::ZERO,
             closed: false,
+            other_finished: false,
+            has_more: false,
             doom: Doom::Spared,
             inquiry: None,
             ack_taken: false,
@@ -179,6 +185,21 @@ impl Switch {
         if core::mem::replace(&mut self.policy, policy).required != policy.required {
             (self.since, self.not_before) = (now, now);
         }
+    }
+
+    /// TCP has had the other end's FIN.
+    pub fn handle_fin(&mut self) {
+        self.other_finished = true;
+    }
+
+    /// TCP is sending a payload. This must come before [`Self::diverts`]. Returns whether its wait
+    /// for a link begins now.
+    pub fn handle_payload(&mut self, now: impl FnOnce() -> Time) -> bool {
+        let begins = self.is_finishing();
+        if begins {
+            (self.has_more, self.since) = (true, now());
+        }
+        begins
     }
 
     /// TCP has closed the connection. Its reset may still follow, and must not overtake the data.
@@ -255,6 +276,16 @@ impl Switch {
 
     /// Whether its data waits for a link.
     fn holds_data(&self) -> bool {
+        self.lacks_link() && !self.is_finishing()
+    }
+
+    /// Whether only its own FIN may be left to send, which can go by TCP. The other end gives up its
+    /// link as soon as its program has closed, and makes no other.
+    fn is_finishing(&self) -> bool {
+        self.other_finished && !self.has_more && self.lacks_link()
+    }
+
+    fn lacks_link(&self) -> bool {
         self.withholds() && !self.closed && !self.is_carried() && !self.is_severed()
     }
 
@@ -362,6 +393,7 @@ impl Switch {
         if carries {
             self.link = Some((id, LinkUse::Carrying(now)));
             self.committed = self.policy.relayed;
+            self.has_more = false;
             self.inquiry = None;
         }
         carries

@@ -101,6 +101,9 @@ impl PacketHook {
                 let numbers = [sent, received].map(u32::to_be_bytes);
                 let _ = packet.overwrite(offset + TcpHeader::SEQUENCE, numbers.as_flattened());
             }
+            if payload > 0 && state.switch.handle_payload(clock::now) {
+                state.wake();
+            }
             let question = state.switch.take_question(kind);
             if question.is_some() {
                 let old = end.sock.first_unacknowledged().wrapping_sub(1);
@@ -159,6 +162,7 @@ pub(super) struct StateHook;
 impl TcpObserver for StateHook {
     fn state_changing(sock: &TcpSock, old: u32, new: u32) {
         let matters = matches!(new, sys::TCP_ESTABLISHED | sys::TCP_LISTEN | sys::TCP_CLOSE)
+            || matches!(new, sys::TCP_CLOSE_WAIT | sys::TCP_CLOSING)
             || (old, new) == (sys::TCP_SYN_RECV, sys::TCP_FIN_WAIT1);
         let Some(net) = (matters && old != new && HOOKED.get() > 0)
             .then(|| sock.net())
@@ -176,6 +180,10 @@ impl TcpObserver for StateHook {
                 listener.inspect(|_| carry.state.work.wake());
             }
             (_, sys::TCP_ESTABLISHED | sys::TCP_FIN_WAIT1) => established(&carry, sock, old),
+            (_, sys::TCP_CLOSE_WAIT | sys::TCP_CLOSING) => {
+                let end = carry.state.table.of_sock(sock);
+                end.inspect(|end| end.with(|end| end.switch.handle_fin()));
+            }
             _ => closed(&carry, sock),
         }
     }

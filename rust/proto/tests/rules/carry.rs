@@ -445,6 +445,29 @@ fn a_connection_that_may_not_use_tcp_neither_asks_nor_follows() {
     }
 }
 
+#[test]
+fn after_the_other_ends_fin_only_a_payload_waits_for_a_link() {
+    let policy = RulePolicy {
+        required: true,
+        ..RulePolicy::default()
+    };
+    for side in [Side::Connector, Side::Acceptor] {
+        let mut switch = carried(side, policy);
+        switch.handle_fin();
+        assert!(!switch.handle_payload(|| at(0)) && switch.diverts(SegmentKind::Data));
+        switch.handle_link_end(at(0), LINK, LinkEnd::Fallback(Reason::Released));
+        switch.handle_timeout(at(60_000));
+        assert!(!switch.take_doom() && !switch.diverts(SegmentKind::Data));
+
+        assert!(switch.handle_payload(|| at(60_000)) && switch.diverts(SegmentKind::Data));
+        for (millis, is_reset) in [(62_000, false), (65_000, true)] {
+            assert!(!switch.handle_payload(|| at(millis)));
+            switch.handle_timeout(at(millis));
+            assert_eq!(switch.take_doom(), is_reset);
+        }
+    }
+}
+
 /// When a server leaves a link that began at time zero. At the times `by_link` that delivers a
 /// segment, which reaches the socket after `lag` or never. Others come `by_wire`. The server runs for
 /// each delivery, for each answer that TCP's limit on their rate allows, and for its timer.

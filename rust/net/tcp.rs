@@ -120,7 +120,7 @@ impl TcpSock {
                     (&raw mut ours).cast(),
                 );
                 if slot % 1024 == 0 {
-                    sys::rsk_cond_resched();
+                    crate::work::cond_resched();
                 }
             }
         }

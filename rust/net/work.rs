@@ -254,3 +254,9 @@ impl PinnedDrop for DelayedWork {
         }
     }
 }
+
+/// Lets another task have the processor if its turn has come. It may sleep.
+pub fn cond_resched() {
+    // SAFETY: It takes no pointer.
+    unsafe { sys::rsk_cond_resched() }
+}

@@ -88,7 +88,7 @@ struct Rdmasock {
     _ports: PerNetRegistration,
     _addresses: PerNetRegistration,
     _completion_queues: rdma::CqPoolRegistration,
-    _canary: starvation::CanaryRegistration,
+    _canaries: [starvation::CanaryRegistration; 2],
     _queues: [work::OpenWorkQueue; 6],
     _accounts: memory::AccountsRegistration,
 }
@@ -106,7 +106,7 @@ impl kernel::Module for Rdmasock {
         limits::load();
         let _accounts = memory::register_accounts()?;
         let _queues = queues::open()?;
-        let _canary = starvation::CanaryRegistration::new()?;
+        let _canaries = [starvation::IDLE.register()?, starvation::BUSY.register()?];
         let _completion_queues = rdma::CqPoolRegistration::new(&queues::PROMPT)?;
         let _addresses = Registry::<link::AddressWatchers>::register()?;
         let _ports = Registry::<link::LocalPorts>::register()?;
@@ -146,7 +146,7 @@ impl kernel::Module for Rdmasock {
             _ports,
             _addresses,
             _completion_queues,
-            _canary,
+            _canaries,
             _queues,
             _accounts,
         })

@@ -22,7 +22,7 @@ pub(crate) static GROWTH: WorkQueue = WorkQueue::closed();
 
 const GROWTH_THREADS: i32 = 4;
 
-/// Runs nothing but `starvation`'s work item.
+/// Runs nothing but `starvation`'s two work items.
 pub(crate) static CANARY: WorkQueue = WorkQueue::closed();
 
 /// Resets TCP connections. Each may have to wait for a socket that its user has just locked.
@@ -32,7 +32,7 @@ pub(crate) fn open() -> Result<[OpenWorkQueue; 6]> {
     Ok([
         PROMPT.open(c"rdmasock", Kind::Prompt)?,
         SETUP.open(c"rdmasock_setup", Kind::Prompt)?,
-        CANARY.open(c"rdmasock_canary", Kind::Slow(1))?,
+        CANARY.open(c"rdmasock_canary", Kind::Slow(2))?,
         SLOW.open(c"rdmasock_slow", Kind::Slow(SLOW_THREADS))?,
         GROWTH.open(c"rdmasock_grow", Kind::Slow(GROWTH_THREADS))?,
         RESETS.open(c"rdmasock_reset", Kind::Prompt)?,

@@ -9,10 +9,10 @@ is silent. So that case runs with the kernel's unbound workers at the highest no
 import time
 
 from helpers.administration import await_peer, has, peer, run_checks
+from helpers.common import PORT, python
 from helpers.puppets import Puppet, serve
 
 CPUS = 2
-TIMEOUT = 1200
 SECONDS = 12
 ROUNDS = 2
 SPIN = f"bash -c 'while ((SECONDS < {SECONDS})); do :; done'"
@@ -29,6 +29,7 @@ def scenario(lab):
         a_real_time_hog_and_a_crowd_on_the_server,
         a_crowd_of_the_highest_priority_on_the_client,
         a_few_of_the_highest_priority_on_the_client,
+        connects_among_a_few_of_the_highest_priority,
         one_on_each_processor_hides_no_death,
     ]
     run_checks(checks, lab)
@@ -67,6 +68,21 @@ def a_few_of_the_highest_priority_on_the_client(lab):
     """A thread that does nothing often runs at once, while one that was preempted waits long."""
     for count in 6, 8, 10, 8:
         survive(lab, lab.oss2, lab.client, spinners(count, 20))
+
+
+def connects_among_a_few_of_the_highest_priority(lab):
+    connects = python(f"""import time
+end = time.monotonic() + 20
+while time.monotonic() < end:
+    time.sleep(0.5)
+    rsock.connect("{lab.oss2.address}", {PORT}).close()
+    rsock.say("connected")""")
+    for count in 6, 8, 6:
+        caller = lab.client.start(f"exec nice -n -20 {connects}")
+        caller.wait_for("connected")
+        lab.client.run(spinners(count, 20), timeout=300)
+        caller.wait()
+    has(peer(lab.client, lab.oss2.address), losses=0)
 
 
 def one_on_each_processor_hides_no_death(lab):

@@ -2,6 +2,7 @@
 
 //! What the result of an attempt means for its member and for the peer.
 
+use super::liveness::LONGEST_CONTENTION;
 use super::member::{Linked, Member, MemberState, Trying};
 use super::turns::{held, MAX_ATTEMPTS};
 use super::{Cx, Health, MemberId, MemberList, Path, PeerCommand, PeerMachine};
@@ -73,6 +74,10 @@ impl<R: MemberList> PeerMachine<R> {
             Outcome::Refusal => self.answered(trying.ip),
             // The subnet administrator has no path to a port that has died.
             Outcome::Unasked if matches!(cause, Cause::Cm { .. }) => self.forget(cx, trying.ip),
+            // That may last, and the address may have moved meanwhile.
+            Outcome::Unasked if cause == Cause::Timeout && self.was_contended(cx.now, &trying) => {
+                self.forget(cx, trying.ip);
+            }
             Outcome::Unasked | Outcome::Obstacle => {}
             Outcome::Again => {
                 self.pace(cx.now - trying.since);
@@ -106,7 +111,15 @@ impl<R: MemberList> PeerMachine<R> {
 
     /// Whether the silence that met an attempt may be this node's, or only that of one port.
     fn excuses(&self, now: Time, trying: &Trying) -> bool {
-        self.starved.is_some_and(|at| at > trying.since) || self.is_vouched_for(now, trying.ip)
+        self.starved.is_some_and(|at| at > trying.since)
+            || self.is_vouched_for(now, trying.ip)
+            || self.was_contended(now, trying)
+    }
+
+    fn was_contended(&self, now: Time, trying: &Trying) -> bool {
+        self.contended.is_some_and(|at| at > trying.since)
+            && !matches!(self.health, Health::Down { .. })
+            && (self.unanswered_since).is_some_and(|since| now < since + LONGEST_CONTENTION)
     }
 
     /// Keeps a crowd's wait at the server to about half an attempt's time. A slow server
@@ -219,6 +232,7 @@ impl<R: MemberList> PeerMachine<R> {
             alarm: None,
         };
         member.state = MemberState::Linked(link);
+        self.unanswered_since = None;
         self.judge_holder(cx, path.ip, node, waited);
         if let Some(node) = node {
             self.check_identity(cx, path.server(), port, node);
@@ -280,6 +294,7 @@ impl<R: MemberList> PeerMachine<R> {
     }
 
     fn answered(&mut self, ip: IpAddr) {
+        self.unanswered_since = None;
         if let Some(address) = self.address_states.get_mut(ip) {
             address.unanswered = Duration::ZERO;
         }

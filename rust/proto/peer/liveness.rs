@@ -15,6 +15,9 @@ use crate::time::{earliest, Duration, Time};
 use crate::transport::Mac;
 use core::net::IpAddr;
 
+/// Contention can last for ever on a node that is merely busy, so it excuses no more silence than this.
+pub(super) const LONGEST_CONTENTION: Duration = Duration::from_secs(30);
+
 impl<R: MemberList> PeerMachine<R> {
     #[inline(never)]
     pub(super) fn poll_heartbeats(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
@@ -48,9 +51,7 @@ impl<R: MemberList> PeerMachine<R> {
                 .filter_map(|member| member.linked_to(server)?.pinged)
         };
         let (first, last) = (pings().min(), pings().max());
-        let asked = first.map_or(cx.now, |first| {
-            self.starved.map_or(first, |at| at.max(first))
-        });
+        let asked = first.map_or(cx.now, self.excuse());
         let deadline = asked + self.settings.heartbeat_timeout();
         let cut_off = self
             .rails
@@ -72,6 +73,10 @@ impl<R: MemberList> PeerMachine<R> {
         }
         if first.is_some() {
             (cx.out)(PeerAction::TimeScheduler);
+            let mut links = self.members().filter_map(|member| member.linked_to(server));
+            if links.any(|link| link.path.preemptible) {
+                (cx.out)(PeerAction::TimeBusyThread);
+            }
         }
         self.ping(cx, server);
         Some((cx.now + interval).min(deadline))
@@ -198,12 +203,13 @@ impl<R: MemberList> PeerMachine<R> {
                 Cause::Stalled => self.settings.enabled(Setting::Heartbeat).is_some(),
                 _ => true,
             };
-            let silent = waited
-                && !in_grace
-                && self
-                    .heard(server)
-                    .max(self.starved)
-                    .is_some_and(|at| cx.now - at > self.death());
+            let silent_since = match cause {
+                // The driver has run often enough to spend its retries, contended or not.
+                Cause::Completion(_) => self.heard(server).max(self.starved),
+                _ => self.heard(server).map(self.excuse()),
+            };
+            let silent =
+                waited && !in_grace && silent_since.is_some_and(|at| cx.now - at > self.death());
             if let Some(mac) = neighbour.filter(|mac| link.has_moved(mac)) {
                 return self.moved(cx, server, mac, cause);
             } else if silent {
@@ -269,7 +275,7 @@ impl<R: MemberList> PeerMachine<R> {
     /// Fails the links that were doubted, and have been asked in vain.
     #[inline(never)]
     pub(super) fn poll_doubts(&mut self, cx: &mut Cx<'_, R>) -> Option<Time> {
-        let mut next = None;
+        let (mut next, excuse) = (None, self.excuse());
         for member in self.member_list.all_mut() {
             let MemberState::Linked(link) = &mut member.state else {
                 continue;
@@ -279,8 +285,8 @@ impl<R: MemberList> PeerMachine<R> {
             let Some((since, cause)) = link.doubted else {
                 continue;
             };
-            let asked = self.starved.map_or(since, |at| at.max(since));
-            let deadline = (asked + self.settings.heartbeat_timeout()).max(self.grace_until);
+            let deadline =
+                (excuse(since) + self.settings.heartbeat_timeout()).max(self.grace_until);
             if deadline <= cx.now {
                 member.state = MemberState::Leaving;
                 member.send_command(cx, PeerCommand::Fail(cause));
@@ -393,6 +399,20 @@ impl<R: MemberList> PeerMachine<R> {
     /// be this node's own. See [`PeerAction::TimeScheduler`].
     pub fn handle_starvation(&mut self, at: Time) {
         self.starved = Some(at);
+    }
+
+    /// Until `at`, those that had been preempted had to. See [`PeerAction::TimeBusyThread`].
+    pub fn handle_contention(&mut self, at: Time) {
+        self.contended = Some(at);
+    }
+
+    /// From when a silence counts, given when it began.
+    fn excuse(&self) -> impl Fn(Time) -> Time {
+        let (starved, contended) = (self.starved, self.contended);
+        move |since| {
+            let contended = contended.unwrap_or(since).min(since + LONGEST_CONTENTION);
+            since.max(contended).max(starved.unwrap_or(since))
+        }
     }
 
     /// For how long the heartbeats have been overdue.

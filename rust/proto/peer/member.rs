@@ -75,6 +75,8 @@ pub struct Path {
     pub interface: u32,
     /// That of the local port.
     pub transport: Transport,
+    /// The local device is software, whose work can be preempted.
+    pub preemptible: bool,
     /// The router that it is behind, if any.
     pub gateway: Option<IpAddr>,
     /// The hardware address of that router, or else of the server. A local server has none.

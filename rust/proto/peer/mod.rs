@@ -119,6 +119,8 @@ pub enum PeerAction<'a, H> {
     /// Find out how long a kernel thread of normal priority waits for a processor, for
     /// [`PeerMachine::handle_starvation`].
     TimeScheduler,
+    /// The same for one that has been preempted, for [`PeerMachine::handle_contention`].
+    TimeBusyThread,
 }
 
 /// The time, and where actions go.
@@ -159,6 +161,8 @@ pub struct PeerMachine<R: MemberList> {
     moved_within_node: bool,
     /// A question of [`Topic::Life`] is open.
     asking_life: bool,
+    /// Since when attempts have gone unanswered on a device whose work can be preempted.
+    unanswered_since: Option<Time>,
     awaited: Awaited,
     /// Paces the one probe that is allowed while the server is sought.
     backoff: Backoff,
@@ -179,6 +183,8 @@ pub struct PeerMachine<R: MemberList> {
     gid_expected_until: Time,
     /// When this node was last found short of processor time.
     starved: Option<Time>,
+    /// When a thread that had been preempted was last found so.
+    contended: Option<Time>,
     /// When the heartbeats expected to run next.
     next_beat: Option<Time>,
     /// The index of the member whose heartbeats are all that the last poll has left to do.
@@ -213,6 +219,7 @@ impl<R: MemberList> PeerMachine<R> {
             suspicion: None,
             moved_within_node: false,
             asking_life: false,
+            unanswered_since: None,
             awaited: Awaited::NONE,
             backoff: Backoff::default(),
             next_probe: Time::default(),
@@ -224,6 +231,7 @@ impl<R: MemberList> PeerMachine<R> {
             next_forget: Time::default(),
             gid_expected_until: Time::default(),
             starved: None,
+            contended: None,
             next_beat: None,
             witness: None,
             grace_until: Time::default(),

@@ -159,7 +159,14 @@ impl<R: MemberList> PeerMachine<R> {
     /// so the node is asked before it is blamed. Says when that will be due again.
     pub(super) fn ask_for_life(&mut self, cx: &mut Cx<'_, R>, path: &Path) -> Option<Time> {
         let (ip, interface) = path.server();
-        if self.asking_life || matches!(self.health, Health::Down { .. }) || self.has_link(ip) {
+        if matches!(self.health, Health::Down { .. }) || self.has_link(ip) {
+            return None;
+        }
+        if path.preemptible {
+            self.unanswered_since.get_or_insert(cx.now);
+            (cx.out)(PeerAction::TimeBusyThread);
+        }
+        if self.asking_life {
             return None;
         }
         let vouched = self.address_states.get(ip)?.vouched;

@@ -16,6 +16,8 @@ pub struct Quirks {
     /// An unsignalled send's pages are passed to TCP, which still has them when a later send
     /// completes.
     pub(crate) must_signal_every_send: bool,
+    /// Every packet is handled by a work item of normal priority, which waits long once it is preempted.
+    pub preemptible: bool,
     /// One packet that the IP stack refuses fails the management queue pair for good, and with
     /// it every later connection of the node.
     pub(crate) fragile_management_qp: bool,
@@ -46,6 +48,7 @@ impl Quirks {
         };
         match driver {
             sys::RDMA_DRIVER_RXE => Self {
+                preemptible: true,
                 fragile_management_qp: true,
                 racy_loopback: true,
                 stalls_on_neighbour: true,

@@ -190,6 +190,7 @@ impl Link {
             ip,
             interface,
             transport,
+            preemptible: id.quirks().preemptible,
             gateway,
             mac,
         })

@@ -166,14 +166,18 @@ impl Peer {
                 self.chores.wake();
             }
             PeerAction::ProbePaths => self.chores.wake(),
-            PeerAction::TimeScheduler => starvation::measure(now),
+            PeerAction::TimeScheduler => starvation::IDLE.measure(now),
+            PeerAction::TimeBusyThread => starvation::BUSY.measure(now),
         };
         let cx = &mut Context { now, out: &mut out };
         if !state.rules.is_unused() {
             state.used = now;
         }
-        if let Some(at) = starvation::latest(now) {
+        if let Some(at) = starvation::IDLE.latest(now) {
             state.rules.handle_starvation(at);
+        }
+        if let Some(at) = starvation::BUSY.latest(now) {
+            state.rules.handle_contention(at);
         }
         let result = f(&mut state.rules, cx);
         let deadline = state.poll(cx);

@@ -318,6 +318,7 @@ impl Client {
             interface: INTERFACE,
             mac: Some(mac(server)),
             transport: Transport::Roce,
+            preemptible: false,
             gateway: None,
         };
         self.handle(index, None, |connection, now| {

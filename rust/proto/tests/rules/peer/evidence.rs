@@ -232,6 +232,58 @@ fn a_new_gateway_ends_only_the_links_that_fall_silent_and_blames_no_server() {
 }
 
 #[test]
+fn contention_postpones_a_death_by_half_a_minute_at_most() {
+    let mut world = simple(2);
+    (world.contended, world.servers[0]) = (true, None);
+    world.run(31_000);
+    assert_eq!((world.count(linked), world.changes.len()), (2, 0));
+    world.run(2500);
+    assert_eq!(world.sockets[1].status, Status::Failed(Cause::Heartbeat));
+}
+
+#[test]
+fn contention_excuses_a_stall_but_not_a_link_that_has_spent_its_retries() {
+    for (cause, losses) in [
+        (Cause::Stalled, 0),
+        (Cause::Completion(wc::RETRY_EXCEEDED), 1),
+    ] {
+        let mut world = simple(1);
+        (world.contended, world.servers[0]) = (true, None);
+        world.run(4000);
+        world.fail(0, cause);
+        assert_eq!(world.peer.stats().losses, losses);
+    }
+}
+
+#[test]
+fn contention_excuses_unanswered_attempts_for_half_a_minute_after_any_answer() {
+    let mut world = simple(0);
+    world.contended = true;
+    for (silence, losses) in [(20, 0), (20, 0), (40, 1)] {
+        for _ in 0..silence / 10 {
+            let index = world.connect(PORT).unwrap();
+            world.sockets[index].ignored = true;
+            world.run(10_000);
+            world.fail(index, Cause::Timeout);
+        }
+        assert_eq!(world.peer.stats().losses, losses);
+        assert!(linked(connect_and_run(&mut world, PORT, 5000)));
+        world.fail(world.sockets.len() - 1, Cause::Abort);
+    }
+}
+
+#[test]
+fn contention_postpones_no_death_on_an_adapter() {
+    let mut world = simple(0);
+    world.preemptible = false;
+    world.connect(PORT).unwrap();
+    world.run(1000);
+    (world.contended, world.servers[0]) = (true, None);
+    world.run(3000);
+    assert_eq!(world.sockets[0].status, Status::Failed(Cause::Heartbeat));
+}
+
+#[test]
 fn a_starved_client_blames_its_server_only_once_it_has_run() {
     let mut world = simple(2);
     (world.starved, world.servers[0]) = (true, None);

@@ -138,6 +138,10 @@ pub struct World {
     pub caller: Caller,
     /// Kernel threads of normal priority get no processor.
     pub starved: bool,
+    /// Those that have been preempted get none, which shows only once one is timed.
+    pub contended: bool,
+    timed_busy_thread: bool,
+    pub preemptible: bool,
     /// How long the servers need for each request, whether or not it has been given up.
     pub service: Duration,
     /// The number of the server that drains its address.
@@ -167,6 +171,9 @@ impl World {
             gateway: None,
             caller: Caller::User(0),
             starved: false,
+            contended: false,
+            timed_busy_thread: false,
+            preemptible: true,
             service: Duration::ZERO,
             draining: None,
             between_polls: false,
@@ -186,6 +193,7 @@ impl World {
         poll: fn(&mut PeerMachine<List>, &mut Context<'_, Heard>) -> Option<Time>,
         f: impl FnOnce(&mut PeerMachine<List>, &mut Context<'_, Heard>),
     ) {
+        let is_contended = self.contended && self.timed_busy_thread;
         let out = &mut |action: PeerAction<'_, Heard>| match action {
             PeerAction::Report(change, ip, _) => self.changes.push((change, ip)),
             PeerAction::Forget(ip, interface) | PeerAction::Doubt(ip, interface) => {
@@ -196,8 +204,12 @@ impl World {
             PeerAction::AnnounceSelf(..) => self.announcements += 1,
             PeerAction::Ask(question) => self.questions.push(question),
             PeerAction::Wake(_) | PeerAction::TimeScheduler => {}
+            PeerAction::TimeBusyThread => self.timed_busy_thread = true,
             PeerAction::ProbePaths => panic!("there is only one path"),
         };
+        if is_contended {
+            self.peer.handle_contention(self.now);
+        }
         if self.starved {
             self.peer.handle_starvation(self.now);
         }
@@ -312,7 +324,7 @@ impl World {
     }
 
     fn probe(&self, Question { server, .. }: Question) -> Finding {
-        match self.servers[self.place_of(server.ip())] {
+        match self.servers[self.place_of(server.ip())].filter(|_| !self.contended) {
             Some(Server {
                 number,
                 listening: true,
@@ -375,6 +387,7 @@ impl World {
             ip: address(at),
             interface: self.interface,
             transport: self.transport,
+            preemptible: self.preemptible,
             gateway: self.gateway.map(|_| GATEWAY),
             mac: (self.gateway.map(|mac| [mac; 32])).or(self.servers[at].map(Server::mac)),
         };

@@ -444,6 +444,7 @@ impl World {
             ip: HOME,
             interface: way.interface,
             transport: Transport::Roce,
+            preemptible: false,
             gateway: None,
             mac: Some([1; 32]),
         };

@@ -198,5 +198,7 @@ def a_bond_that_fails_over_gets_fresh_links(lab, caller):
     waiter = caller.begin("connect", "bond", server.address, PORT)
     wait_until(lambda: peer(client, server.address)["attempts"] >= before + 2, "a lost attempt")
     client.run("ip link set right up")
-    assert waiter() == server.name
+    answer = waiter()
+    # rxe logs nothing when the connection manager's queue pair fails.
+    assert answer == server.name, (answer, client.run("rdma resource show qp; ip neighbour"))
     assert error == "ENETDOWN", error

@@ -3,6 +3,7 @@
 
 import time
 
+from helpers import regions
 from helpers.administration import has, run_checks
 from helpers.carrying import (
     MIB,
@@ -16,13 +17,13 @@ from helpers.carrying import (
     serve_tcp,
     tcp_puppet,
 )
-from helpers.common import PORT, RoceMeter, events, monitor, python, query, wait_until
+from helpers.common import PORT, RoceMeter, events, monitor, query, wait_until
 from helpers.links import queue_pairs
 
 OTHER_PORT = PORT + 1
 LOAD = "insmod /opt/rdmasock/rdmasock.ko"
-CLOSES = "\nsock.sendall(b'last')\nsock.close()"
-READS = "\nimport time\nassert sock.recv(9) == b'last' and sock.recv(9) == b''"
+CLOSES = "sock.sendall(b'last')\nsock.close()"
+READS = "assert sock.recv(9) == b'last' and sock.recv(9) == b''"
 # For longer than either end waits for a link.
 OUTLIVES = f"{READS}\ntime.sleep(7)\nsock.shutdown(1)"
 WRITES_LATE = f"{READS}\ntime.sleep(2)\nsock.send(b'late')"
@@ -163,13 +164,7 @@ def require_lets_a_connection_end_after_the_other_end_has_closed(pair):
     ends_of = [(CLOSES, OUTLIVES), (OUTLIVES, CLOSES), (WRITES_LATE, CLOSES)]
     jobs = []
     for port, (server_code, client_code) in enumerate(ends_of, PORT + 2):
-        place = f'"{pair.server.address}", {port}'
-        listen = f"listener = rsock.listen({place}, protocol=6)\nrsock.say('listening')"
-        jobs.append(
-            pair.server.start(python(f"{listen}\nsock = listener.accept()[0]{server_code}"))
-        )
-        jobs[-1].wait_for("listening")
-        jobs.append(pair.client.start(python(f"sock = rsock.connect({place}, 6){client_code}")))
+        jobs += regions.pair(pair.lab, server_code, client_code, protocol=6, port=port)
     for job in jobs:
         job.wait()
     for node, expected in zip(pair.nodes, (resets[0], resets[1] + 1), strict=True):

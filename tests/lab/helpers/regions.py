@@ -15,9 +15,9 @@ def regions(node):
     return [it["mrlen"] for it in listed if it.get("mrlen", 0) >= MIB]
 
 
-def pair(lab, server_code, client_code, protocol=259):
+def pair(lab, server_code, client_code, protocol=259, port=None):
     """Each end's code has `sock`."""
-    port, imports = next(ports), "import bulk, os, select, signal, socket, threading, time"
+    port, imports = port or next(ports), "import bulk, os, select, signal, socket, threading, time"
     place = f'"{lab.oss1.address}", {port}'
     server = lab.oss1.start(
         python(

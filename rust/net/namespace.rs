@@ -60,6 +60,12 @@ impl Net {
         unsafe { NonNull::new(sys::rsk_maybe_get_net(net)).map(|net| ARef::from_raw(net.cast())) }
     }
 
+    /// The initial namespace.
+    pub fn initial() -> Result<ARef<Self>> {
+        // SAFETY: It is a static.
+        unsafe { Self::try_get(&raw mut sys::init_net) }.ok_or(ENETDOWN)
+    }
+
     /// The namespace, valid for as long as `self` is.
     pub fn as_ptr(&self) -> *mut sys::net {
         self.0.get()

@@ -86,6 +86,7 @@ struct Rdmasock {
     _drains: PerNetRegistration,
     _doors: PerNetRegistration,
     _ports: PerNetRegistration,
+    _iwarp: rdma::IwarpRegistration,
     _addresses: PerNetRegistration,
     _completion_queues: rdma::CqPoolRegistration,
     _canaries: [starvation::CanaryRegistration; 2],
@@ -109,6 +110,7 @@ impl kernel::Module for Rdmasock {
         let _canaries = [starvation::IDLE.register()?, starvation::BUSY.register()?];
         let _completion_queues = rdma::CqPoolRegistration::new(&queues::PROMPT)?;
         let _addresses = Registry::<link::AddressWatchers>::register()?;
+        let _iwarp = rdma::IwarpRegistration::new::<link::Binding>()?;
         let _ports = Registry::<link::LocalPorts>::register()?;
         let _doors = Registry::<link::Doors>::register()?;
         let _drains = Registry::<link::Drains>::register()?;
@@ -144,6 +146,7 @@ impl kernel::Module for Rdmasock {
             _drains,
             _doors,
             _ports,
+            _iwarp,
             _addresses,
             _completion_queues,
             _canaries,

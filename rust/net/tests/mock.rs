@@ -2,7 +2,6 @@
 
 //! A protocol that does what a test says, and kernel sockets to call it through.
 
-use super::init_net;
 use crate::address::{AddressFamily, RawAddress};
 use crate::namespace::Net;
 use crate::published::Published;
@@ -180,7 +179,7 @@ impl Socket {
             AddressFamily::Inet => sys::AF_INET as c_int,
             AddressFamily::Inet6 => sys::AF_INET6 as c_int,
         };
-        let (net, kind, mut raw) = (init_net()?, sys::SOCK_STREAM as c_int, null_mut());
+        let (net, kind, mut raw) = (Net::initial()?, sys::SOCK_STREAM as c_int, null_mut());
         // SAFETY: The namespace is alive.
         to_result(unsafe {
             sys::sock_create_kern(net.as_ptr(), family, kind, PROTOCOL.into(), &raw mut raw)

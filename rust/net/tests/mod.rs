@@ -20,12 +20,10 @@ mod worker;
 pub use page_owner::PageOwner;
 pub use worker::{idle_work, Worker};
 
-use crate::namespace::Net;
 use crate::thread::{Call, Thread};
 use crate::time::now;
 use core::panic::Location;
 use kernel::prelude::*;
-use kernel::sync::aref::ARef;
 use kernel::sync::atomic::{Acquire, Atomic, Full};
 use kernel::sync::Arc;
 use kernel::time::{delay::fsleep, Delta};
@@ -51,12 +49,6 @@ pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> Result<T> {
 /// Gives what must not happen the time to happen.
 pub fn settle() {
     fsleep(Delta::from_millis(100));
-}
-
-/// The initial namespace.
-pub fn init_net() -> Result<ARef<Net>> {
-    // SAFETY: It is a static.
-    unsafe { Net::try_get(&raw mut sys::init_net) }.ok_or(ENETDOWN)
 }
 
 /// How often something has happened, in any context.

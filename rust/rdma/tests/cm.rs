@@ -5,12 +5,13 @@
 use super::loopback::{saying, End, Listener, TIMEOUT_MS};
 use crate::{CmEvent, CmId};
 use kernel::prelude::*;
-use knet::tests::{idle_work, init_net, settle, Worker};
+use knet::namespace::Net;
+use knet::tests::{idle_work, settle, Worker};
 use knet::work::WorkQueue;
 
 /// An id that has been told of `events`, and has taken none.
 fn told(events: &[(u32, i32)]) -> Result<CmId> {
-    let id = CmId::new(&*init_net()?, idle_work()?)?;
+    let id = CmId::new(&*Net::initial()?, idle_work()?)?;
     for (kind, status) in events {
         id.events().note(CmEvent::new(*kind, *status));
     }

@@ -8,7 +8,8 @@ use crate::{QueuePairMut, SendBuffer, Urgency};
 use core::net::{Ipv4Addr, SocketAddr};
 use kernel::prelude::*;
 use kernel::sync::Arc;
-use knet::tests::{idle_work, init_net, wait_for};
+use knet::namespace::Net;
+use knet::tests::{idle_work, wait_for};
 use knet::work::DelayedWork;
 
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 10);
@@ -36,7 +37,7 @@ pub(super) fn saying(data: &[u8]) -> Parameters<'_> {
 }
 
 fn bound(work: Arc<DelayedWork>) -> Result<CmId> {
-    let mut id = CmId::new(&*init_net()?, work)?;
+    let mut id = CmId::new(&*Net::initial()?, work)?;
     id.bind((ADDRESS, 0).into(), false, false)?;
     Ok(id)
 }

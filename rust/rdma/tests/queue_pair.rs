@@ -6,7 +6,8 @@ use super::ledger::copy;
 use super::loopback::{pair, pair_waking, saying, End, Listener, DEPTH, DEPTHS, HEADERS, RECEIVE};
 use crate::{CmId, Completion, Endpoint};
 use kernel::prelude::*;
-use knet::tests::{idle_work, init_net, Worker};
+use knet::namespace::Net;
+use knet::tests::{idle_work, Worker};
 use knet::work::WorkQueue;
 
 /// How many receives are posted, and their orders.
@@ -150,7 +151,7 @@ mod suite {
 
     #[test]
     fn a_queue_pair_needs_a_device_and_a_handshake_needs_a_queue_pair() -> Result {
-        let mut link = Endpoint::new(CmId::new(&*init_net()?, idle_work()?)?);
+        let mut link = Endpoint::new(CmId::new(&*Net::initial()?, idle_work()?)?);
         let mut end = End::lone()?;
         let refused = link.create_qp(DEPTHS, end.ledger.buffer(HEADERS)?).err();
         assert_eq!(refused, Some(EINVAL));

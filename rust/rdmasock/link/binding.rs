@@ -2,7 +2,7 @@
 
 //! A local address, and the CM ids that hold it.
 
-use super::address_watch::AddressWatch;
+use super::address_watch::{AddressWatch, AddressWatchers};
 use super::door::{self, Door};
 use super::{Drains, TypeOfService, Welcome};
 use crate::{clock, log};
@@ -15,13 +15,17 @@ use knet::work::DelayedWork;
 use proto::carry::next_look;
 use proto::time::{Duration, Time};
 use proto::wire::Rejection;
-use rdma::CmId;
+use rdma::{CmId, IwarpArrival};
 
 /// How often a listener whose device has gone tries to get its address back.
 pub(crate) const REBIND_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How long an IPv6 address that has been added may stay tentative. Nothing announces the end of that.
 const TENTATIVE: Duration = Duration::from_secs(10);
+
+/// Those who wait for an iWARP device watch this address of the initial namespace, since the device
+/// may serve any.
+const IWARP_NEWS: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 
 /// All its ids may share their port, and so may those of the links that are made from it. Which
 /// sockets may share one is decided in `socket::ports`, so that a link which is being destroyed
@@ -32,10 +36,16 @@ pub(crate) struct Binding {
     /// It is woken by the ids' events.
     work: Arc<DelayedWork>,
     /// There are none while their address or their device is away. A wildcard of both families
-    /// has one for each, since iWARP cannot accept IPv4 on an IPv6 id.
+    /// has a second, for IPv4, on a node with iWARP, which cannot accept that on an IPv6 id.
+    ///
+    /// Elsewhere one must do. On RoCE and InfiniBand, only the destruction of a port's last listening
+    /// id waits for the requests that have found it, so `cma_ib_req_handler` can use another after
+    /// it has been freed.
     ids: [Option<CmId>; 2],
     /// For a listener on one address, with the time when that last came or went.
     watch: Option<(AddressWatch, Time)>,
+    /// For a listener on the wildcard of both families.
+    iwarp_watch: Option<AddressWatch>,
 }
 
 impl Binding {
@@ -47,6 +57,7 @@ impl Binding {
             work: work.clone(),
             ids: [None, None],
             watch: None,
+            iwarp_watch: None,
         }
     }
 
@@ -79,10 +90,12 @@ impl Binding {
         if self.id().is_some() {
             return Ok(());
         }
-        let first = self.bind(net, self.address)?;
+        let both = self.serves_both_families();
+        let apart = both && rdma::has_iwarp_device();
+        let first = self.bind(net, self.address, apart || !both)?;
         let port = first.local().ok_or(EINVAL)?.port();
-        let second = (self.address.ip() == Ipv6Addr::UNSPECIFIED && !self.v6_only)
-            .then(|| self.bind(net, (Ipv4Addr::UNSPECIFIED, port).into()))
+        let second = apart
+            .then(|| self.bind(net, (Ipv4Addr::UNSPECIFIED, port).into(), true))
             .transpose()?;
         self.address.set_port(port);
         self.ids = [Some(first), second];
@@ -96,6 +109,11 @@ impl Binding {
             let watch = AddressWatch::new(net, self.address.ip(), self.work.clone())?;
             self.watch = Some((watch, clock::now()));
         }
+        if self.iwarp_watch.is_none() && self.serves_both_families() {
+            let watch = AddressWatch::new(&*Net::initial()?, IWARP_NEWS, self.work.clone())?;
+            self.iwarp_watch = Some(watch);
+        }
+        self.check_device();
         match self.hold(net) {
             Err(EADDRNOTAVAIL) => return Ok(()),
             held => held?,
@@ -163,14 +181,18 @@ impl Binding {
         self.ids.iter_mut().flatten()
     }
 
-    fn bind(&self, net: &Net, address: SocketAddr) -> Result<CmId> {
+    fn serves_both_families(&self) -> bool {
+        self.address.ip() == Ipv6Addr::UNSPECIFIED && !self.v6_only
+    }
+
+    fn bind(&self, net: &Net, address: SocketAddr, v6_only: bool) -> Result<CmId> {
         let ip = address.ip();
         if !ip.is_unspecified() && knet::route::interface_with(net, ip).is_none() {
             return Err(EADDRNOTAVAIL);
         }
         Drains::of(net)?.vacate(address);
         let mut id = CmId::new(net, self.work.clone())?;
-        let mut bind = || id.bind(address, true, true).map_err(port_conflict);
+        let mut bind = || id.bind(address, true, v6_only).map_err(port_conflict);
         // The caller has been judged as TCP would. The connection manager's own check knows nothing
         // of user namespaces, or of `ip_unprivileged_port_start`.
         match u32::from(address.port()) {
@@ -180,10 +202,21 @@ impl Binding {
         Ok(id)
     }
 
-    /// Lets go of a device that is being removed, which waits for that.
+    /// Lets go of a device that is being removed, which waits for that; and of an id that will not
+    /// do for a device that has come.
     pub(crate) fn check_device(&mut self) {
-        if self.ids_mut().any(|id| id.event().is_some()) {
+        let lacks_id =
+            self.iwarp_watch.is_some() && self.ids[1].is_none() && rdma::has_iwarp_device();
+        if lacks_id || self.ids_mut().any(|id| id.event().is_some()) {
             self.release();
+        }
+    }
+}
+
+impl IwarpArrival for Binding {
+    fn arrived() {
+        if let Ok(net) = Net::initial() {
+            AddressWatchers::notify(&net, Some(IWARP_NEWS));
         }
     }
 }

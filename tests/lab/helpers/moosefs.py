@@ -45,7 +45,7 @@ class MooseFS(Filesystem):
         lab.oss2.run(f"cp /var/lib/mfs/metadata.mfs.empty {METADATA}/metadata.mfs")
         self._launch(lab.oss2, "mfsmaster", "-f").wait_for("daemon initialized properly")
         chunkservers = [self._launch(node, "mfschunkserver", "-f") for node in self.servers]
-        # mfsmount gives up at once on a master that is slow, as it is beside a starting daemon.
+        # The master is slow beside a starting daemon.
         for chunkserver in chunkservers:
             chunkserver.wait_for(f"scanning folder {CHUNKS}/: complete")
 
@@ -57,7 +57,8 @@ class MooseFS(Filesystem):
         lab = self.lab
         # The default write cache would swallow the whole outage before fio saw any of it.
         lab.client.run(f"mkdir -p {MOUNT}")
-        options = "mfswritecachesize=16,mfsnice=0"
+        # Without the delay, mfsmount exits if the master takes a second to make its session.
+        options = "mfswritecachesize=16,mfsnice=0,mfsdelayedinit"
         self._launch(lab.client, "mfsmount", f"-f -H {lab.vip} -o {options} {MOUNT}")
         lab.client.run(f"until mountpoint -q {MOUNT}; do sleep 0.2; done")
 

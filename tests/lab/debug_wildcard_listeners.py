@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A listener of both families closes safely among requests, and serves an iWARP device that comes."""
+"""A listener of both families closes safely among requests, and follows the arrival of iWARP."""
 
 from helpers.administration import run_checks
 from helpers.common import PORT, program, python, wait_until

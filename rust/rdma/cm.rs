@@ -332,6 +332,14 @@ impl CmId {
         }
     }
 
+    /// Whether the GID of a RoCE id has been deleted. An interface gets new ones with a new hardware
+    /// address, and the old stay dead.
+    pub fn has_lost_gid(&self) -> bool {
+        self.device().is_some_and(Device::is_roce)
+            && read_address!(self, dev_addr.sgid_attr).is_some_and(|gid| !gid.is_null())
+            && self.with_gid_interface(|_| ()).is_none()
+    }
+
     /// The address that a RoCE connection's packets go to. Unlike [`Self::remote`] of a request, it is
     /// not merely what its sender says.
     pub fn packets_destination(&self) -> Option<IpAddr> {

@@ -11,6 +11,7 @@ from helpers.puppets import Puppet, serve
 # A switch whose MTU is less than the nodes'.
 LARGE = "meta length gt 1500 drop"
 RETRY_EXCEEDED, ADDR_CHANGE = 12, 14
+REMOVED = "this node's address was removed"
 
 
 def scenario(lab):
@@ -22,6 +23,7 @@ def scenario(lab):
         an_address_with_no_route_or_no_device_fails_at_the_first_attempt,
         a_removed_source_address_gives_way_to_another,
         a_port_that_goes_down_and_up_gets_a_fresh_link,
+        a_send_that_finds_its_gid_gone_blames_this_node,
         a_bond_that_fails_over_gets_fresh_links,
     ]
     run_checks(checks, lab, caller)
@@ -144,6 +146,21 @@ def a_port_that_goes_down_and_up_gets_a_fresh_link(lab, caller):
     has(peer(client, server.address), losses=0)
 
 
+def a_send_that_finds_its_gid_gone_blames_this_node(lab, caller):
+    """A bond's failover begins with the same change, but then soon raises an event."""
+    client, server = lab.client, lab.oss1
+    caller.reach(server, "gid", server.address)
+    client.run(f"ip link set {client.interface} address 52:54:00:99:99:99")
+    error = caller.read("gid")
+    # Anything that is sent before the GIDs are back could break rxe.
+    client.delete_device()
+    client.run(f"ip link set {client.interface} address {client.mac}")
+    client.add_device()
+    caller.close("gid")
+    assert error == "ENETRESET", error
+    has(peer(client, server.address), losses=0)
+
+
 def a_bond_that_fails_over_gets_fresh_links(lab, caller):
     client, server = lab.client, lab.oss1
     client.delete_device()
@@ -176,7 +193,8 @@ def a_bond_that_fails_over_gets_fresh_links(lab, caller):
     caller.expect("ENETRESET", "read", "bond")
     assert active_slave() == "right"
     (failed,) = (it for it in query(client, "sockets") if it.get("remote_port") == PORT)
-    has(failed, cm_event=ADDR_CHANGE)
+    # The GID goes before the event comes, and a heartbeat can fall between the two.
+    assert failed.get("cm_event") == ADDR_CHANGE or failed["reason"] == REMOVED, failed
     assert visitor.read("in") in ("ECONNRESET", "ETIMEDOUT")
     caller.reach(server, "bond", server.address)
     caller.expect(True, "echo", "bond", 100_000)

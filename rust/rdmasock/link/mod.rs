@@ -121,9 +121,16 @@ impl Link {
         })
     }
 
-    /// What on this node explains a failure of the link, if anything does. A driver may fail its
+    /// What on this node explains a failed work request, if anything does. A driver may fail its
     /// queue pairs first, and only later say why. The other end is not to be blamed for that.
-    pub(crate) fn local_cause(&self, net: &Net) -> Option<Cause> {
+    pub(crate) fn explain_failure(&self, net: &Net) -> Option<Cause> {
+        // A bond that fails over loses its GIDs before the connection manager hears of it.
+        let lost_gid = || self.endpoint.id().has_lost_gid();
+        (self.local_cause(net)).or_else(|| lost_gid().then_some(Cause::AddressRemoved))
+    }
+
+    /// What is wrong with its interface, port or address, if anything is.
+    fn local_cause(&self, net: &Net) -> Option<Cause> {
         let id = self.endpoint.id();
         let (ip, interface) = (
             id.local()?.ip(),

@@ -163,7 +163,7 @@ fn failed(locked: &mut Locked<'_>, now: Time, status: u32) {
         sys::rsk_trace_completion_error(stream.owner.id, stream.owner.epoch(), status);
         let link = locked.link.get().zip(stream.peers.net().ok());
         cause = link
-            .and_then(|(link, net)| link.local_cause(&net))
+            .and_then(|(link, net)| link.explain_failure(&net))
             .unwrap_or(cause);
     }
     locked.connection.handle_fault(now, cause);

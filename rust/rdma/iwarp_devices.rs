@@ -4,10 +4,9 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-use kernel::error::to_result;
+use crate::client::DeviceClient;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed};
-use kernel::types::Opaque;
 
 /// What is done when an iWARP device comes.
 pub trait IwarpArrival: 'static {
@@ -15,6 +14,7 @@ pub trait IwarpArrival: 'static {
     fn arrived();
 }
 
+static CLIENT: Atomic<usize> = Atomic::new(0);
 static COUNT: Atomic<i32> = Atomic::new(0);
 
 /// Whether there is one. That is known while an [`IwarpRegistration`] lives.
@@ -22,23 +22,16 @@ pub fn has_iwarp_device() -> bool {
     COUNT.load(Relaxed) > 0
 }
 
-/// Has the iWARP devices counted, until it is dropped.
+/// Has the iWARP devices counted, until it is dropped. There can be one at a time.
 ///
 /// # Examples
 ///
 /// ```ignore
 /// let _iwarp = IwarpRegistration::new::<MyArrival>()?;
 /// ```
-///
-/// # Invariants
-///
-/// The client is registered.
-pub struct IwarpRegistration(Pin<KBox<Opaque<sys::ib_client>>>);
-
-// SAFETY: The client is only touched by the RDMA core, under its own locks.
-unsafe impl Send for IwarpRegistration {}
-// SAFETY: A shared reference gives no access to the client.
-unsafe impl Sync for IwarpRegistration {}
+pub struct IwarpRegistration {
+    _client: DeviceClient,
+}
 
 impl IwarpRegistration {
     /// Counts the devices that there are, and each that comes.
@@ -49,17 +42,9 @@ impl IwarpRegistration {
             remove: Some(remove),
             ..Default::default()
         };
-        let client = KBox::pin(Opaque::new(client), GFP_KERNEL)?;
-        // SAFETY: The client is pinned until `drop` unregisters it.
-        to_result(unsafe { sys::ib_register_client(client.get()) })?;
-        Ok(Self(client))
-    }
-}
-
-impl Drop for IwarpRegistration {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant it is registered. This calls `remove` for each device.
-        unsafe { sys::ib_unregister_client(self.0.get()) };
+        // SAFETY: The name is a literal, and the callbacks are written for the core.
+        let _client = unsafe { DeviceClient::register(client, &CLIENT) }?;
+        Ok(Self { _client })
     }
 }
 

@@ -8,13 +8,13 @@
 //!
 //! C header: [`include/rdma/ib_cm.h`](srctree/include/rdma/ib_cm.h)
 
+use crate::client::DeviceClient;
 use core::ptr::null_mut;
 use kernel::error::{from_err_ptr, from_result, to_result};
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
-use kernel::sync::atomic::{Atomic, Full, Relaxed};
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::rcu;
-use kernel::types::Opaque;
 use knet::namespace::Net;
 
 /// What is done about the requests for a port.
@@ -41,12 +41,9 @@ static CLIENT: Atomic<usize> = Atomic::new(0);
 /// # Invariants
 ///
 /// The client is registered and is [`CLIENT`]. Its data for a device is a listening id that it owns.
-pub struct KnockRegistration(Pin<KBox<Opaque<sys::ib_client>>>);
-
-// SAFETY: The client is only touched by the RDMA core, under its own locks.
-unsafe impl Send for KnockRegistration {}
-// SAFETY: A shared reference gives no access to the client.
-unsafe impl Sync for KnockRegistration {}
+pub struct KnockRegistration {
+    _client: DeviceClient,
+}
 
 impl KnockRegistration {
     /// Listens on the devices that there are, and on each that comes.
@@ -57,20 +54,9 @@ impl KnockRegistration {
             remove: Some(remove),
             ..Default::default()
         };
-        let client = KBox::pin(Opaque::new(client), GFP_KERNEL)?;
-        (CLIENT.cmpxchg(0, client.get() as usize, Full)).map_err(|_| EBUSY)?;
-        // SAFETY: The client is pinned until `drop` unregisters it.
-        to_result(unsafe { sys::ib_register_client(client.get()) })
-            .inspect_err(|_| CLIENT.store(0, Relaxed))?;
-        Ok(Self(client))
-    }
-}
-
-impl Drop for KnockRegistration {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant it is registered. This calls `remove` for each device.
-        unsafe { sys::ib_unregister_client(self.0.get()) };
-        CLIENT.store(0, Relaxed);
+        // SAFETY: The name is a literal, and the callbacks are written for the core.
+        let _client = unsafe { DeviceClient::register(client, &CLIENT) }?;
+        Ok(Self { _client })
     }
 }
 

@@ -14,6 +14,7 @@ mod bounce;
 mod buffer;
 mod chain;
 mod chunk;
+mod client;
 mod cm;
 mod device;
 mod dma;
